@@ -1,0 +1,1 @@
+//! What an environment puts into a sandbox: workspace, files, rules, skills and plugins.

@@ -1,0 +1,1 @@
+//! The egress gateway: a sandbox's only way out.

@@ -1,0 +1,1 @@
+//! The agents that reeval drives, and their common transcript.

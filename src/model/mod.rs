@@ -1,0 +1,1 @@
+//! The model providers' wire formats, answered and observed at the gateway.

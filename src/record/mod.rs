@@ -1,0 +1,1 @@
+//! The run record: its schema, writer, reader and statistics.

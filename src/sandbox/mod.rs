@@ -1,0 +1,1 @@
+//! Sandboxes: each driver starts the guest and returns its stream.

@@ -1,0 +1,1 @@
+//! The secret broker and redaction.
