@@ -1,1 +1,152 @@
 //! The command line, one file a command.
+
+mod completions;
+mod context;
+mod doctor;
+mod egress;
+mod image;
+mod init;
+mod run;
+mod show;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+use crate::errors::{InfraError, Problem};
+use crate::run::host::Host;
+pub use context::Context;
+
+pub mod exit {
+    pub const OK: u8 = 0;
+    pub const FAILED: u8 = 1;
+    /// Bad input: nothing was started.
+    pub const REFUSED: u8 = 2;
+    pub const INFRA: u8 = 3;
+}
+
+/// A command's exit code, or what stopped it.
+pub type Outcome = Result<u8, Failure>;
+
+/// Printed as one `reeval: <problem>` each.
+#[derive(Debug)]
+pub struct Failure {
+    pub problems: Vec<Problem>,
+    pub code: u8,
+}
+
+impl From<Vec<Problem>> for Failure {
+    fn from(problems: Vec<Problem>) -> Self {
+        Self { problems, code: exit::REFUSED }
+    }
+}
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        vec![problem].into()
+    }
+}
+
+impl From<InfraError> for Failure {
+    fn from(error: InfraError) -> Self {
+        Self { problems: vec![Problem::new(error.message)], code: exit::INFRA }
+    }
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  reeval init                 Set up a project, with an example that needs no key
+  reeval run --dry-run        Show the plan without starting anything
+  reeval run offline -v       Run the evals that match \"offline\", with each request
+  reeval show                 Show the latest run
+  reeval egress --suggest     Print the tightest allowlist for the latest run";
+
+/// Runs evals for coding agents, each attempt in a sandbox behind an egress gateway.
+#[derive(Parser)]
+#[command(name = "reeval", version, after_help = EXAMPLES)]
+pub struct Cli {
+    /// The config file [default: the nearest reeval.config.*, searching upwards]
+    #[arg(long, global = true, value_name = "PATH")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run evals
+    Run(run::Args),
+    /// Show a run's results
+    Show(show::Args),
+    /// List the hosts that a run contacted or was refused
+    Egress(egress::Args),
+    /// Set up a project
+    Init(init::Args),
+    /// Check this machine and project, and say how to fix each problem
+    Doctor(doctor::Args),
+    /// Manage sandbox images
+    Image(image::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+}
+
+/// Commands that suites written for this API may call, which are refused by name.
+const NOT_BUILT: [&str; 11] = [
+    "analyze", "checkout", "clean", "compare", "history", "mcp", "merge", "query", "record",
+    "report", "studio",
+];
+
+pub async fn main(argv: Vec<String>, bin_dir: PathBuf, node_version: String, host: Host) -> u8 {
+    let cli = match Cli::try_parse_from(std::iter::once("reeval".to_owned()).chain(argv)) {
+        Ok(cli) => cli,
+        Err(error) => return explain_usage(&error),
+    };
+    let cx = match Context::new(cli.config, bin_dir, node_version, host) {
+        Ok(cx) => cx,
+        Err(problem) => return refuse(&problem.to_string()),
+    };
+    let outcome = match cli.command {
+        Command::Run(args) => run::run(args, &cx).await,
+        Command::Show(args) => show::run(args, &cx).await,
+        Command::Egress(args) => egress::run(args, &cx).await,
+        Command::Init(args) => init::run(args, &cx).await,
+        Command::Doctor(args) => doctor::run(args, &cx).await,
+        Command::Image(args) => image::run(args, &cx).await,
+        Command::Completions(args) => completions::run(args, &cx).await,
+    };
+    outcome.unwrap_or_else(|failure| {
+        for problem in &failure.problems {
+            refuse(&cx.redact(&problem.to_string()));
+        }
+        failure.code
+    })
+}
+
+fn explain_usage(error: &clap::Error) -> u8 {
+    use clap::error::{ContextKind, ErrorKind};
+    let command = error.get(ContextKind::InvalidSubcommand).map(ToString::to_string);
+    if let Some(command) = command.filter(|command| NOT_BUILT.contains(&command.as_str())) {
+        return refuse(&format!("the command \"{command}\" is not built. See reeval --help."));
+    }
+    match error.kind() {
+        ErrorKind::DisplayHelp
+        | ErrorKind::DisplayVersion
+        | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            let _ = error.print();
+            if error.use_stderr() { exit::REFUSED } else { exit::OK }
+        }
+        _ => refuse(error.to_string().trim_start_matches("error: ").trim_end()),
+    }
+}
+
+fn refuse(message: &str) -> u8 {
+    let _ = writeln!(std::io::stderr(), "reeval: {message}");
+    exit::REFUSED
+}
+
+/// Writes to stdout. Unlike `print!` it survives a reader that has left, as `| head` does.
+pub fn print(text: &str) {
+    let mut stdout = std::io::stdout().lock();
+    let _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+}

@@ -1,1 +1,4 @@
 //! The scheduler and the life of an attempt.
+
+pub mod calls;
+pub mod host;
