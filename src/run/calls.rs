@@ -94,6 +94,8 @@ pub enum HostCall {
         questions: Value,
         attempts: Vec<FinishedAttempt>,
     },
+    /// Stops Node from dying of SIGINT and SIGTERM, which the core then handles. Answer: null.
+    HoldSignals,
     /// Shows that the event loop turns. Answer: null.
     Ping,
     /// Closes what the SDK opened. Answer: the messages of errors that belonged to no attempt.
