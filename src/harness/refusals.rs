@@ -1,0 +1,172 @@
+//! What a harness cannot do, said before anything starts.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::descriptor::Kind;
+use super::permissions::CodexSandbox;
+use super::{AgentOptions, Harness, McpServer, Permissions};
+use crate::model::{RouterKind, Step};
+use crate::shape;
+
+pub(super) static EXACT_VERSION: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?$").expect("the pattern is valid")
+});
+
+fn is_made_of(text: &str, marks: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+}
+
+impl Harness {
+    /// What is wrong with options that have the right types.
+    pub(super) fn option_errors(&self) -> Vec<String> {
+        let (adapter, options) = (self.adapter(), &self.options);
+        let mut errors = Vec::new();
+        let model = self.model();
+        if model.starts_with('-') || !model.split('/').all(|part| is_made_of(part, "._:@+-=[]~")) {
+            errors.push(format!(
+                "model: \"{model}\" is not a model id. Use one such as \"{}\".",
+                adapter.example
+            ));
+        }
+        match (self.effort(), adapter.efforts) {
+            (Some(_), Some([])) => errors.push("effort: this agent has none. Remove it.".into()),
+            (Some(effort), Some(known)) if !known.contains(&effort) => {
+                let fix = shape::suggest(effort, known.iter().copied());
+                errors.push(format!("effort: unknown value \"{effort}\". {fix}"));
+            }
+            (Some(effort), Some(known))
+                if self.kind() == "antigravity" && known.iter().any(|end| model.ends_with(end)) =>
+            {
+                errors
+                    .push(format!("effort: \"{model}\" already ends in one. Remove \"{effort}\"."));
+            }
+            (Some(effort), None) if effort.starts_with('-') || !is_made_of(effort, "._-") => {
+                errors.push(format!(
+                    "effort: \"{effort}\" is not a level. Use one such as \"high\"."
+                ));
+            }
+            _ => {}
+        }
+        if errors.is_empty() && !is_made_of(self.id(), "._:@+-=[]") {
+            errors.push(format!(
+                "id: \"{}\" may hold only letters, digits and ._:@+-=[]. Set an id that does.",
+                self.id()
+            ));
+        }
+        if options.params.is_some() && self.kind() != "cursor" {
+            errors.push("params: only cursor() has it. Remove it.".into());
+        }
+        if let Some(version) = options.version.as_ref().filter(|v| !EXACT_VERSION.is_match(v)) {
+            errors
+                .push(format!("version: \"{version}\" is not exact. Write one such as \"1.2.3\"."));
+        }
+        match self.pinned.map(|pinned| pinned.kind) {
+            Some(_) if self.is_scripted() => {
+                errors.push(
+                    "gateway: a scripted model calls no provider. Remove one of them.".into(),
+                );
+            }
+            Some(kind) if kind != RouterKind::Direct && !adapter.routers.contains(&kind) => {
+                errors.push(format!(
+                    "gateway: {}() cannot serve this agent. Remove it.",
+                    kind.name()
+                ));
+            }
+            _ => {}
+        }
+        errors.extend(self.script_errors());
+        errors
+    }
+
+    fn script_errors(&self) -> Vec<String> {
+        let Some(script) = self.script.as_ref().filter(|_| !self.is_fake()) else {
+            return Vec::new();
+        };
+        if !self.model_is_visible() {
+            return vec![format!("script: {}. Use fakeHarness() in its place.", self.why_unseen())];
+        }
+        let lacking = self.adapter().lacks_steps.iter();
+        lacking
+            .filter(|key| script.steps().any(|step| step.key() == **key))
+            .map(|key| format!("script: this agent has no tool for a `{key}` step. Remove it."))
+            .collect()
+    }
+
+    /// Whether the gateway can read, and so count, script and replay, the agent's model calls.
+    pub(super) fn model_is_visible(&self) -> bool {
+        match &self.kind {
+            Kind::Known(..) => self.provider().is_some_and(|provider| provider.wire.is_some()),
+            Kind::Custom(custom) => custom.options.key.is_some(),
+            Kind::Fake(..) => true,
+        }
+    }
+
+    fn why_unseen(&self) -> &'static str {
+        match self.kind {
+            Kind::Custom(_) => "without `key`, reeval cannot tell which host serves the model",
+            _ => "this agent's model protocol is not public",
+        }
+    }
+
+    /// Everything in `options` that this harness cannot honour.
+    pub fn refusals(&self, options: &AgentOptions) -> Vec<String> {
+        let (adapter, id) = (self.adapter(), self.id());
+        let mut errors = Vec::new();
+        for (name, server) in &options.mcp {
+            if matches!(server, McpServer::Sse { .. }) && !adapter.sse {
+                errors.push(format!("mcp.{name}: {id} has no SSE transport. Use mcp.http()."));
+            }
+        }
+        for plugin in &options.plugins {
+            let loaded = [&["skills", "mcp"], adapter.plugin_parts].concat();
+            for part in plugin.parts.iter().filter(|part| !loaded.contains(&part.as_str())) {
+                errors.push(format!(
+                    "plugin \"{}\": {id} cannot load its {part}. Choose its parts with only: {loaded:?}.",
+                    plugin.name
+                ));
+            }
+        }
+        if !options.web_tools && !adapter.web_tools_optional {
+            errors
+                .push(format!("webTools: {id} cannot turn its web tools off. Remove the option."));
+        }
+        let is_web = |step: &Step| matches!(step, Step::Search(_) | Step::Fetch(_));
+        if !options.web_tools && self.script.iter().flat_map(|script| script.steps()).any(is_web) {
+            errors.push(format!(
+                "webTools: false leaves {id} no tool for its script's search or fetch. Remove one."
+            ));
+        }
+        let meter = options.meter.as_deref();
+        let cap =
+            options.max_tokens.map(|_| "maxTokens").or(meter.and_then(|meter| meter.cap_name()));
+        if let Some(cap) = cap.filter(|_| !self.model_is_visible()) {
+            errors.push(format!(
+                "{cap} cannot be counted for {id}: {}. Remove it.",
+                self.why_unseen()
+            ));
+        } else if meter.is_some_and(|meter| meter.lacks_price(self.model())) {
+            errors.push(format!(
+                "budget.usd cannot be counted for {id}. Add its price per million tokens: \
+                 prices: {{ '{}': {{ input, output }} }}.",
+                self.model()
+            ));
+        }
+        if options.replay.is_some() && !self.model_is_visible() {
+            errors.push(format!("--replay cannot answer for {id}: {}.", self.why_unseen()));
+        }
+        errors
+    }
+
+    /// Why a real run is refused. A dry run still plans.
+    pub fn unrunnable(&self) -> Option<String> {
+        None
+    }
+
+    /// Whether the agent will start a sandbox of its own, which needs more system calls.
+    pub fn needs_nested_sandbox(&self, permissions: &Permissions) -> bool {
+        let block = permissions.codex.as_ref().filter(|_| self.kind() == "codex");
+        block.is_some_and(|block| block.sandbox != Some(CodexSandbox::DangerFullAccess))
+    }
+}
