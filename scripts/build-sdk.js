@@ -3,7 +3,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { parseArgs } from 'node:util'
 import { ASKED_OF, askRegistryHosts } from './registry-hosts.js'
-import { fail, node, root } from './shell.js'
+import { fail, node, readJson, root, writeJson } from './shell.js'
 
 const { values: options } = parseArgs({
   options: {
@@ -16,7 +16,7 @@ const { values: options } = parseArgs({
 const missingFrom = (hosts) => Object.keys(ASKED_OF).filter((entry) => !hosts[entry])
 
 function writeRegistryHosts(file) {
-  const known = fs.existsSync(file) ? JSON.parse(fs.readFileSync(file, 'utf8')) : {}
+  const known = fs.existsSync(file) ? readJson(file) : {}
   if (missingFrom(known).length === 0) return
 
   const hosts = askRegistryHosts()
@@ -27,7 +27,7 @@ function writeRegistryHosts(file) {
     if (options['require-hosts']) fail(message)
     console.warn(`warning: ${message}`)
   }
-  fs.writeFileSync(file, `${JSON.stringify(hosts, null, 2)}\n`)
+  writeJson(file, hosts)
 }
 
 const out = path.resolve(options.out)

@@ -1,9 +1,19 @@
 // What the build scripts share: where the checkout is, and how to run a program in it.
 import { spawnSync } from 'node:child_process'
+import fs from 'node:fs'
 import path from 'node:path'
 import { fileURLToPath } from 'node:url'
 
 export const root = path.dirname(path.dirname(fileURLToPath(import.meta.url)))
+
+/** `file` is absolute, or relative to the checkout. */
+export function readJson(file) {
+  return JSON.parse(fs.readFileSync(path.resolve(root, file), 'utf8'))
+}
+
+export function writeJson(file, value) {
+  fs.writeFileSync(file, `${JSON.stringify(value, null, 2)}\n`)
+}
 
 export function fail(message) {
   console.error(`error: ${message}`)

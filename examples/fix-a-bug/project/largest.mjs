@@ -1,0 +1,1 @@
+export const largest = (numbers) => [...numbers].sort().at(-1)
