@@ -1,0 +1,382 @@
+//! Finds the skills in a source, and checks each one's `SKILL.md`.
+
+use std::path::Path;
+
+use ignore::gitignore::Gitignore;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::contents::FileSource;
+use super::declared::{Placement, SkillOptions, SkillOrigin, keep_to, read_built, required};
+use super::sources::Source;
+use super::tree::{Node, Tree, exclusions, inner_path, relative_to};
+use crate::shape;
+
+const MANIFEST: &str = "SKILL.md";
+
+/// An eval beside its skill would show the agent the checks.
+pub const DEFAULT_EXCLUDE: [&str; 3] = ["/evals/", ".history/", "*.eval.ts"];
+
+/// A skill or a plugin is often a project's root, whose keys and results must stay on the host.
+pub const PRIVATE: [&str; 4] = [".git", ".reeval/", ".env", ".env.local"];
+
+#[derive(Debug, Clone)]
+pub struct Skill {
+    pub name: String,
+    pub placement: Placement,
+    /// Where it came from, for the record.
+    pub origin: String,
+    pub files: Tree,
+}
+
+#[derive(Debug, Clone)]
+pub enum Skills {
+    Read(Vec<Skill>),
+    Remote(RemoteSkills),
+}
+
+#[derive(Debug, Clone)]
+pub struct RemoteSkills {
+    pub source: Source,
+    /// A registry's repository keeps its skills at any depth.
+    anywhere: bool,
+    selection: Selection,
+}
+
+#[derive(Debug, Clone)]
+struct Selection {
+    origin: String,
+    only: Option<Vec<String>>,
+    exclude: Vec<String>,
+    placement: Placement,
+}
+
+impl Skills {
+    pub fn read(field: &str, value: &Value, root: &Path) -> Result<Self, String> {
+        let usage = "skill.local(path), skill.git(repo), skill.npm(spec), skill.registry(id) or \
+                     skill.inline({ … })";
+        let options: SkillOptions = read_built(field, value, "skill", usage)?;
+        let allowed: &[&str] = match options.source {
+            SkillOrigin::Local => &["path", "only", "exclude", "placement"],
+            SkillOrigin::Git => &["repo", "ref", "path", "only", "exclude", "placement"],
+            SkillOrigin::Npm => &["spec", "path", "only", "exclude", "placement"],
+            SkillOrigin::Registry => &["id", "version", "placement"],
+            SkillOrigin::Inline => &["name", "description", "content", "files", "placement"],
+        };
+        keep_to(field, value, allowed)?;
+        let mut selection = Selection {
+            origin: String::new(),
+            only: options.only.clone(),
+            exclude: options.exclude.clone().unwrap_or(DEFAULT_EXCLUDE.map(Into::into).into()),
+            placement: options.placement.unwrap_or_default(),
+        };
+        let excluded = selection.excluded().map_err(|why| format!("{field}.exclude: {why}"))?;
+        if selection.only.as_ref().is_some_and(Vec::is_empty) {
+            return Err(format!("{field}.only: is empty. Name a skill, or remove it."));
+        }
+        let source = match options.source {
+            SkillOrigin::Inline => return Ok(Self::Read(vec![inline(field, options, root)?])),
+            SkillOrigin::Local => {
+                let dir = root.join(required(field, "path", options.path)?);
+                selection.origin = relative_to(root, &dir);
+                let skills = on_host(&dir, &excluded).and_then(|found| selection.pick(found));
+                return skills.map(Self::Read).map_err(|why| format!("{field}: {why}"));
+            }
+            SkillOrigin::Git => {
+                let repo = required(field, "repo", options.repo)?;
+                Source::git(&repo, options.r#ref, options.path, None, root)
+            }
+            SkillOrigin::Npm => {
+                let path = options.path.unwrap_or_else(|| "skills".into());
+                Source::npm(&required(field, "spec", options.spec)?, Some(path))
+            }
+            SkillOrigin::Registry => {
+                let id = required(field, "id", options.id)?;
+                let Some((repo, name)) = id.split_once('@').filter(|(_, name)| !name.is_empty())
+                else {
+                    return Err(format!("{field}: \"{id}\" is not 'owner/repo@skill'."));
+                };
+                selection.only = Some(vec![name.to_owned()]);
+                Source::git(&format!("github:{repo}"), options.version, None, None, root)
+            }
+        }
+        .map_err(|why| format!("{field}.{why}"))?;
+        selection.origin = source.label(root);
+        let anywhere = matches!(options.source, SkillOrigin::Registry);
+        Ok(Self::Remote(RemoteSkills { source, anywhere, selection }))
+    }
+
+    pub fn source(&self) -> Option<&Source> {
+        match self {
+            Self::Read(_) => None,
+            Self::Remote(remote) => Some(&remote.source),
+        }
+    }
+
+    /// Everything that decides which files it gives.
+    pub fn identity(&self) -> Value {
+        match self {
+            Self::Read(skills) => {
+                skills.iter().map(|it| json!([it.name, it.placement, it.files.sha256()])).collect()
+            }
+            Self::Remote(RemoteSkills { selection: it, .. }) => {
+                json!([it.origin, it.only, it.exclude, it.placement])
+            }
+        }
+    }
+}
+
+impl RemoteSkills {
+    /// `fetched` is the whole repository or package.
+    pub fn find(&self, fetched: &Tree) -> Result<Vec<Skill>, String> {
+        let tree = fetched.with_links_followed();
+        let name = self.source.name();
+        let found = match &self.source.path {
+            Some(path) => at_top(&tree.subtree(path), &name),
+            None if self.anywhere => at_any_depth(&tree, &name),
+            None if tree.0.contains_key(MANIFEST) => at_top(&tree, &name),
+            None => Some(at_top(&tree.subtree("skills"), &name))
+                .filter(|found| !found.is_empty())
+                .unwrap_or_else(|| at_top(&tree, &name)),
+        };
+        self.selection.pick(found)
+    }
+}
+
+/// The skills in one of a plugin's folders.
+pub fn of_plugin(plugin: &Tree, folder: &str, origin: &str) -> Result<Vec<Skill>, String> {
+    let check = |(dir, files): (String, Tree)| {
+        let name =
+            checked_name(&dir, &files).map_err(|why| format!("the skill in {dir}: {why}"))?;
+        Ok(Skill { name, placement: Placement::Harness, origin: origin.to_owned(), files })
+    };
+    at_top(&plugin.subtree(folder), folder.rsplit('/').next().unwrap_or(folder))
+        .into_iter()
+        .map(check)
+        .collect()
+}
+
+/// A directory that holds a `SKILL.md`: its name and its files.
+type Candidate = (String, Tree);
+
+impl Selection {
+    fn excluded(&self) -> Result<Gitignore, String> {
+        let always = PRIVATE.into_iter().chain(["node_modules/"]);
+        let kept = ["!/SKILL.md"];
+        exclusions(always.chain(self.exclude.iter().map(String::as_str)).chain(kept))
+    }
+
+    fn pick(&self, found: Vec<Candidate>) -> Result<Vec<Skill>, String> {
+        let origin = &self.origin;
+        if found.is_empty() {
+            return Err(format!(
+                "{origin} has no {MANIFEST}, and neither has any folder in it. \
+                 Point at a skill's folder, or at the folder that holds the skills."
+            ));
+        }
+        let excluded = self.excluded()?;
+        let (mut skills, mut names) = (Vec::<Skill>::new(), Vec::new());
+        for (dir, files) in found {
+            let checked = checked_name(&dir, &files);
+            let name = checked.clone().unwrap_or_else(|_| dir.clone());
+            names.push(name.clone());
+            // A fault in a skill that was not asked for is no reason to stop.
+            if self.only.as_ref().is_some_and(|only| !only.contains(&name)) {
+                continue;
+            }
+            checked.map_err(|why| format!("the skill in {dir} ({origin}): {why}"))?;
+            if skills.iter().all(|skill| skill.name != name) {
+                let files = files.without(&excluded);
+                skills.push(Skill {
+                    name,
+                    placement: self.placement,
+                    origin: origin.clone(),
+                    files,
+                });
+            } else if self.only.is_none() {
+                return Err(format!("{origin} has two skills named \"{name}\". Rename one."));
+            }
+        }
+        match self.only.iter().flatten().find(|name| !names.contains(name)) {
+            Some(name) => Err(format!(
+                "{origin} has no skill named \"{name}\". {}",
+                shape::suggest(name, names.iter().map(String::as_str))
+            )),
+            None => Ok(skills),
+        }
+    }
+}
+
+fn at_top(tree: &Tree, own_name: &str) -> Vec<Candidate> {
+    if tree.0.contains_key(MANIFEST) {
+        return vec![(own_name.to_owned(), tree.clone())];
+    }
+    let dirs = tree.directories().into_iter();
+    let skills = dirs.filter(|dir| tree.0.contains_key(&format!("{dir}/{MANIFEST}")));
+    skills.map(|dir| (dir.to_owned(), tree.subtree(dir))).collect()
+}
+
+/// The shallowest come first.
+fn at_any_depth(tree: &Tree, own_name: &str) -> Vec<Candidate> {
+    let mut dirs: Vec<&str> = (tree.0.keys())
+        .filter_map(|path| if path == MANIFEST { Some("") } else { path.strip_suffix("/SKILL.md") })
+        .collect();
+    dirs.sort_by_key(|dir| dir.matches('/').count());
+    let name = |dir: &str| dir.rsplit('/').find(|it| !it.is_empty()).unwrap_or(own_name).to_owned();
+    dirs.into_iter().map(|dir| (name(dir), tree.subtree(dir))).collect()
+}
+
+fn on_host(dir: &Path, excluded: &Gitignore) -> Result<Vec<Candidate>, String> {
+    let mut dirs = vec![dir.to_owned()];
+    if !dir.join(MANIFEST).is_file() {
+        let children = dir.read_dir().map_err(|error| {
+            format!("can't read the folder {}: {error}. Point at a skill's folder.", dir.display())
+        })?;
+        dirs = children.flatten().map(|child| child.path()).collect();
+        dirs.retain(|child| child.join(MANIFEST).is_file());
+        dirs.sort();
+    }
+    let name = |dir: &Path| dir.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    dirs.iter().map(|dir| Ok((name(dir), Tree::from_dir(dir, excluded)?))).collect()
+}
+
+fn inline(field: &str, options: SkillOptions, root: &Path) -> Result<Skill, String> {
+    let name = required(field, "name", options.name)?;
+    check_kebab(&name).map_err(|why| format!("{field}.name: {why}"))?;
+    // A JSON string is a YAML string, whatever it holds.
+    let description = Value::from(required(field, "description", options.description)?);
+    let content = required(field, "content", options.content)?;
+    let mut files = Tree::default();
+    for (path, value) in options.files.iter().flatten() {
+        let field = format!("{field}.files[\"{path}\"]");
+        let path = inner_path(path).map_err(|why| format!("{field}: {why}"))?;
+        if path.is_empty() || path == MANIFEST {
+            return Err(format!("{field}: use another name; `content` becomes {MANIFEST}."));
+        }
+        let node = match FileSource::read(&field, value, root)? {
+            FileSource::Text(bytes) => Node::File { bytes, executable: false },
+            FileSource::Host(file) => Node::read(&file).map_err(|why| format!("{field}: {why}"))?,
+        };
+        files.0.insert(path, node);
+    }
+    let manifest = format!("---\nname: {name}\ndescription: {description}\n---\n\n{content}\n");
+    files.0.insert(MANIFEST.into(), Node::text(manifest));
+    Ok(Skill {
+        name,
+        placement: options.placement.unwrap_or_default(),
+        origin: "inline".into(),
+        files,
+    })
+}
+
+#[derive(Default, Deserialize)]
+struct Frontmatter {
+    name: Option<String>,
+    description: Option<String>,
+}
+
+fn checked_name(dir: &str, files: &Tree) -> Result<String, String> {
+    let text = files.text(MANIFEST).unwrap_or_default();
+    let front = frontmatter(&text).map_err(|why| format!("{MANIFEST} {why}"))?;
+    if front.description.is_none_or(|text| text.trim().is_empty()) {
+        return Err(format!("{MANIFEST} has no `description` in its frontmatter. Add one."));
+    }
+    let name = front.name.unwrap_or_else(|| dir.to_owned());
+    check_kebab(&name).map_err(|why| format!("{MANIFEST} needs another `name`: {why}"))?;
+    Ok(name)
+}
+
+fn frontmatter(text: &str) -> Result<Frontmatter, String> {
+    let is_fence = |line: &&str| line.trim_end() == "---";
+    let mut lines = text.trim_start().lines();
+    let is_open = lines.next().is_some_and(|line| is_fence(&line));
+    if !is_open || !lines.clone().any(|line| is_fence(&line)) {
+        return Err("has no frontmatter. Start it, in UTF-8, with a `description:` line between \
+                    two `---` lines."
+            .into());
+    }
+    let yaml = lines.take_while(|line| !is_fence(line)).collect::<Vec<_>>().join("\n");
+    serde_norway::from_str::<Option<Frontmatter>>(&yaml).map(Option::unwrap_or_default).map_err(
+        |error| {
+            format!(
+                "has frontmatter that is not valid YAML: {error}. Quote a value that holds \": \"."
+            )
+        },
+    )
+}
+
+fn check_kebab(name: &str) -> Result<(), String> {
+    let is_word = |word: &str| {
+        !word.is_empty() && word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
+    };
+    match name.split('-').all(is_word) {
+        true => Ok(()),
+        false => Err(format!("\"{name}\" is not kebab-case, like \"release-notes\".")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    const SKILL: &str = "---\ndescription: Helps.\n---\nBody";
+
+    fn names(mut options: Value, tree: Tree) -> Result<Vec<String>, String> {
+        options["kind"] = "skill".into();
+        let Skills::Remote(remote) = Skills::read("skills[0]", &options, Path::new("/"))? else {
+            panic!("not remote")
+        };
+        Ok(remote.find(&tree)?.into_iter().map(|skill| skill.name).collect())
+    }
+
+    #[test]
+    fn a_repository_gives_its_root_else_its_skills_folder_else_its_children() {
+        let git = || json!({ "source": "git", "repo": "github:acme/tools" });
+        let all = [("SKILL.md", SKILL), ("skills/a/SKILL.md", SKILL), ("b/SKILL.md", SKILL)];
+        assert_eq!(names(git(), all.into()).unwrap(), ["tools"]);
+        assert_eq!(names(git(), [all[1], all[2]].into()).unwrap(), ["a"]);
+        assert_eq!(names(git(), [all[2]].into()).unwrap(), ["b"]);
+        assert!(
+            names(git(), [("a/b/SKILL.md", SKILL)].into()).unwrap_err().contains("no SKILL.md")
+        );
+    }
+
+    #[test]
+    fn a_registry_skill_is_found_at_any_depth_beside_broken_ones() {
+        let registry = |id| json!({ "source": "registry", "id": id });
+        let tree = || Tree::from([("x/y/pdf/SKILL.md", SKILL), ("bad/SKILL.md", "")]);
+        assert_eq!(names(registry("acme/tools@pdf"), tree()).unwrap(), ["pdf"]);
+        assert!(names(registry("acme/tools@pfd"), tree()).unwrap_err().contains("mean \"pdf\"?"));
+    }
+
+    #[test]
+    fn frontmatter_is_read_as_people_save_it() {
+        let name = |text: &str| checked_name("dir", &Tree::from([("SKILL.md", text)]));
+        assert_eq!(
+            name("\u{feff}--- \r\nname: 'a-1'\r\ndescription: >\r\n  x\r\n---").unwrap(),
+            "a-1"
+        );
+        assert_eq!(name(SKILL).unwrap(), "dir");
+        assert!(name("---\n---\n").unwrap_err().contains("no `description`"));
+        assert!(name("---\ndescription: x\n").unwrap_err().contains("no frontmatter"));
+        assert!(name("---\nname: ../x\ndescription: x\n---").unwrap_err().contains("kebab-case"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn an_inline_description_reads_back(description in "x[ -~\né]{0,24}") {
+            let options = json!({
+                "kind": "skill", "source": "inline", "name": "a", "content": "c",
+                "description": description,
+            });
+            let Ok(Skills::Read(skills)) = Skills::read("", &options, Path::new("/")) else {
+                panic!("refused")
+            };
+            let front = frontmatter(&skills[0].files.text(MANIFEST).unwrap()).unwrap();
+            prop_assert_eq!(front.description, Some(description));
+        }
+    }
+}

@@ -1,0 +1,363 @@
+//! One attempt, as the record stores it.
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use ts_rs::TS;
+
+use super::FileRef;
+use crate::environment::Hash;
+use crate::gateway::Egress;
+use crate::harness::{EventKind, McpStartup, TranscriptEvent, TurnStatus, Unreported, Usage};
+
+/// The recorder fills in `key`, `id`, `cell`, `n`, `case`, `effort`, `files` and each check's `log`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Attempt {
+    pub key: String,
+    pub id: String,
+    pub cell: String,
+    pub n: u32,
+    /// The order of starting, from 1.
+    pub seq: Option<u64>,
+    pub started_at: Option<Timestamp>,
+    pub image_id: Option<String>,
+    pub env: VariableNames,
+    pub context: Vec<Hash>,
+    pub egress: Option<Egress>,
+    pub served_models: Option<Vec<String>>,
+    pub effort: Option<String>,
+    pub served_effort: Option<String>,
+    pub outcome: Outcome,
+    pub duration_ms: u64,
+    pub usage: Option<Usage>,
+    /// The agent's own figure, else the one from the config's `prices`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usd: Option<f64>,
+    pub error: Option<AttemptError>,
+    pub turns: Vec<Turn>,
+    pub timings: Timings,
+    pub activity: Activity,
+    pub checks: Vec<Check>,
+    pub assertions: Vec<Assertion>,
+    pub judgements: Vec<Judgement>,
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub observations: IndexMap<String, Value>,
+    /// The agent's web tools that were used although the egress policy cannot reach them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub beyond_policy: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub start_retries: Vec<Retry>,
+    /// Earlier tries, which ended in a transient infra error.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub retries: Vec<Retry>,
+    pub changed_files: Vec<ChangedFile>,
+    pub files: AttemptFiles,
+}
+
+impl Attempt {
+    /// A signal or a budget stopped it, so it says nothing about the agent.
+    pub fn is_cancelled(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.kind == ErrorKind::Aborted)
+    }
+
+    /// Whether it passed, if it counts towards a pass rate at all.
+    pub fn score(&self) -> Option<bool> {
+        match self.outcome {
+            Outcome::Pass => Some(true),
+            Outcome::Fail if !self.is_cancelled() => Some(false),
+            _ => None,
+        }
+    }
+}
+
+/// Of an attempt, a cell, an eval or a family.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Pass,
+    Fail,
+    InfraError,
+    #[default]
+    Skipped,
+}
+
+/// Names only: a value never enters the record.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct VariableNames {
+    pub vars: Vec<String>,
+    pub secrets: Vec<String>,
+    pub brokered: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AttemptError {
+    pub kind: ErrorKind,
+    pub message: String,
+    /// Where the body threw: `<file>:<line>:<column>`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<String>,
+    /// The author's lines around `at`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frame: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource: Option<Resource>,
+}
+
+impl AttemptError {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), ..Self::default() }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ErrorKind {
+    /// A matcher failed, or the body threw.
+    #[default]
+    Assertion,
+    Judge,
+    Timeout,
+    Aborted,
+    Infra,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "cause", rename_all = "lowercase")]
+pub enum Resource {
+    Oom { kills: u64 },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Turn {
+    pub prompt: String,
+    pub status: TurnStatus,
+    pub started_at: Timestamp,
+    pub duration_ms: u64,
+    /// The recorder keeps the first 8 KB; the transcript has all of it.
+    pub text: String,
+    pub usage: Option<Usage>,
+    pub model: Option<String>,
+    pub unreported: Vec<Unreported>,
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mcp_startup: Vec<McpStartup>,
+}
+
+impl Default for Turn {
+    fn default() -> Self {
+        Self {
+            prompt: String::new(),
+            status: TurnStatus::Completed,
+            started_at: Timestamp::default(),
+            duration_ms: 0,
+            text: String::new(),
+            usage: None,
+            model: None,
+            unreported: Vec::new(),
+            error: None,
+            mcp_startup: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ChangedFile {
+    pub path: String,
+    /// `added`, `modified` or `deleted`.
+    pub status: String,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Timings {
+    pub setup_ms: u64,
+    pub agent_ms: u64,
+    pub diff_ms: u64,
+    pub checks_ms: u64,
+    pub judge_ms: u64,
+    /// The part of `agent_ms` spent waiting out the provider's rate limits and errors.
+    pub provider_wait_ms: u64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Activity {
+    pub tools: u32,
+    pub file_edits: u32,
+    pub web_searches: u32,
+    pub web_fetches: u32,
+    pub reasoning_ms: u64,
+    /// Calls that never got a result.
+    pub stalled_tools: u32,
+    pub max_tool_ms: u64,
+}
+
+impl Activity {
+    pub fn of<'a>(events: impl IntoIterator<Item = &'a TranscriptEvent>) -> Self {
+        let mut activity = Self::default();
+        for event in events {
+            let duration_ms = event.duration_ms.unwrap_or(0);
+            match event.kind {
+                EventKind::Tool { .. } => activity.tools += 1,
+                EventKind::FileEdit { .. } => activity.file_edits += 1,
+                EventKind::WebSearch { .. } => activity.web_searches += 1,
+                EventKind::WebFetch { .. } => activity.web_fetches += 1,
+                EventKind::Reasoning { .. } => activity.reasoning_ms += duration_ms,
+                _ => {}
+            }
+            if let Some(call) = event.kind.call() {
+                activity.stalled_tools += u32::from(call.ok.is_none());
+                activity.max_tool_ms = activity.max_tool_ms.max(duration_ms);
+            }
+        }
+        activity
+    }
+
+    pub fn calls(&self) -> u32 {
+        self.tools + self.file_edits + self.web_searches + self.web_fetches
+    }
+}
+
+/// One foreground `c.exec`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Check {
+    pub command: String,
+    pub exit_code: i32,
+    pub duration_ms: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<FileRef>,
+}
+
+/// One matcher call.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[serde(default, rename_all = "camelCase")]
+#[ts(export, export_to = "record.ts")]
+pub struct Assertion {
+    /// Unique within the attempt.
+    pub label: String,
+    /// Whether the author gave the label.
+    pub labelled: bool,
+    pub matcher: String,
+    pub status: AssertionStatus,
+    pub soft: bool,
+    /// From `expect.track`: it has a rate, and no effect on the outcome.
+    pub tracked: bool,
+    /// `<file>:<line>:<column>`, with the file relative to the project root.
+    pub at: Option<String>,
+    /// Why it did not hold, without colours. The recorder keeps the first 1 KB.
+    pub message: Option<String>,
+    /// The author's lines around a failure, without colours.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    pub frame: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    pub duration_ms: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "lowercase")]
+#[ts(export, export_to = "record.ts")]
+pub enum AssertionStatus {
+    Pass,
+    Fail,
+    #[default]
+    Error,
+}
+
+/// One answered `c.judge`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[serde(default, rename_all = "camelCase")]
+#[ts(export, export_to = "record.ts")]
+pub struct Judgement {
+    pub question: String,
+    pub verdict: Verdict,
+    pub score: f64,
+    pub threshold: f64,
+    pub model: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    pub resolved_model: Option<String>,
+    /// `<index>:<start of the question's SHA-256>`, filled in by the recorder.
+    #[ts(skip)]
+    pub key: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    pub retries: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "lowercase")]
+#[ts(export, export_to = "record.ts", rename = "JudgementVerdict")]
+pub enum Verdict {
+    Pass,
+    #[default]
+    Fail,
+}
+
+/// A model's answer to one of an eval's `questions`, about one attempt or a pair.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[serde(default)]
+#[ts(export, export_to = "record.ts", optional_fields)]
+pub struct Answer {
+    pub question: String,
+    pub model: String,
+    /// The id of the attempt, or the two ids of the pair.
+    pub attempts: Vec<String>,
+    /// One of the question's choices. For a pair, the id of the winning attempt, or `tie`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub choice: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Retry {
+    pub error: String,
+    pub waited_ms: u64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AttemptFiles {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup_log: Option<FileRef>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transcript: Option<FileRef>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub raw_transcript: Option<FileRef>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff: Option<FileRef>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub judge_input: Option<FileRef>,
+    /// The model's responses, for `--replay`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tape: Option<FileRef>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub artifacts: Vec<FileRef>,
+}
+
+/// A file to store beside an attempt.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum AttemptFile {
+    SetupLog,
+    Transcript,
+    RawTranscript,
+    Diff,
+    JudgeInput,
+    Tape,
+    /// The output of the check at this index of `Attempt::checks`.
+    CheckLog(usize),
+    /// A file name with its extension, such as `root.png`.
+    Artifact(String),
+}

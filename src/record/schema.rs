@@ -1,0 +1,559 @@
+//! A run as it is stored, and as `show --json` prints it.
+//!
+//! Stored runs must open in every later release. So a key may be added, with a default, but none
+//! may be renamed, removed or given another meaning. `docs/record.md` describes each.
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Answer, Attempt, Outcome};
+use crate::environment::{Hash, Summary as ContentsSummary};
+use crate::harness::Usage;
+
+pub const KIND: &str = "reeval-run";
+pub const SCHEMA_VERSION: u32 = 1;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Run {
+    pub kind: String,
+    pub schema_version: u32,
+    pub run_id: String,
+    pub status: Status,
+    /// Some attempts ran on the user's own machine, outside any container.
+    pub local: bool,
+    /// The run whose saved responses stood in for the model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay_of: Option<String>,
+    pub started_at: Timestamp,
+    pub ended_at: Timestamp,
+    pub duration_ms: u64,
+    pub author: String,
+    pub git: Option<Git>,
+    pub runner: Runner,
+    pub dependencies: Dependencies,
+    pub stack: Stack,
+    pub environments: Vec<Environment>,
+    pub profile: Option<Value>,
+    pub budget: Option<Value>,
+    pub plan: PlanSize,
+    pub config: Config,
+    pub cost: Cost,
+    pub artifacts: Artifacts,
+    pub redaction: Redaction,
+    pub summary: Summary,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suite_gate: Option<SuiteGate>,
+    pub evals: Vec<Eval>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub families: Vec<Family>,
+    /// Errors that belong to no attempt.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Complete,
+    /// By a signal, a crash or a kill.
+    #[default]
+    Interrupted,
+    Budget,
+}
+
+/// A file stored with the run.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FileRef {
+    /// From the run's folder, with forward slashes.
+    pub path: String,
+    pub sha256: String,
+    pub bytes: u64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Git {
+    pub sha: String,
+    pub branch: Option<String>,
+    pub dirty: bool,
+    pub diff_hash: Option<String>,
+    pub worktree_patch: Option<FileRef>,
+    /// Why a dirty tree has no patch.
+    pub worktree_patch_note: Option<String>,
+    pub commit_time: Option<Timestamp>,
+    pub shallow: bool,
+    pub remote: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase", rename_all_fields = "camelCase")]
+pub enum Runner {
+    Local {
+        #[serde(default)]
+        host_hash: String,
+    },
+    Ci {
+        #[serde(default)]
+        provider: String,
+        run_url: Option<String>,
+        attempt: Option<u32>,
+        pr: Option<PullRequest>,
+    },
+}
+
+impl Default for Runner {
+    fn default() -> Self {
+        Self::Local { host_hash: String::new() }
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PullRequest {
+    pub number: u64,
+    pub base_ref: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Dependencies {
+    pub lockfiles: Vec<Hash>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Stack {
+    pub reeval: String,
+    pub node: String,
+    pub os: String,
+    pub arch: String,
+    /// The pinned version of each agent, by its name.
+    pub packages: IndexMap<String, String>,
+    pub context: Vec<Hash>,
+    /// The keys of each cell's `fingerprintParts`.
+    pub fingerprint_scope: Vec<String>,
+    pub images: Vec<Value>,
+    pub harnesses: Vec<StackHarness>,
+    pub judge: StackJudge,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StackHarness {
+    pub id: String,
+    pub kind: String,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub resolved_models: Vec<String>,
+    pub resolved_effort: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StackJudge {
+    pub model: Option<String>,
+    pub resolved_models: Vec<String>,
+    pub threshold: Option<f64>,
+    pub version: u32,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Environment {
+    pub name: String,
+    pub parent: Option<String>,
+    /// The fields that it sets over its parent.
+    pub overrides: Vec<String>,
+    pub digest: String,
+    pub setup: Vec<String>,
+    pub mcp: Vec<String>,
+    #[serde(flatten)]
+    pub contents: ContentsSummary,
+    pub vars: Vec<String>,
+    pub secrets: Vec<String>,
+    pub brokered: Vec<String>,
+    pub unset: Vec<String>,
+    pub egress: Value,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PlanSize {
+    pub evals: usize,
+    pub cells: usize,
+    pub attempts: usize,
+    pub estimate_ms: u64,
+    pub sandbox_warnings: Vec<Value>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Config {
+    pub sandbox: Option<String>,
+    pub environment: Option<String>,
+    pub runs: Option<u32>,
+    pub judge_model: Option<String>,
+    pub threshold: Option<f64>,
+    pub timeout_ms: Option<u64>,
+    pub concurrency: usize,
+    pub config_hash: String,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Cost {
+    /// Cached tokens included.
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub usage: Option<Usage>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usd: Option<f64>,
+    pub source: CostSource,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CostSource {
+    Reported,
+    #[default]
+    Unreported,
+}
+
+/// Which attempts' files a stored run has.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Artifacts {
+    #[default]
+    All,
+    Failures,
+    None,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Redaction {
+    pub version: u32,
+}
+
+/// `evals` counts evals; the rest count attempts.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Summary {
+    pub evals: usize,
+    pub attempts: usize,
+    pub pass: usize,
+    pub fail: usize,
+    /// The part of `fail` in cells that have no gate.
+    pub not_gated: usize,
+    pub infra_error: usize,
+    pub cancelled: usize,
+    pub skipped: usize,
+}
+
+/// The gate on each harness's pooled rate, over the cells whose gate is `"suite"`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SuiteGate {
+    pub pass_rate: f64,
+    pub harnesses: Vec<PooledRate>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PooledRate {
+    pub harness: String,
+    pub pass: u32,
+    pub counted: u32,
+    pub pass_rate: Option<f64>,
+    pub outcome: Outcome,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Eval {
+    pub id: String,
+    pub key: String,
+    pub slug: String,
+    pub file: String,
+    pub group: Vec<String>,
+    pub name: String,
+    pub fingerprint: String,
+    pub sources: Vec<Hash>,
+    pub tags: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compare: Option<Compare>,
+    pub outcome: Outcome,
+    pub todo: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_reason: Option<String>,
+    pub pass_rate: Option<f64>,
+    pub cells: Vec<Cell>,
+    pub attempts: Vec<Attempt>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub answers: Vec<Answer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub family: Option<Membership>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Compare {
+    /// The control's environment.
+    pub baseline: String,
+    /// Where the control came from, if the compare names none: `environment` or `empty`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+}
+
+/// An eval's place in a family.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Membership {
+    pub id: String,
+    pub name: String,
+    /// From 0.
+    pub case: usize,
+    pub cases: usize,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Cell {
+    pub key: String,
+    pub harness: String,
+    pub environment: String,
+    pub sandbox: String,
+    pub role: Role,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<String>,
+    /// The key of the cell that a variant is measured against.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub control: Option<String>,
+    pub harness_kind: String,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub fingerprint: String,
+    pub fingerprint_parts: FingerprintParts,
+    pub environment_digest: String,
+    pub gate: Gate,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_lift: Option<f64>,
+    /// The options that a group or the eval set.
+    pub overrides: Vec<String>,
+    pub runs: u32,
+    /// A majority of `runs` decides, and the rest are then left out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub best_of: bool,
+    pub pass: u32,
+    pub fail: u32,
+    pub infra_error: u32,
+    pub cancelled: u32,
+    pub skipped: u32,
+    pub pass_rate: Option<f64>,
+    pub outcome: Outcome,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lift: Option<Lift>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<CheckRate>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    #[default]
+    Control,
+    Variant,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FingerprintParts {
+    pub sources: String,
+    pub harness: String,
+    pub environment: String,
+    pub image: Option<String>,
+    pub agent_cli: Option<String>,
+    pub judge: Option<String>,
+    /// The rules, skills and plugins, as they were fetched.
+    pub context: Option<String>,
+}
+
+/// `"all"`, `"none"`, `"suite"` or `{ "passRate": n }`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Gate {
+    #[default]
+    All,
+    None,
+    Suite,
+    PassRate(f64),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Count {
+    pub pass: u32,
+    pub counted: u32,
+}
+
+/// A variant against the control on the same harness. Differences are fractions: 0.25 is 25 points.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Lift {
+    /// The control's cell key.
+    pub vs: String,
+    pub control: Count,
+    pub variant: Count,
+    pub points: f64,
+    pub within_noise: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_lift: Option<f64>,
+    pub interval: Interval,
+    pub effort: Vec<Effort>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Interval {
+    pub lo: f64,
+    pub hi: f64,
+    pub level: f64,
+    pub method: Method,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Method {
+    #[default]
+    Wilson,
+    NewcombeWilson,
+    NewcombePaired,
+    TCases,
+}
+
+/// The medians of one measure on both sides of a compare.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Effort {
+    pub measure: Measure,
+    pub control: f64,
+    pub variant: f64,
+    pub p: f64,
+    pub verdict: EffortVerdict,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Measure {
+    #[default]
+    ToolCalls,
+    AgentMs,
+    Tokens,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EffortVerdict {
+    Fewer,
+    More,
+    Noise,
+    #[default]
+    Insufficient,
+}
+
+/// How one assertion went over a cell's scored attempts.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CheckRate {
+    pub label: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub tracked: bool,
+    #[serde(flatten)]
+    pub results: CheckResults,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub control: Option<CheckResults>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<CheckVerdict>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CheckResults {
+    pub pass: u32,
+    pub fail: u32,
+    pub error: u32,
+    pub not_run: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CheckVerdict {
+    Discriminates,
+    BothPass,
+    BothFail,
+    Mixed,
+}
+
+/// The evals of one `evaluate.each`, pooled.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Family {
+    pub id: String,
+    pub file: String,
+    pub group: Vec<String>,
+    pub name: String,
+    pub cases: usize,
+    /// The cases that have a scored attempt.
+    pub ran: usize,
+    pub outcome: Outcome,
+    pub rates: Vec<FamilyRate>,
+    pub lifts: Vec<FamilyLift>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FamilyRate {
+    pub cell: String,
+    pub cases: usize,
+    pub pass: u32,
+    pub counted: u32,
+    /// The mean of the cases' rates.
+    pub rate: f64,
+    pub interval: Interval,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FamilyLift {
+    /// The variant's cell key.
+    pub variant: String,
+    pub vs: String,
+    pub pairs: usize,
+    pub variant_rate: f64,
+    pub control_rate: f64,
+    /// The pairs whose sides differ.
+    pub discordant: usize,
+    pub points: f64,
+    pub interval: Interval,
+    pub p: f64,
+    pub within_noise: bool,
+    pub verdict: LiftVerdict,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_lift: Option<f64>,
+    pub outcome: Outcome,
+    pub effort: Vec<Effort>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LiftVerdict {
+    Lift,
+    Drop,
+    Noise,
+    #[default]
+    Insufficient,
+}
