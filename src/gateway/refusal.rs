@@ -35,6 +35,8 @@ pub enum Refusal {
     Unresolved { host: String, cause: String },
     #[error("can't reach {host}: {cause}")]
     Unreachable { host: String, cause: String },
+    #[error("the connection to {host} broke: {cause}")]
+    Interrupted { host: String, cause: String },
     #[error("the response can't be checked for keys: {0}")]
     Unreadable(&'static str),
 }
@@ -42,7 +44,12 @@ pub enum Refusal {
 impl Refusal {
     /// True if the gateway chose to refuse; false if it tried and the network failed.
     pub fn is_block(&self) -> bool {
-        !matches!(self, Self::Unresolved { .. } | Self::Unreachable { .. } | Self::Unreadable(_))
+        !matches!(self, Self::Unresolved { .. } | Self::Unreachable { .. })
+            && !self.came_after_contact()
+    }
+
+    pub(super) fn came_after_contact(&self) -> bool {
+        matches!(self, Self::Interrupted { .. } | Self::Unreadable(_))
     }
 
     pub fn status(&self) -> StatusCode {
@@ -53,12 +60,15 @@ impl Refusal {
         }
     }
 
-    pub fn into_response(self) -> Response<Body> {
-        let text = match self.is_block() {
+    pub(super) fn text(&self) -> String {
+        match self.is_block() {
             true => format!("blocked by the reeval egress policy: {self}"),
             false => format!("the reeval egress gateway failed: {self}"),
-        };
-        let mut response = Response::new(full(text));
+        }
+    }
+
+    pub fn into_response(self) -> Response<Body> {
+        let mut response = Response::new(full(self.text()));
         *response.status_mut() = self.status();
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));

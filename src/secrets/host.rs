@@ -100,6 +100,13 @@ impl HostPattern {
         self.port
     }
 
+    pub fn address(&self) -> Option<IpAddr> {
+        match self.host {
+            Host::Address(address) => Some(address),
+            Host::Name(_) => None,
+        }
+    }
+
     pub fn is_wildcard(&self) -> bool {
         self.subdomains
     }

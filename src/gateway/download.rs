@@ -1,0 +1,58 @@
+//! The host's own downloads, which take the gateway's way out but obey no policy.
+
+use std::sync::Arc;
+
+use http::header::{LOCATION, USER_AGENT};
+use http::{Request, Response, StatusCode};
+use url::Url;
+
+use super::target::Target;
+use super::tasks::Tasks;
+use super::upstream::{Route, Upstream};
+use super::{Body, Network, Refusal, full};
+use crate::errors::InfraError;
+
+const MAX_REDIRECTS: usize = 10;
+
+impl Network {
+    /// Follows redirects. Any other status than success is an error.
+    pub async fn get(self: &Arc<Self>, url: &str) -> Result<Response<Body>, InfraError> {
+        self.follow(url).await.map_err(|error| error.context(format!("can't download {url}")))
+    }
+
+    async fn follow(self: &Arc<Self>, url: &str) -> Result<Response<Body>, InfraError> {
+        let invalid = |error: url::ParseError| InfraError::permanent(error.to_string());
+        let mut url = Url::parse(url).map_err(invalid)?;
+        for _ in 0..=MAX_REDIRECTS {
+            let response =
+                self.get_once(&url).await.map_err(|refusal| match refusal.is_block() {
+                    true => InfraError::permanent(refusal.to_string()),
+                    false => InfraError::transient(refusal.to_string()),
+                })?;
+            let status = response.status();
+            let answered = format!("the server answered {status}");
+            match response.headers().get(LOCATION).and_then(|location| location.to_str().ok()) {
+                Some(location) if status.is_redirection() => {
+                    url = url.join(location).map_err(invalid)?
+                }
+                _ if status.is_success() => return Ok(response),
+                _ if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
+                    return Err(InfraError::transient(answered));
+                }
+                _ => return Err(InfraError::permanent(answered)),
+            }
+        }
+        Err(InfraError::permanent("it redirects too often"))
+    }
+
+    async fn get_once(self: &Arc<Self>, url: &Url) -> Result<Response<Body>, Refusal> {
+        let request = Request::get(url.as_str())
+            .header(USER_AGENT, concat!("reeval/", env!("CARGO_PKG_VERSION")))
+            .body(full(""))
+            .map_err(|_| Refusal::Malformed("its URL is not valid"))?;
+        let (target, secure) = Target::of_url(request.uri())?;
+        let addresses = self.resolve(&target, secure, None).await?;
+        let upstream = Upstream::new(self.clone(), Tasks::default());
+        upstream.send(Route { target, addresses, secure }, request).await
+    }
+}

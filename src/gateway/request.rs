@@ -1,0 +1,191 @@
+//! An HTTP request from the sandbox: where it is going, whether it may, and what is logged of it.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+
+use http::header::HOST;
+use http::uri::Authority;
+use http::{Method, Request, Response, StatusCode, Version};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use parking_lot::Mutex;
+
+use super::body::observed;
+use super::connection::Connection;
+use super::exchange::Exchange;
+use super::headers;
+use super::next::Next;
+use super::target::{Target, printable};
+use super::visit::Visit;
+use super::{Body, Refusal, RequestLog, Via, websocket};
+
+/// What the requests of a connection may ask for.
+pub enum Scope {
+    /// Each request names its own host.
+    Proxy {
+        visits: Mutex<HashMap<Target, Arc<Visit>>>,
+    },
+    /// Every request must be for the host that was connected to.
+    Host {
+        visit: Arc<Visit>,
+        secure: bool,
+    },
+    Refused(Refusal),
+}
+
+impl Scope {
+    pub fn proxy() -> Self {
+        Self::Proxy { visits: Mutex::default() }
+    }
+}
+
+impl Connection {
+    pub async fn answer(
+        self: Arc<Self>,
+        scope: Arc<Scope>,
+        request: Request<Incoming>,
+    ) -> Response<Body> {
+        let destination = match &*scope {
+            Scope::Refused(refusal) => return refusal.clone().into_response(),
+            Scope::Proxy { .. } if request.method() == Method::CONNECT => {
+                return self.connect(request).await;
+            }
+            Scope::Proxy { .. } => Target::of_url(request.uri()),
+            Scope::Host { visit, secure } => Ok((visit.target.clone(), *secure)),
+        };
+        let is_proxied = matches!(*scope, Scope::Proxy { .. });
+        let log = describe(&request, destination.as_ref().ok(), is_proxied);
+        let exchange =
+            Arc::new(Exchange::request(&self.gateway, log, request.headers(), is_proxied));
+        let answering = async {
+            let (target, secure) = destination?;
+            exchange.is_within_limit()?;
+            let visit = self.visit(&scope, target, &exchange)?;
+            check_named_hosts(&request, &visit.target)?;
+            self.pass_on(request, &exchange, visit, secure).await
+        };
+        let response = answering.await.unwrap_or_else(|refusal| exchange.refuse(refusal));
+        exchange.set_status(response.status());
+        exchange.count_head(0, headers::size(response.headers()));
+        response.map(|body| observed(body, move |length| exchange.count_body(0, length)))
+    }
+
+    fn visit(
+        &self,
+        scope: &Scope,
+        target: Target,
+        exchange: &Exchange,
+    ) -> Result<Arc<Visit>, Refusal> {
+        self.gateway.rules.admit(&target, exchange.phase)?;
+        match scope {
+            Scope::Refused(refusal) => Err(refusal.clone()),
+            Scope::Host { visit, .. } => Ok(visit.clone()),
+            Scope::Proxy { visits } => {
+                let mut visits = visits.lock();
+                if let Some(visit) = visits.get(&target) {
+                    return Ok(visit.clone());
+                }
+                let visit = Visit::begin(&self.gateway, target.clone(), &self.tasks)?;
+                visits.insert(target, visit.clone());
+                Ok(visit)
+            }
+        }
+    }
+
+    async fn pass_on(
+        self: &Arc<Self>,
+        mut request: Request<Incoming>,
+        exchange: &Arc<Exchange>,
+        visit: Arc<Visit>,
+        secure: bool,
+    ) -> Result<Response<Body>, Refusal> {
+        if request.method() == Method::CONNECT {
+            return Err(Refusal::Malformed("a tunnel can't hold another"));
+        }
+        let url = format!("{}{}", visit.target.origin(secure), path_of(&request));
+        *request.uri_mut() = url.parse().map_err(|_| Refusal::Malformed("its URL is not valid"))?;
+        exchange.set_out(&visit);
+        exchange.count_head(url.len() as u64 + headers::size(request.headers()), 0);
+
+        let wants_websocket =
+            request.version() == Version::HTTP_11 && headers::is_websocket(request.headers());
+        let client = wants_websocket.then(|| hyper::upgrade::on(&mut request));
+        headers::clean_request(request.headers_mut(), wants_websocket);
+        let counted = exchange.clone();
+        let request = request.map(|body| {
+            observed(body.map_err(io::Error::other).boxed(), move |length| {
+                counted.count_body(length, 0)
+            })
+        });
+
+        let mut response = Next::first(exchange.clone(), visit.clone(), secure).run(request).await;
+        if let Some(refusal) = response.extensions_mut().remove::<Refusal>() {
+            return Err(refusal);
+        }
+        let is_switching = response.status() == StatusCode::SWITCHING_PROTOCOLS;
+        if is_switching {
+            let client = client
+                .filter(|_| headers::is_websocket(response.headers()))
+                .ok_or(Refusal::Unreadable("it switches to an unknown protocol"))?;
+            let server = hyper::upgrade::on(&mut response);
+            let hiding = self.gateway.hiding(&visit.target, secure);
+            let (connection, exchange) = (self.clone(), exchange.clone());
+            self.tasks.spawn(async move {
+                let _still_open = connection;
+                websocket::relay(client, server, hiding, &exchange).await
+            });
+        }
+        headers::remove_hop_by_hop(response.headers_mut(), is_switching);
+        // The version is the client's connection's, not the host's.
+        *response.version_mut() = Version::HTTP_11;
+        Ok(response)
+    }
+}
+
+fn path_of<B>(request: &Request<B>) -> String {
+    let path = Some(request.uri().path()).filter(|path| path.starts_with('/')).unwrap_or("/");
+    request.uri().query().map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"))
+}
+
+fn describe<B>(
+    request: &Request<B>,
+    destination: Option<&(Target, bool)>,
+    is_proxied: bool,
+) -> RequestLog {
+    let (url, host, port) = match destination {
+        Some((target, secure)) => {
+            (target.origin(*secure) + &path_of(request), target.host.to_string(), target.port)
+        }
+        None => (path_of(request), printable(request.uri().host().unwrap_or("(proxy)")), 0),
+    };
+    let is_decrypted = !is_proxied && destination.is_some_and(|(_, secure)| *secure);
+    RequestLog {
+        method: printable(request.method().as_str()),
+        url: printable(url),
+        host,
+        port,
+        via: if is_decrypted { Via::Decrypted } else { Via::Http },
+        ..Default::default()
+    }
+}
+
+/// One address may serve many sites, and picks among them by these names.
+fn check_named_hosts<B>(request: &Request<B>, target: &Target) -> Result<(), Refusal> {
+    let in_headers = request.headers().get_all(HOST).iter().map(|value| {
+        let authority = Authority::try_from(value.as_bytes());
+        ("Host header", authority.map_err(|_| Refusal::Malformed("its Host header is not valid")))
+    });
+    let in_url = request.uri().authority().map(|authority| ("URL", Ok(authority.clone())));
+    for (part, authority) in in_headers.chain(in_url) {
+        let named = Target::of_authority(&authority?, target.port)?.host;
+        if !named.same_as(&target.host) {
+            return Err(Refusal::OtherHost {
+                part,
+                named: named.to_string(),
+                connected: target.host.to_string(),
+            });
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,93 @@
+//! Makes a response readable, then takes every real key out of it.
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use async_compression::tokio::bufread::{BrotliDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder};
+use futures_util::TryStreamExt;
+use http::header::{
+    ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, RANGE, SEC_WEBSOCKET_EXTENSIONS,
+    TRANSFER_ENCODING,
+};
+use http::{HeaderMap, HeaderValue, Response};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Body as _, Frame};
+use hyper::ext::ReasonPhrase;
+use tokio::io::AsyncRead;
+use tokio_util::io::{ReaderStream, StreamReader};
+
+use super::body::{replaced, replaced_headers};
+use super::headers::items;
+use super::{Body, Refusal};
+use crate::secrets::Replacements;
+
+/// `deflate` is read too, but not asked for: servers disagree on what it means.
+const OFFERED_CODINGS: [&str; 3] = ["gzip", "br", "zstd"];
+const MAX_CODINGS: usize = 2;
+const DECODED_CHUNK: usize = 64 * 1024;
+
+/// Withdraws a request's offer of any compression that the gateway cannot undo.
+pub fn ask_for_readable(headers: &mut HeaderMap) {
+    let mut offers = items(headers, ACCEPT_ENCODING);
+    // A range of a compressed body cannot be decompressed.
+    offers
+        .retain(|offer| OFFERED_CODINGS.contains(&offer.as_str()) && !headers.contains_key(RANGE));
+    let offers = HeaderValue::from_str(&offers.join(", ")).ok().filter(|offers| !offers.is_empty());
+    headers.insert(ACCEPT_ENCODING, offers.unwrap_or(HeaderValue::from_static("identity")));
+    headers.remove(SEC_WEBSOCKET_EXTENSIONS);
+    headers.remove("grpc-accept-encoding");
+    headers.remove("connect-accept-encoding");
+}
+
+pub fn decompress(response: Response<Body>) -> Result<Response<Body>, Refusal> {
+    let (mut head, mut body) = response.into_parts();
+    if items(&head.headers, TRANSFER_ENCODING).iter().any(|coding| coding != "chunked") {
+        return Err(Refusal::Unreadable("its transfer encoding is unknown"));
+    }
+    let mut codings = items(&head.headers, CONTENT_ENCODING);
+    codings.retain(|coding| coding != "identity");
+    if codings.len() > MAX_CODINGS {
+        return Err(Refusal::Unreadable("it is compressed too many times"));
+    }
+    if !codings.is_empty() && !body.is_end_stream() {
+        for coding in codings.iter().rev() {
+            body = decode(body, coding)?;
+        }
+        head.headers.remove(CONTENT_ENCODING);
+        head.headers.remove(CONTENT_LENGTH);
+    }
+    Ok(Response::from_parts(head, body))
+}
+
+fn decode(body: Body, coding: &str) -> Result<Body, Refusal> {
+    let compressed = StreamReader::new(body.into_data_stream());
+    let decoder: Pin<Box<dyn AsyncRead + Send + Sync>> = match coding {
+        "gzip" | "x-gzip" => {
+            let mut decoder = GzipDecoder::new(compressed);
+            decoder.multiple_members(true);
+            Box::pin(decoder)
+        }
+        "zstd" => {
+            let mut decoder = ZstdDecoder::new(compressed);
+            decoder.multiple_members(true);
+            Box::pin(decoder)
+        }
+        "deflate" => Box::pin(ZlibDecoder::new(compressed)),
+        "br" => Box::pin(BrotliDecoder::new(compressed)),
+        _ => return Err(Refusal::Unreadable("its content encoding is unknown")),
+    };
+    Ok(StreamBody::new(ReaderStream::with_capacity(decoder, DECODED_CHUNK).map_ok(Frame::data))
+        .boxed())
+}
+
+pub fn scrub(response: Response<Body>, hiding: Arc<Replacements>) -> Response<Body> {
+    let (mut head, mut body) = response.into_parts();
+    head.extensions.remove::<ReasonPhrase>();
+    head.headers = replaced_headers(&head.headers, &hiding);
+    if !body.is_end_stream() {
+        // A placeholder is not as long as its key, and we cannot know yet whether one will come.
+        head.headers.remove(CONTENT_LENGTH);
+        body = replaced(body, hiding, |_| {});
+    }
+    Response::from_parts(head, body)
+}
