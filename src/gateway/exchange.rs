@@ -1,6 +1,7 @@
 //! One request or tunnel, from its first byte to its line in the log.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -8,7 +9,7 @@ use http::{HeaderMap, Response, StatusCode};
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::limits::OPEN_REQUESTS;
+use super::limits::{LOGGED_EXCHANGES, OPEN_REQUESTS};
 use super::target::printable;
 use super::traffic::List;
 use super::visit::Visit;
@@ -66,7 +67,9 @@ impl Exchange {
         let mut exchange = Self::new(gateway, log);
         exchange.counts_for_visit = is_proxied;
         exchange.place = gateway.requests.clone().try_acquire_owned().ok();
-        gateway.traffic.lock().add_request(&exchange.entry, size);
+        if !gateway.traffic.lock().add_request(&exchange.entry, size) {
+            exchange.entry.log.lock().headers.clear();
+        }
         exchange
     }
 
@@ -177,6 +180,13 @@ impl Drop for Exchange {
         self.entry.log.lock().ms = self.started.elapsed().as_millis() as u64;
         let Some(sink) = self.gateway.log.as_ref().filter(|_| self.is_logged) else { return };
         let mut log = self.entry.snapshot();
+        let number = self.gateway.logged.fetch_add(1, Relaxed) + 1;
+        if number > LOGGED_EXCHANGES {
+            return;
+        } else if number == LOGGED_EXCHANGES {
+            log.warning =
+                Some(format!("the egress gateway logs no request after the first {number}"));
+        }
         if let Some(visit) = self.visit.get().filter(|_| log.via == Via::Tunnel) {
             (log.sent, log.received) = visit.bytes.totals();
         }

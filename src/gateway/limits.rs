@@ -17,5 +17,7 @@ pub const OPEN_LOOKUPS: usize = 16;
 pub const RECORDED_HOSTS: usize = 1000;
 pub const RECORDED_REQUESTS: usize = 10_000;
 pub const RECORDED_REQUEST_BYTES: usize = 16 * 1024 * 1024;
+/// Lines of `-v` and of the debug files. The record's totals go on counting after it.
+pub const LOGGED_EXCHANGES: usize = 100_000;
 /// Of a URL, header value or other text that the sandbox chose.
 pub const RECORDED_TEXT_BYTES: usize = 2048;

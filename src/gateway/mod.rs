@@ -35,7 +35,7 @@ mod wire;
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexSet;
@@ -106,6 +106,7 @@ pub struct Gateway {
     connections: Arc<Semaphore>,
     requests: Arc<Semaphore>,
     lookups: Arc<Semaphore>,
+    logged: AtomicUsize,
     warned_of_limit: OnceLock<()>,
     tasks: tasks::Tasks,
 }
@@ -140,6 +141,7 @@ impl Gateway {
             connections: Arc::new(Semaphore::new(limits::OPEN_CONNECTIONS)),
             requests: Arc::new(Semaphore::new(limits::OPEN_REQUESTS)),
             lookups: Arc::new(Semaphore::new(limits::OPEN_LOOKUPS)),
+            logged: AtomicUsize::new(0),
             warned_of_limit: OnceLock::new(),
             tasks,
         })

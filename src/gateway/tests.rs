@@ -351,6 +351,20 @@ async fn too_many_requests_are_refused() {
 }
 
 #[tokio::test]
+async fn the_list_of_requests_is_bounded() {
+    let rig = closed_rig();
+    let headers = (0..30).map(|n| format!("x-{n}: {}\r\n", "y".repeat(2000))).collect::<String>();
+    for _ in 0..300 {
+        let head = format!("GET http://b.test/ HTTP/1.1\r\nconnection: close\r\n{headers}\r\n");
+        rig.say(Arrival::Proxy, head).await;
+    }
+    let (kept, egress) = (rig.gateway.requests().len(), rig.gateway.egress());
+    assert!(kept * 60_000 < RECORDED_REQUEST_BYTES);
+    assert_eq!(egress.omitted_requests, Some(300 - kept as u32));
+    assert_eq!(egress.blocked[0].connections, 300);
+}
+
+#[tokio::test]
 async fn a_full_record_refuses_new_hosts_and_counts_what_it_omits() {
     let rig = closed_rig();
     for n in 0..=RECORDED_HOSTS {

@@ -79,13 +79,15 @@ impl Traffic {
         }
     }
 
-    pub fn add_request(&mut self, entry: &Arc<Entry>, size: usize) {
+    /// False if the list is full.
+    pub fn add_request(&mut self, entry: &Arc<Entry>, size: usize) -> bool {
         self.request_bytes = self.request_bytes.saturating_add(size);
         if self.requests.len() < RECORDED_REQUESTS && self.request_bytes <= RECORDED_REQUEST_BYTES {
             self.requests.push(entry.clone());
         } else {
             self.omitted_requests = self.omitted_requests.saturating_add(1);
         }
+        self.omitted_requests == 0
     }
 
     pub fn requests(&self) -> Vec<RequestLog> {

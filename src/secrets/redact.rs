@@ -157,18 +157,47 @@ impl Redactor {
             let mut needles = BTreeSet::new();
             for value in &self.values {
                 needles.insert(value.clone());
+                let parts = private_parts(value);
                 for encoding in Encoding::all() {
-                    let is_hex = matches!(encoding, Encoding::Hex | Encoding::UpperHex);
-                    let form: Vec<char> = encoding.encode(value).chars().collect();
-                    let stretches = form.windows(if is_hex { 2 * STRETCH } else { STRETCH });
-                    // A multi-line secret's indentation and rules say nothing of it.
-                    let is_filler = |stretch: &[char]| stretch.iter().all(|c| *c == stretch[0]);
-                    needles.extend(stretches.filter(|s| !is_filler(s)).map(String::from_iter));
+                    let whole = encoding.encode(value);
+                    match encoding {
+                        Encoding::Base64 { .. } => needles.extend(stretches(&whole, STRETCH)),
+                        Encoding::Hex | Encoding::UpperHex => {
+                            needles.extend(stretches(&whole, 2 * STRETCH))
+                        }
+                        _ => needles.extend(
+                            parts
+                                .iter()
+                                .flat_map(|part| stretches(&encoding.encode(part), STRETCH)),
+                        ),
+                    }
+                    needles.extend((whole.len() >= STRETCH).then_some(whole));
                 }
             }
             AhoCorasick::new(needles).expect("keys are far smaller than the automaton's limits")
         })
     }
+}
+
+/// All but the scheme and host of each URL: `localhost` in a connection string is no secret, and
+/// masking it would take hosts out of the egress record.
+fn private_parts(value: &str) -> Vec<&str> {
+    static ORIGIN: Lazy<regex::Regex> = Lazy::new(|| {
+        regex::Regex::new(r"[a-z][a-z0-9+]*://(?:(?<login>[!-.0-~]*)@)?[A-Za-z0-9.:-]+")
+            .expect("the pattern is fixed")
+    });
+    if !value.contains("://") {
+        return vec![value];
+    }
+    let logins = ORIGIN.captures_iter(value).filter_map(|origin| origin.name("login"));
+    ORIGIN.split(value).chain(logins.map(|login| login.as_str())).collect()
+}
+
+fn stretches(text: &str, length: usize) -> Vec<String> {
+    let characters: Vec<char> = text.chars().collect();
+    // A multi-line secret's indentation and rules say nothing of it.
+    let is_varied = |stretch: &&[char]| stretch.iter().any(|c| *c != stretch[0]);
+    characters.windows(length).filter(is_varied).map(String::from_iter).collect()
 }
 
 /// `MAX_TOKENS=4096` or `SSH_KEY_FILE=/home/a/key`: masking these would only garble the output.
@@ -209,6 +238,16 @@ mod tests {
             assert_eq!(redactor.text(&KEY[start..start + STRETCH]), REDACTED);
         }
         assert_eq!(redactor.text(&KEY[..STRETCH - 1]), &KEY[..STRETCH - 1]);
+    }
+
+    #[test]
+    fn a_secret_url_does_not_take_its_host_with_it() {
+        let url = "postgres://app:Xk29fLq8w@localhost:5432/shop";
+        let redactor = Redactor::new([url.to_owned()], &HostEnv::default());
+        assert_eq!(
+            redactor.text(&format!("{url} Xk29fLq8w localhost:5432")),
+            "[REDACTED] [REDACTED] localhost:5432"
+        );
     }
 
     #[test]
