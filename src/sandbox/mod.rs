@@ -1,1 +1,7 @@
 //! Sandboxes: each driver starts the guest and returns its stream.
+
+mod options;
+mod reference;
+mod spec;
+
+pub use spec::{Base, DockerSpec, EngineKind, FakeSpec, InstallStep, LocalSpec, SandboxSpec};
