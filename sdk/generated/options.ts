@@ -250,7 +250,13 @@ webTools?: boolean,
 /**
  * Stops an attempt that has used this many tokens.
  */
-maxTokens?: number, };
+maxTokens?: number, 
+/**
+ * Keeps the workspace as an archive, beside its diff. Default `false`.
+ */
+snapshot?: SnapshotOption, };
+
+export type SnapshotOption = boolean | 'turns' | { when?: 'end' | 'turns' | 'failure', compress?: boolean };
 
 /**
  * What a judge or a question is shown.

@@ -1,9 +1,40 @@
 //! The planner: a suite in, a plan or all of its refusals out.
+//!
+//! `settings` holds the precedence table. `evals` walks each file's declarations through it,
+//! `arms` decides which cells an eval has, and `cells` fills each one in.
 
+mod addresses;
+mod arms;
+mod cases;
+mod cells;
+mod compare;
+mod config;
+mod discover;
+mod egress;
+mod environments;
+mod evals;
 pub mod handback;
+mod inherit;
+mod lists;
+mod mcp;
+mod models;
+mod notes;
 pub mod options;
+mod planned;
+mod planner;
+mod preflight;
+mod questions;
+mod select;
+mod settings;
+mod site;
 pub mod suite;
 pub mod values;
+mod variables;
 
+pub use discover::{discover, find_config};
 pub use handback::{Question, SdkOptions};
+pub use options::{Budget, KeptArtifacts, RecordMode};
+pub use planned::*;
+pub use planner::plan;
 pub use suite::{Handle, Suite};
+pub use values::{Snapshot, SnapshotWhen};

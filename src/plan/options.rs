@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use ts_rs::TS;
 
-use super::values::{Across, Fraction, GateOption, InheritEnv, Runs, Selection, Transcript, Turns};
+use super::values::{
+    Across, Fraction, GateOption, InheritEnv, Runs, Selection, SnapshotOption, Transcript, Turns,
+};
 use crate::units::Span;
 
 /// What every level may set: the config, a profile's `defaults`, a group and an eval.
@@ -53,8 +55,8 @@ pub struct SharedOptions {
     /// Stops an attempt that has used this many tokens.
     #[ts(as = "Option<u32>")]
     pub max_tokens: Option<NonZeroU64>,
-    #[ts(skip)]
-    pub snapshot: Option<Value>,
+    /// Keeps the workspace as an archive, beside its diff. Default `false`.
+    pub snapshot: Option<SnapshotOption>,
 }
 
 /// What only groups and evals may set.

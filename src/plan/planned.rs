@@ -7,18 +7,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use super::handback::{Question, SdkOptions};
 use super::options::{Budget, KeptArtifacts, RecordMode};
 use super::suite::Handle;
+use super::values::Snapshot;
 use crate::environment::Contents;
 use crate::gateway::{HostPattern, Policies};
 use crate::harness::{Harness, McpServer, Permissions};
 use crate::host_env::HostEnv;
+use crate::model::{Meter, Price};
 use crate::sandbox::SandboxSpec;
 use crate::secrets::{Audience, Place};
+use crate::units::Span;
 
 /// What the command line adds to the config.
 #[derive(Debug, Clone, Default)]
@@ -43,14 +46,19 @@ pub trait Callbacks {
     /// Calls a function of the user's. Handles and environments in `args` are revived.
     fn call(&self, function: Handle, args: Vec<Value>) -> Result<Value, String>;
     /// The variables of each file, or `None` where there is no such file.
-    fn read_env_files(&self, paths: &[PathBuf]) -> Vec<Option<BTreeMap<String, String>>>;
+    fn read_env_files(
+        &self,
+        paths: &[PathBuf],
+    ) -> Result<Vec<Option<BTreeMap<String, String>>>, String>;
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Plan {
     pub root: PathBuf,
     pub config_hash: String,
     pub profile: Option<Profile>,
+    #[serde(skip)]
     pub defaults: Defaults,
     /// `--local` was given, or some cell runs in `local()`.
     pub local: bool,
@@ -60,20 +68,24 @@ pub struct Plan {
     pub concurrency: Option<usize>,
     pub concurrency_groups: BTreeMap<String, usize>,
     pub budget: Budget,
-    pub prices: crate::model::Prices,
+    pub prices: BTreeMap<String, Price>,
     pub retries: u32,
     pub record: RecordMode,
     pub history: History,
     /// How many runs keep their debug files.
     pub debug_keep: usize,
+    /// The size of the ring that holds an attempt's trace.
+    pub trace_buffer_bytes: usize,
     /// The pooled pass rate that each harness must reach, over cells whose gate is `Gate::Suite`.
     pub suite_gate: Option<f64>,
     /// Printed under the plan as `warning: …`.
     pub warnings: Vec<String>,
     /// Printed under the plan as `hint: …`.
+    #[serde(rename = "hints")]
     pub notes: Vec<String>,
     /// The `.env` files that were read, which a local sandbox hides.
     pub env_files: Vec<PathBuf>,
+    #[serde(skip)]
     pub(super) secret_values: Vec<String>,
 }
 
@@ -81,6 +93,11 @@ impl Plan {
     /// What must be redacted: declared secrets, keys, and inherited values under secret-like names.
     pub fn secret_values(&self) -> Vec<String> {
         self.secret_values.clone()
+    }
+
+    /// A fresh count against `budget.tokens` and `budget.usd`.
+    pub fn meter(&self) -> Meter {
+        Meter::new(self.budget.tokens.map(Into::into), self.budget.usd, self.prices.clone())
     }
 
     /// The cells that will run.
@@ -98,7 +115,7 @@ pub struct Profile {
     pub name: String,
     /// `--profile`, `REEVAL_PROFILE`, `auto: CI is set` or `default`.
     pub reason: String,
-    /// As written, with each harness, sandbox and environment reduced to its name.
+    /// As written, with each harness, environment and variable reduced to its name.
     pub defaults: Value,
     pub limit: Value,
 }
@@ -114,14 +131,16 @@ pub struct Defaults {
     pub timeout: Duration,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct History {
     /// Absolute.
     pub dir: PathBuf,
     pub artifacts: KeptArtifacts,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct PlannedEval {
     /// `<file> › <groups…> › <name>`.
     pub id: String,
@@ -130,6 +149,7 @@ pub struct PlannedEval {
     pub group: Vec<String>,
     pub name: String,
     pub tags: Vec<String>,
+    #[serde(skip)]
     pub body: Option<Handle>,
     /// Which entry of the eval's `cases` the body is given.
     pub case: Option<usize>,
@@ -140,6 +160,7 @@ pub struct PlannedEval {
     pub compare: Option<Compare>,
     pub questions: Vec<Question>,
     /// The eval file and its local imports, absolute.
+    #[serde(skip)]
     pub sources: Arc<Vec<PathBuf>>,
     /// For each harness in turn: the control, then the variants.
     pub cells: Vec<Arc<Cell>>,
@@ -158,7 +179,8 @@ pub struct Family {
     pub cases: usize,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Compare {
     /// The name of the control's environment.
     pub baseline: String,
@@ -169,12 +191,14 @@ pub struct Compare {
     pub declared_variants: usize,
 }
 
-/// One harness, environment and sandbox. Evals with the same options share their cells.
-#[derive(Clone)]
+/// One harness, environment and sandbox.
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Cell {
     /// `<harness id>/<environment name or ->/<sandbox id>`.
     pub key: String,
     /// Already routed through the config's `gateway`.
+    #[serde(serialize_with = "as_id")]
     pub harness: Arc<Harness>,
     pub sandbox: Arc<SandboxSpec>,
     pub environment: Arc<Environment>,
@@ -188,7 +212,9 @@ pub struct Cell {
     pub best_of: bool,
     pub gate: Gate,
     pub min_lift: Option<f64>,
+    #[serde(rename = "timeoutMs", serialize_with = "as_millis")]
     pub timeout: Duration,
+    #[serde(rename = "egress")]
     pub policies: Arc<Policies>,
     /// The harness's, brokered secrets', MCP servers', services' and forwarded addresses'.
     pub automatic_hosts: Vec<HostPattern>,
@@ -198,6 +224,8 @@ pub struct Cell {
     pub permissions: Permissions,
     pub web_tools: bool,
     pub max_tokens: Option<u64>,
+    pub snapshot: Option<Snapshot>,
+    #[serde(flatten)]
     pub sdk_options: Arc<SdkOptions>,
     /// The keys that a group or the eval set.
     pub overrides: Vec<String>,
@@ -206,10 +234,7 @@ pub struct Cell {
 impl Cell {
     /// The secrets of the variables and of the MCP servers.
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        let in_vars = self.vars.values().filter_map(|var| match var {
-            Var::Secret(secret) => Some(&**secret),
-            _ => None,
-        });
+        let in_vars = self.vars.values().filter_map(Var::secret);
         in_vars.chain(self.environment.mcp.values().flat_map(Mcp::secrets))
     }
 }
@@ -223,7 +248,8 @@ pub enum Role {
     Variant,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Gate {
     All,
     /// The cell cannot fail the run.
@@ -233,13 +259,20 @@ pub enum Gate {
     Suite,
 }
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Var {
     Literal(String),
     /// Taken from the shell or a `.env` file by `inheritEnv`.
-    Inherited(String),
+    Inherited(#[serde(skip)] String),
     Unset,
     Secret(Arc<Secret>),
+}
+
+impl Var {
+    pub fn secret(&self) -> Option<&Secret> {
+        if let Self::Secret(secret) = self { Some(secret) } else { None }
+    }
 }
 
 impl fmt::Debug for Var {
@@ -253,7 +286,7 @@ impl fmt::Debug for Var {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Secret {
     /// The host's variable.
     pub from: String,
@@ -273,28 +306,34 @@ impl Secret {
 }
 
 /// An environment with its layers merged. Its `env` and `egress` are already in the cell.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Environment {
     /// Absent for the cell that has no environment.
     pub name: Option<String>,
     pub parent: Option<String>,
     /// The fields that its own layer sets.
     pub overrides: Vec<String>,
+    #[serde(skip)]
     pub contents: Contents,
     /// Cached steps come first.
     pub setup: Vec<SetupStep>,
     pub mcp: IndexMap<String, Mcp>,
     pub services: Vec<(HostPattern, Service)>,
     /// Its own `env` and `egress`, for the record.
+    #[serde(skip)]
     pub vars: BTreeMap<String, Var>,
+    #[serde(skip)]
     pub egress: Option<Arc<Policies>>,
     /// Covers all of the above but the names.
     pub digest: String,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct SetupStep {
     pub run: String,
+    #[serde(rename = "timeoutMs", serialize_with = "as_millis")]
     pub timeout: Duration,
     pub cwd: Option<String>,
     pub cache: bool,
@@ -306,21 +345,33 @@ pub enum Service {
     Function(Handle),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// A handle differs from one load to the next, so it is left out.
+impl Serialize for Service {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(match self {
+            Self::Origin(origin) => origin.as_str(),
+            Self::Function(_) => "function",
+        })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Mcp {
     pub transport: Transport,
     /// The variables of a stdio server, or the headers of a remote one.
     pub values: IndexMap<String, Vec<Piece>>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Transport {
     Stdio { command: String, args: Vec<String> },
     Http { url: String },
     Sse { url: String },
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Piece {
     Text(String),
     Secret(Secret),
@@ -352,4 +403,12 @@ impl Mcp {
             Transport::Sse { url } => McpServer::Sse { url, headers: values.collect() },
         }
     }
+}
+
+fn as_millis<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    Span(*duration).serialize(serializer)
+}
+
+fn as_id<S: Serializer>(harness: &Harness, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(harness.id())
 }

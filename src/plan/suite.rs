@@ -112,3 +112,11 @@ pub struct Layer {
     #[ts(type = "unknown")]
     pub spec: Value,
 }
+
+impl Handle {
+    /// The handle of `value`, if it stands for a function.
+    pub fn of_function(value: &Value) -> Option<Self> {
+        let handle = Self::deserialize(value.get("$handle")?).ok()?;
+        (value["type"] == "function").then_some(handle)
+    }
+}

@@ -45,6 +45,13 @@ pub enum Runs {
     BestOf(u32),
 }
 
+impl Runs {
+    pub fn most(self) -> u32 {
+        let (Self::Exactly(runs) | Self::BestOf(runs)) = self;
+        runs
+    }
+}
+
 impl TryFrom<Value> for Runs {
     type Error = String;
 
@@ -274,5 +281,48 @@ impl TryFrom<Value> for Across {
             Value::Array(_) => shape::read("", &value).map(Self),
             _ => shape::read("", &value).map(|factor| Self(vec![factor])),
         }
+    }
+}
+
+/// When the workspace is kept as an archive.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct Snapshot {
+    pub when: SnapshotWhen,
+    pub compress: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SnapshotWhen {
+    End,
+    Turns,
+    Failure,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, TS)]
+#[serde(try_from = "Value")]
+#[ts(export, export_to = "options.ts")]
+#[ts(type = "boolean | 'turns' | { when?: 'end' | 'turns' | 'failure', compress?: boolean }")]
+pub struct SnapshotOption(pub Option<Snapshot>);
+
+impl TryFrom<Value> for SnapshotOption {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Long {
+            when: Option<SnapshotWhen>,
+            compress: Option<bool>,
+        }
+        let Long { when, compress } = match &value {
+            Value::Bool(false) => return Ok(Self(None)),
+            Value::Bool(true) => Long { when: None, compress: None },
+            Value::Object(_) => shape::read("", &value)?,
+            _ if value == "turns" => Long { when: Some(SnapshotWhen::Turns), compress: None },
+            _ => return Err(wrong(&value, "true, false, 'turns' or { when, compress }")),
+        };
+        let (when, compress) = (when.unwrap_or(SnapshotWhen::End), compress.unwrap_or(true));
+        Ok(Self(Some(Snapshot { when, compress })))
     }
 }

@@ -1,0 +1,185 @@
+//! Fills in one cell, and refuses what its harness and sandbox cannot do.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+
+use super::arms::{Arm, Layout};
+use super::mcp;
+use super::planned::{Cell, Mcp, Role, Var};
+use super::planner::Planner;
+use super::settings::{Settings, Within};
+use super::site::Site;
+use super::values::{InheritEnv, Runs};
+use crate::gateway::{HostPattern, Policy};
+use crate::harness::AgentOptions;
+use crate::model::Tape;
+use crate::sandbox::SandboxSpec;
+
+impl Planner<'_> {
+    pub fn cell(&self, arm: &Arm, layout: &Layout, settings: &Settings, site: &Site) -> Cell {
+        let Within { mut vars, policies, web_tools } = settings.within(&arm.defined);
+        let forwarded = self.inherit(&mut vars, arm, settings, site);
+        let environment = &arm.defined.environment;
+        let is_variant = arm.role == Role::Variant;
+        let control = layout.counterpart(arm).filter(|_| is_variant);
+        let mut cell = Cell {
+            key: arm.key.clone(),
+            harness: arm.choice.harness.clone(),
+            sandbox: arm.sandbox.clone(),
+            environment: environment.clone(),
+            role: arm.role,
+            variant: environment.name.clone().filter(|_| is_variant),
+            control: control.map(|control| control.key.clone()),
+            runs: layout.runs.most(),
+            best_of: matches!(layout.runs, Runs::BestOf(_)),
+            gate: layout.gate(arm, settings),
+            min_lift: control.and_then(|_| settings.compare.as_ref()?.min_lift),
+            timeout: settings.timeout,
+            policies: Arc::new(policies),
+            automatic_hosts: vec![],
+            vars,
+            concurrency_group: settings.concurrency_group.clone(),
+            permissions: settings.permissions.clone(),
+            web_tools,
+            max_tokens: settings.max_tokens,
+            snapshot: settings.snapshot,
+            sdk_options: settings.models.for_sdk(self).clone(),
+            overrides: settings.overrides.iter().cloned().collect(),
+        };
+        let hosts = (arm.choice.hosts.iter())
+            .chain(cell.secrets().flat_map(|secret| &secret.hosts))
+            .cloned()
+            .chain(environment.mcp.values().filter_map(mcp::remote_host))
+            .chain(environment.services.iter().map(|(host, _)| host.clone()))
+            .chain(forwarded);
+        cell.automatic_hosts = hosts.collect::<IndexSet<_>>().into_iter().collect();
+
+        check_egress(&cell, site);
+        // What only the config caused is said once, and not for each eval.
+        let blamed = if settings.overrides.is_empty() { self.config_site() } else { site.clone() };
+        self.refusals_of(&cell, arm).into_iter().for_each(|refusal| blamed.reject(refusal));
+        self.remark_on(&cell, &arm.defined, settings);
+        cell
+    }
+
+    /// Adds what `inheritEnv` takes, under `vars`. Returns the hosts that its addresses open.
+    fn inherit(
+        &self,
+        vars: &mut BTreeMap<String, Var>,
+        arm: &Arm,
+        settings: &Settings,
+        site: &Site,
+    ) -> Vec<HostPattern> {
+        let how = settings.inherit_env(&arm.sandbox);
+        // A local sandbox hides the files even when it takes nothing from them.
+        if *how == InheritEnv::None && !matches!(*arm.sandbox, SandboxSpec::Local(_)) {
+            return vec![];
+        }
+        let folder = self.env_files.borrow_mut().beside(site.file, self);
+        let guarded = guarded_names(arm, settings);
+        let holds_a_guarded_value = |value: &str| {
+            guarded.iter().any(|name| self.env.get(name).is_some_and(|secret| secret == value))
+        };
+        let mut hosts = Vec::new();
+        let mut closed = Vec::new();
+        for (name, value) in folder.taken(how) {
+            if vars.contains_key(name) {
+                continue;
+            }
+            if guarded.contains(&name.as_str()) || holds_a_guarded_value(value) {
+                if matches!(how, InheritEnv::Names(_)) {
+                    site.at("inheritEnv").reject(format_args!(
+                        "{name} holds a key or secret that is kept out of the sandbox. Remove it."
+                    ));
+                }
+                continue;
+            }
+            vars.insert(name.clone(), Var::Inherited(value.clone()));
+            match folder.host_of(name).filter(|_| *how != InheritEnv::All) {
+                Some(host) if folder.opens(name, &host, how) => hosts.push(host),
+                Some(_) => closed.push(name.as_str()),
+                None => {}
+            }
+        }
+        let is_restricted = || settings.within(&arm.defined).policies.is_restricted();
+        if !closed.is_empty() && is_restricted() {
+            self.remark_on_closed(&closed);
+        }
+        self.remark_on_inheritance(how, &folder, vars);
+        hosts
+    }
+
+    fn refusals_of(&self, cell: &Cell, arm: &Arm) -> Vec<String> {
+        let (harness, environment) = (&cell.harness, &cell.environment);
+
+        let mut refusals = harness.refusals(&AgentOptions {
+            permissions: cell.permissions.clone(),
+            web_tools: cell.web_tools,
+            max_tokens: cell.max_tokens,
+            mcp: (environment.mcp.iter())
+                .map(|(name, server)| (name.clone(), server.server(|_| None)))
+                .collect(),
+            plugins: environment.contents.plugin_parts(),
+            meter: Some(self.config.meter.clone()),
+            replay: self.request.replay.then(Tape::default),
+            ..AgentOptions::default()
+        });
+        refusals.extend(arm.choice.unserved.iter().map(|why| format!("gateway: {why}")));
+        refusals.extend(harness.unrunnable().filter(|_| !self.request.dry_run));
+
+        if self.config.refuse_unbrokered {
+            refusals.extend(cell.secrets().filter(|secret| secret.hosts.is_empty()).map(
+                |secret| {
+                    format!(
+                        "the secret {} has no `hosts`, which secrets.unbrokered: 'error' forbids. \
+                     Name the hosts that it is for.",
+                        secret.from
+                    )
+                },
+            ));
+        }
+        if matches!(*cell.sandbox, SandboxSpec::Fake(_)) {
+            let needs = [
+                (!harness.is_fake(), format!("the real harness {}", harness.id())),
+                (environment.contents.has_builds(), "a plugin's `build`".into()),
+                (!environment.services.is_empty(), "`services`".into()),
+            ];
+            refusals.extend(needs.into_iter().filter(|(applies, _)| *applies).map(|(_, what)| {
+                format!("sandbox: {what} cannot run in the fake sandbox. Use docker() or local().")
+            }));
+        }
+        refusals
+    }
+}
+
+/// The host's variables whose real values must not be inherited.
+fn guarded_names<'a>(arm: &'a Arm, settings: &'a Settings) -> Vec<&'a str> {
+    let environment = &arm.defined.environment;
+    let secrets = settings.declared_vars().chain(environment.vars.values()).filter_map(Var::secret);
+    let secrets = secrets.chain(environment.mcp.values().flat_map(Mcp::secrets));
+    let keys = settings.harnesses.iter().flat_map(|choice| &choice.keys);
+    let names = secrets.map(|secret| &secret.from).chain(keys).map(String::as_str);
+    names.chain(environment.contents.token_names()).collect()
+}
+
+fn check_egress(cell: &Cell, site: &Site) {
+    let phases = [&cell.policies.agent, &cell.policies.setup];
+    let Some(policy) = phases.into_iter().find(|policy| policy.is_restricted()) else { return };
+    let Some(cause) = cell.sandbox.cannot_enforce_egress() else { return };
+    let policy = match policy {
+        Policy::DenyAll => "'deny-all', which needs turning egress off",
+        _ => "{ allow: […] }, which needs an egress allowlist",
+    };
+    let (but, open) = match *cell.sandbox {
+        SandboxSpec::Fake(_) => (
+            "the fake sandbox enforces no egress policy (its commands run on the host)".into(),
+            "allow-all",
+        ),
+        _ => (format!("the local sandbox cannot cut off the network here ({cause})"), "proxy"),
+    };
+    site.reject_whole(format_args!(
+        "runs under egress {policy}, but {but}. Run it in docker(), or set egress: '{open}'."
+    ));
+}

@@ -1,0 +1,132 @@
+//! Reads `compare`, and finds its control.
+
+use std::rc::Rc;
+
+use serde_json::{Map, Value};
+
+use super::environments::Defined;
+use super::lists::{self, repeated};
+use super::options::{CompareGate, CompareSettings};
+use super::planner::Planner;
+use super::questions::Asked;
+use super::settings::Settings;
+use super::site::Site;
+use super::values::Factor;
+
+pub struct Comparison {
+    baseline: Option<Rc<Defined>>,
+    pub variants: Vec<Rc<Defined>>,
+    pub gate: CompareGate,
+    pub min_lift: Option<f64>,
+    /// The ids of the harnesses that run the variants. Absent for all of them.
+    pub harnesses: Option<Vec<String>>,
+    pub questions: Vec<Asked>,
+}
+
+impl Comparison {
+    pub fn read(value: &Value, planner: &Planner, site: &Site) -> Option<Self> {
+        match value {
+            Value::Bool(false) => {
+                return site.refuse(
+                    "got false. Move the eval out of the group that compares, or turn compares \
+                     off with a profile's limit: { compare: false }.",
+                );
+            }
+            Value::Array(_) => return site.refuse("got a list. Write { variants: [ … ] }."),
+            _ => {}
+        }
+        let own: CompareSettings = site.options(value)?;
+        let map = value.as_object()?;
+        let environment = |data: &Value, site: &Site| planner.environment(data, site);
+        let baseline = site.either(map, "baseline", "control");
+        let baseline = baseline.map(|(data, site)| environment(data, &site));
+        let variants = match &value["variants"] {
+            Value::Array(list) if !list.is_empty() => {
+                lists::each(&value["variants"], environment, &site.at("variants"))
+            }
+            _ => site.at("variants").refuse("expected a list of one or more environments"),
+        };
+        let harnesses = site.either(map, "harness", "harnesses").and_then(|(value, site)| {
+            let ids = lists::ids(value, &|data, site| planner.harness(data, site), &site)?;
+            if ids.is_empty() { site.refuse("the list is empty. Remove it.") } else { Some(ids) }
+        });
+        if let Some(lift) = own.min_lift.filter(|lift| lift.abs() > 1.0) {
+            site.at("minLift").reject(format_args!("got {lift}, expected a number from -1 to 1"));
+        }
+        let across = own.across.map_or(vec![Factor::Environment, Factor::Harness], |all| all.0);
+        let questions = own.questions.unwrap_or_default();
+        let questions = Asked::read_all(&questions, &across, &site.at("questions"));
+        Some(Self {
+            baseline: baseline.map_or(Some(None), |read| read.map(Some))?,
+            variants: variants?,
+            gate: own.gate.unwrap_or_default(),
+            min_lift: own.min_lift,
+            harnesses,
+            questions,
+        })
+    }
+
+    /// Refuses an environment that `options`, at or under this compare, set to no effect.
+    pub fn check_beside(&self, options: &Map<String, Value>, planner: &Planner, site: &Site) {
+        if options.contains_key("environments") {
+            let fix = "Move them to compare.variants.";
+            site.at("environments").reject(format_args!("it cannot be used with `compare`. {fix}"));
+        } else if let Some(baseline) = &self.baseline
+            && options.contains_key("environment")
+        {
+            let name = baseline.name();
+            if options.contains_key("compare") {
+                site.at("environment").reject(format_args!(
+                    "the compare's baseline, {name:?}, is the control already. Keep one of the two."
+                ));
+            } else {
+                planner.warn(format!(
+                    "{}: {} sets `environment`, but its group's compare runs {name:?} as the control",
+                    site.file, site.owner
+                ));
+            }
+        }
+    }
+
+    /// The control's environment, and where it came from if the compare names none.
+    pub fn control(
+        &self,
+        settings: &Settings,
+        site: &Site,
+    ) -> Option<(Rc<Defined>, Option<&'static str>)> {
+        let site = site.at("compare");
+        let (control, from) = match (&self.baseline, settings.environments.as_slice()) {
+            (Some(baseline), _) => (baseline.clone(), None),
+            (None, [only]) => (only.clone(), Some("environment")),
+            (None, []) => {
+                let sandbox = self.variants.first()?.sandbox.clone();
+                (Rc::new(Defined::empty(Some("baseline"), sandbox)), Some("empty"))
+            }
+            (None, _) => {
+                return site.refuse("it inherits several `environments`. Name one as `baseline`.");
+            }
+        };
+        let arms: Vec<&Rc<Defined>> = [&control].into_iter().chain(&self.variants).collect();
+        if let Some(name) = repeated(arms.iter().map(|arm| arm.name())) {
+            return site.refuse(format_args!("two arms are named {name:?}. Rename or remove one."));
+        }
+        let has_workspace = |arm: &Defined| arm.environment.contents.workspace().is_some();
+        for (index, a) in arms.iter().enumerate().filter(|(_, arm)| has_workspace(arm)) {
+            let is_same = |b: &&&Rc<Defined>| {
+                a.environment.digest == b.environment.digest && a.sandbox == b.sandbox
+            };
+            if let Some(b) = arms[index + 1..].iter().find(is_same) {
+                return site.refuse(format_args!(
+                    "{:?} and {:?} have the same workspace and differ in nothing else. Give one \
+                     another `ref`.",
+                    a.name(),
+                    b.name()
+                ));
+            }
+        }
+        if let Some(ids) = &self.harnesses {
+            lists::check_ids(ids, &settings.harnesses, &site.at("harness"))?;
+        }
+        Some((control, from))
+    }
+}

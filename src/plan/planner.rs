@@ -1,0 +1,134 @@
+//! The steps of planning, and what they share.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use indexmap::IndexSet;
+use serde_json::Value;
+
+use super::config::Config;
+use super::environments::Defined;
+use super::inherit::EnvFiles;
+use super::lists::Choice;
+use super::planned::{Callbacks, Plan, Request};
+use super::preflight;
+use super::select::Selector;
+use super::site::{Refusals, Site};
+use super::suite::Suite;
+use super::values::wrong;
+use crate::errors::Problem;
+use crate::harness::Harness;
+use crate::host_env::HostEnv;
+use crate::model::Router;
+use crate::sandbox::SandboxSpec;
+
+/// What the suite would run, or everything that is wrong with it.
+pub fn plan(
+    suite: &Suite,
+    request: &Request,
+    env: &HostEnv,
+    js: &dyn Callbacks,
+) -> Result<Plan, Vec<Problem>> {
+    let refusals = Refusals::default();
+    let planner = Planner {
+        suite,
+        request,
+        env,
+        js,
+        refusals: &refusals,
+        config: Config::read(suite, request, env, &refusals),
+        no_environment: Rc::new(Defined::empty(None, None)),
+        harnesses: RefCell::default(),
+        environments: RefCell::default(),
+        env_files: RefCell::default(),
+        warnings: RefCell::default(),
+        hints: RefCell::default(),
+    };
+    let plan = planner.run();
+    if refusals.is_empty() { Ok(plan) } else { Err(refusals.into_problems()) }
+}
+
+pub struct Planner<'a> {
+    pub suite: &'a Suite,
+    pub request: &'a Request,
+    pub env: &'a HostEnv,
+    pub js: &'a dyn Callbacks,
+    pub refusals: &'a Refusals,
+    pub config: Config,
+    pub no_environment: Rc<Defined>,
+    harnesses: RefCell<HashMap<String, Rc<Choice>>>,
+    environments: RefCell<HashMap<usize, Option<Rc<Defined>>>>,
+    pub env_files: RefCell<EnvFiles>,
+    warnings: RefCell<IndexSet<String>>,
+    hints: RefCell<IndexSet<String>>,
+}
+
+impl Planner<'_> {
+    fn run(self) -> Plan {
+        let base = self.base_settings();
+        let mut selector = Selector::new(self.suite, self.request, &self.config, self.refusals);
+        let mut evals = Vec::new();
+        for file in &self.suite.files {
+            evals.extend(self.evals_of(file, &base, &mut selector));
+        }
+        // An eval that was refused might have matched.
+        if self.refusals.is_empty() {
+            selector.refuse_unmatched(evals.is_empty(), self.refusals);
+        }
+        let mut plan = Plan {
+            defaults: self.defaults(&base),
+            suite_gate: base.suite_gate(),
+            evals,
+            env_files: self.env_files.take().found.into_iter().collect(),
+            warnings: self.warnings.take().into_iter().collect(),
+            notes: self.hints.take().into_iter().collect(),
+            ..self.config.plan.clone()
+        };
+        let is_local = plan.cells().any(|cell| matches!(*cell.sandbox, SandboxSpec::Local(_)));
+        plan.local = self.request.local || is_local;
+        plan.secret_values = preflight::secret_values(&plan, self.env);
+        preflight::check(&plan, &self);
+        plan
+    }
+
+    pub fn config_site(&self) -> Site<'_> {
+        self.refusals.site(&self.suite.config_file, "")
+    }
+
+    pub fn warn(&self, text: String) {
+        self.warnings.borrow_mut().insert(text);
+    }
+
+    pub fn hint(&self, text: String) {
+        self.hints.borrow_mut().insert(text);
+    }
+
+    /// Parses each distinct harness once.
+    pub fn harness(&self, data: &Value, site: &Site) -> Option<Rc<Choice>> {
+        let text = data.to_string();
+        if let Some(known) = self.harnesses.borrow().get(&text) {
+            return Some(known.clone());
+        }
+        site.object(data, "a harness, such as claudeCode({ model: 'claude-sonnet-5' })")?;
+        let choice = self.choice(site.accept("harness", Harness::parse(data))?, data.clone());
+        self.harnesses.borrow_mut().insert(text, choice.clone());
+        Some(choice)
+    }
+
+    pub fn choice(&self, harness: Harness, data: Value) -> Rc<Choice> {
+        let routers = self.config.routers.as_deref().unwrap_or(&[Router::DIRECT]);
+        Rc::new(Choice::new(harness, data, routers, self.env))
+    }
+
+    /// Reads each environment once, when something first names it.
+    pub fn environment(&self, data: &Value, site: &Site) -> Option<Rc<Defined>> {
+        let index = data["$environment"].as_u64().map(|index| index as usize);
+        let Some(index) = index.filter(|index| *index < self.suite.environments.len()) else {
+            return site.refuse(wrong(data, "what defineEnvironment() returns"));
+        };
+        let mut known = self.environments.borrow_mut();
+        let read = || Defined::read(index, self.suite, self.refusals).map(Rc::new);
+        known.entry(index).or_insert_with(read).clone()
+    }
+}

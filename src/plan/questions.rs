@@ -1,0 +1,110 @@
+//! Questions that a model is asked about the attempts once they have run.
+
+use serde_json::Value;
+
+use super::handback::Question;
+use super::lists::repeated;
+use super::models::{self, Use};
+use super::options::{QuestionEntry, QuestionSettings, StateOptions};
+use super::planner::Planner;
+use super::settings::Settings;
+use super::site::{Site, keys};
+use super::values::{Factor, Selection, Turns};
+
+/// A question as written. What it leaves out comes from the eval that asks it.
+pub struct Asked {
+    question: String,
+    across: Vec<Factor>,
+    choices: Option<Vec<String>>,
+    own: QuestionSettings,
+    /// Its state keys were written flat, so it is shown only those.
+    is_flat: bool,
+}
+
+impl Asked {
+    /// `across` is for the entries that have none.
+    pub fn read_all(list: &[Value], across: &[Factor], site: &Site) -> Vec<Self> {
+        let read = |(index, value)| Self::read(value, across, &site.index(index));
+        let all: Vec<Self> = list.iter().enumerate().filter_map(read).collect();
+        if let Some(again) = repeated(all.iter().map(|asked| asked.question.as_str())) {
+            site.reject(format_args!("{again:?} is asked twice. Remove one."));
+        }
+        all
+    }
+
+    fn read(value: &Value, across: &[Factor], site: &Site) -> Option<Self> {
+        let long_form = serde_json::json!({ "question": value });
+        let value = if value.is_string() { &long_form } else { value };
+        let map = site.object(value, "a question, or { question }")?;
+        let flat_keys = keys::<StateOptions>();
+        site.only_keys(map, &[keys::<QuestionEntry>(), keys::<QuestionSettings>(), flat_keys]);
+        let entry: QuestionEntry = site.fields(map);
+        let mut own: QuestionSettings = site.fields(map);
+
+        let mut flat = map.clone();
+        flat.retain(|key, _| flat_keys.contains(&key.as_str()));
+        own.state = Some(site.fields::<StateOptions>(&flat).over(own.state));
+        own.model = own.model.map(|m| models::checked(m, Use::Words, false, &site.at("model")));
+
+        let across = entry.across.map_or_else(|| across.to_vec(), |across| across.0);
+        match &entry.choices {
+            Some(_) if !across.is_empty() => site.at("choices").reject(
+                "a question about a pair is answered by picking a side. Remove it, or move the \
+                 question to `questions` with no `across`.",
+            ),
+            Some(choices)
+                if choices.len() < 2 || repeated(choices.iter().map(|c| &**c)).is_some() =>
+            {
+                site.at("choices").reject("give two or more different choices.");
+            }
+            _ => {}
+        }
+        let Some(question) = entry.question.filter(|text| !text.trim().is_empty()) else {
+            return site.refuse("the question is empty. Write one, or remove the entry.");
+        };
+        let is_flat = flat.keys().any(|key| key != "turns");
+        Some(Self { question, across, choices: entry.choices, own, is_flat })
+    }
+
+    pub fn planned(&self, settings: &Settings, planner: &Planner, site: &Site) -> Option<Question> {
+        let site = site.at(&format!("question {:?}", self.question));
+        let (own, shared) = (self.own.clone(), settings.models.question.clone());
+        let shown_by_default = StateOptions {
+            task: Some(true),
+            diff: Some(Selection::Whole(true)),
+            ..StateOptions::default()
+        };
+        let lower = shared.state.unwrap_or_default().over(Some(shown_by_default));
+        let turns = lower.turns.or(Some(Turns::All));
+        let lower = StateOptions { turns, ..if self.is_flat { Default::default() } else { lower } };
+        let state = own.state.unwrap_or_default().over(Some(lower)).planned();
+        let artifacts = own.artifacts.or(shared.artifacts).unwrap_or(Selection::Whole(false));
+
+        if !state.contents.is_empty() {
+            site.reject("`contents` needs the sandbox, which is gone by then. Use `diff`.");
+        }
+        let selections = [&state.diff, &state.checks, &state.observations, &artifacts];
+        let shows_something = [state.task, state.output, state.files].contains(&true)
+            || state.transcript.0 != false
+            || selections.into_iter().any(Selection::selects_something);
+        if !shows_something {
+            site.reject("it would be shown nothing. Turn on a key of `state`, or `artifacts`.");
+        }
+        let judge = || settings.models.judge.model.clone().filter(models::has_words);
+        let model = own.model.or(shared.model).or_else(|| planner.config.analysis.model.clone());
+        let Some(model) = model.or_else(judge) else {
+            return site.refuse(
+                "it needs a language model. Set its `model`, `question.model` or the config's \
+                 `analysis.model`.",
+            );
+        };
+        Some(Question {
+            question: self.question.clone(),
+            model,
+            across: self.across.clone(),
+            choices: self.choices.clone(),
+            state,
+            artifacts,
+        })
+    }
+}
