@@ -9,6 +9,7 @@ mod cases;
 mod cells;
 mod compare;
 mod config;
+mod credentials;
 mod discover;
 mod egress;
 mod environments;
@@ -31,6 +32,7 @@ pub mod suite;
 pub mod values;
 mod variables;
 
+pub use credentials::{Credential, CredentialFault, CredentialUser};
 pub use discover::{discover, find_config};
 pub use handback::{Question, SdkOptions};
 pub use options::{Budget, KeptArtifacts, RecordMode};

@@ -10,6 +10,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
+use super::credentials::Credential;
 use super::handback::{Question, SdkOptions};
 use super::options::{Budget, KeptArtifacts, RecordMode};
 use super::suite::Handle;
@@ -85,6 +86,10 @@ pub struct Plan {
     pub notes: Vec<String>,
     /// The `.env` files that were read, which a local sandbox hides.
     pub env_files: Vec<PathBuf>,
+    /// What must be set for the plan to run.
+    pub credentials: Vec<Credential>,
+    /// The entries of `DEFAULT_EGRESS_ALLOW` that this build lacks.
+    pub missing_default_hosts: Vec<String>,
     #[serde(skip)]
     pub(super) secret_values: Vec<String>,
 }

@@ -12,11 +12,11 @@ use super::environments::Defined;
 use super::inherit::EnvFiles;
 use super::lists::Choice;
 use super::planned::{Callbacks, Plan, Request};
-use super::preflight;
 use super::select::Selector;
 use super::site::{Refusals, Site};
 use super::suite::Suite;
 use super::values::wrong;
+use super::{credentials, preflight};
 use crate::errors::Problem;
 use crate::harness::Harness;
 use crate::host_env::HostEnv;
@@ -79,6 +79,7 @@ impl Planner<'_> {
         let mut plan = Plan {
             defaults: self.defaults(&base),
             suite_gate: base.suite_gate(),
+            missing_default_hosts: self.suite.missing_default_hosts.clone(),
             evals,
             env_files: self.env_files.take().found.into_iter().collect(),
             warnings: self.warnings.take().into_iter().collect(),
@@ -87,7 +88,8 @@ impl Planner<'_> {
         };
         let is_local = plan.cells().any(|cell| matches!(*cell.sandbox, SandboxSpec::Local(_)));
         plan.local = self.request.local || is_local;
-        plan.secret_values = preflight::secret_values(&plan, self.env);
+        plan.credentials = credentials::needed(&plan, &self);
+        plan.secret_values = credentials::secret_values(&plan, self.env);
         preflight::check(&plan, &self);
         plan
     }
