@@ -1,0 +1,6 @@
+export {}
+
+declare module '../index.js' {
+  export function hostMatches(pattern: string, host: string, port: number): boolean
+  export function redact(text: string): string
+}

@@ -1,0 +1,72 @@
+// Checks on what a body passes to the SDK. Options in files are checked by the planner.
+import { inspect } from 'node:util'
+import { isPlainObject, toJson } from './json.js'
+import { addon } from './native.js'
+
+/** A value in one short line, for a message. */
+export function show(value: unknown): string {
+  const options = { depth: 2, breakLength: Infinity, compact: true, maxStringLength: 200 }
+  return cut(inspect(value, options), 400)
+}
+
+export function cut(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length - 1)}…` : text
+}
+
+function editDistance(a: string, b: string): number {
+  let row = Array.from({ length: b.length + 1 }, (_, index) => index)
+  for (let i = 0; i < a.length; i++) {
+    const next = [i + 1]
+    for (let j = 0; j < b.length; j++) {
+      const replace = (row[j] ?? 0) + (a[i] === b[j] ? 0 : 1)
+      next.push(Math.min(replace, (row[j + 1] ?? 0) + 1, (next[j] ?? 0) + 1))
+    }
+    row = next
+  }
+  return row[b.length] ?? 0
+}
+
+/** A sentence that offers the nearest valid name, or else lists them. */
+export function suggest(name: string, valid: Iterable<string>): string {
+  const names = [...new Set(valid)]
+  const ranked = names
+    .map((other) => ({ other, distance: editDistance(name.toLowerCase(), other.toLowerCase()) }))
+    .sort((a, b) => a.distance - b.distance)
+  const nearest = ranked[0]
+  if (!nearest) return 'There are none.'
+  return nearest.distance <= Math.max(2, name.length / 3)
+    ? `Did you mean '${nearest.other}'?`
+    : `Use one of: ${cut(names.join(', '), 400)}.`
+}
+
+export function check(ok: unknown, what: string, wanted: string, got: unknown): asserts ok {
+  if (!ok) throw new TypeError(`${what} must be ${wanted}, got ${show(got)}`)
+}
+
+export function checkText(what: string, value: unknown): asserts value is string {
+  check(typeof value === 'string' && value.trim() !== '', what, 'a non-empty string', value)
+}
+
+/** Refuses anything but an object with some of these keys. */
+export function checkKeys(what: string, options: unknown, keys: readonly string[]): void {
+  check(isPlainObject(options), `the options of ${what}`, 'an object', options)
+  const unknown = Object.keys(options).find((key) => !keys.includes(key))
+  if (unknown !== undefined) {
+    throw new TypeError(`${what} has no option '${unknown}'. ${suggest(unknown, keys)}`)
+  }
+}
+
+export function checkCount(what: string, value: unknown): asserts value is number {
+  check(Number.isInteger(value) && Number(value) >= 0, what, 'a whole number from 0', value)
+}
+
+export function checkPort(what: string, port: unknown): asserts port is number {
+  const ok = Number.isInteger(port) && Number(port) >= 1 && Number(port) <= 65535
+  check(ok, what, 'a port from 1 to 65535', port)
+}
+
+export function milliseconds(what: string, duration: unknown): number {
+  const ms = addon.durationMs(toJson(duration ?? null))
+  check(ms != null, what, "a duration above zero, such as 500 or '30s'", duration)
+  return ms
+}

@@ -1,0 +1,200 @@
+// `evaluate` and `group`: they only write down what a file declares.
+import { show, suggest } from '../arguments.js'
+import type { EachCase, Item, Mode } from '../generated/suite.js'
+import { isPlainObject } from '../json.js'
+import { fromRunningCopy } from '../lazy.js'
+import { hold, toData } from '../load/data.js'
+import type { AttemptContext } from '../run/types.js'
+import { authorPlace } from '../stack.js'
+import type { CaseOptions, EvalOptions, GroupOptions } from './options.js'
+
+/** The body of an eval. It runs on the host, once for each attempt. */
+export type EvalFn = (c: AttemptContext) => Promise<void> | void
+
+/** The body of an eval with cases. */
+export type CaseFn<T> = (c: AttemptContext, item: T) => Promise<void> | void
+
+interface DeclareEval {
+  (name: string, fn: EvalFn): void
+  <T>(name: string, options: EvalOptions & CaseOptions<T>, fn: CaseFn<T>): void
+  (name: string, options: EvalOptions, fn: EvalFn): void
+  <T>(name: string, fn: CaseFn<T>, options: EvalOptions & CaseOptions<T>): void
+  (name: string, fn: EvalFn, options: EvalOptions): void
+}
+
+interface DeclareEach<T> {
+  (name: string, fn: CaseFn<T>): void
+  (name: string, options: EvalOptions, fn: CaseFn<T>): void
+  (name: string, fn: CaseFn<T>, options: EvalOptions): void
+}
+
+interface DeclareGroup {
+  (name: string, fn: () => void): void
+  (name: string, options: GroupOptions, fn: () => void): void
+  (name: string, fn: () => void, options: GroupOptions): void
+}
+
+interface Modifiers<Declare> {
+  /** Counts as skipped. */
+  skip: Declare
+  /** Leaves out the rest of this file. Refused in CI. */
+  only: Declare
+  /** A skipped entry that has no body yet. */
+  todo(name: string): void
+}
+
+export interface Evaluate extends DeclareEval, Modifiers<DeclareEval> {
+  /**
+   * Declares one eval for each case. In the name, `$key` is that property of the case, `%s` the
+   * case and `%#` its index. Unless `pool` is false, they are also scored together as a family.
+   *
+   * @example
+   * evaluate.each(['zod', 'valibot'])('installs %s', async (c, name) => { … })
+   */
+  each<T>(cases: readonly T[], options?: { pool?: boolean }): DeclareEach<T>
+}
+
+export interface Group extends DeclareGroup, Modifiers<DeclareGroup> {}
+
+/** What a body's handle stands for. `index` picks from the eval's `cases`. */
+export type Body = (c: AttemptContext, index: number | null) => unknown
+
+type Fn = (...args: unknown[]) => unknown
+
+/** The items of the file or group that is being declared. */
+let open: Item[] | undefined
+
+export async function collect(evaluateFile: () => Promise<unknown>): Promise<Item[]> {
+  const items: Item[] = []
+  open = items
+  try {
+    await evaluateFile()
+  } finally {
+    open = undefined
+  }
+  return items
+}
+
+function problemWith(mode: Mode, name: unknown, fns: Fn[], rest: unknown[]): string | undefined {
+  if (typeof name !== 'string' || name.trim() === '') {
+    return `needs a name as its first argument, got ${show(name)}`
+  }
+  if (fns.length > 1) return 'was given two functions. Pass one, and an object for the options.'
+  if (fns.length === 0 && mode !== 'todo')
+    return 'has no body. Pass a function, or use .todo(name).'
+  if (rest.length > 1) return 'takes a name, one object of options and one function.'
+  if (rest.length === 1 && !isPlainObject(rest[0])) {
+    return `takes its options as an object, such as { timeout: '5m' }, got ${show(rest[0])}`
+  }
+  return undefined
+}
+
+function declare(kind: Item['kind'], mode: Mode, name: unknown, args: unknown[]) {
+  if (!open) {
+    const called = kind === 'eval' ? 'evaluate' : 'group'
+    throw new Error(
+      `${called}() belongs at the top of an eval file or inside group(), in a file loaded by \`reeval run\``,
+    )
+  }
+  const fns = args.filter((arg): arg is Fn => typeof arg === 'function')
+  const rest = args.filter((arg) => typeof arg !== 'function' && arg !== undefined)
+  const problem = problemWith(mode, name, fns, rest)
+  const options = isPlainObject(rest[0]) ? rest[0] : {}
+  const line = authorPlace()?.line
+  const shownName = typeof name === 'string' ? name : show(name)
+  const item: Item = { kind, name: shownName, mode, options: toData(options), line, problem }
+  open.push(item)
+  return { item, options, fn: problem || mode === 'todo' ? undefined : fns[0] }
+}
+
+const declareEval =
+  (mode: Mode) =>
+  (name: string, ...args: unknown[]): void => {
+    const { item, options, fn } = declare('eval', mode, name, args)
+    if (!fn) return
+    const cases = Array.isArray(options.cases) ? [...options.cases] : []
+    item.body = hold(((c, index) => (index === null ? fn(c) : fn(c, cases[index]))) satisfies Body)
+  }
+
+const declareGroup =
+  (mode: Mode) =>
+  (name: string, ...args: unknown[]): void => {
+    const { item, fn } = declare('group', mode, name, args)
+    const outer = open
+    item.items = []
+    open = item.items
+    try {
+      const result = fn?.()
+      if (result instanceof Promise) {
+        result.catch(() => {})
+        item.problem = 'has a function that returned a promise. Await before the group instead.'
+      }
+    } finally {
+      open = outer
+    }
+  }
+
+function fillName(name: string, item: unknown, index: number): string {
+  const text = (value: unknown) =>
+    typeof value === 'object' ? JSON.stringify(value) : String(value)
+  // One pass, so that a case's own text is never filled in.
+  return name.replace(/%s|%#|\$(\w+)/g, (found, key: string | undefined) => {
+    if (key === undefined) return found === '%s' ? text(item) : String(index)
+    const has = typeof item === 'object' && item !== null && key in item
+    return has ? text((item as Record<string, unknown>)[key]) : found
+  })
+}
+
+function eachProblem(cases: unknown, options: unknown): string | undefined {
+  if (!Array.isArray(cases)) return `takes an array of cases in .each(), got ${show(cases)}`
+  if (!isPlainObject(options)) return `takes { pool } after the cases, got ${show(options)}`
+  const { pool = true, ...others } = options
+  const [other] = Object.keys(others)
+  if (other !== undefined) return `has no option '${other}' in .each(). ${suggest(other, ['pool'])}`
+  return typeof pool === 'boolean' ? undefined : `takes true or false as pool, got ${show(pool)}`
+}
+
+function each<T>(cases: readonly T[], eachOptions: { pool?: boolean } = {}) {
+  return (name: string, ...args: unknown[]): void => {
+    const problem = eachProblem(cases, eachOptions)
+    if (problem || typeof name !== 'string') {
+      declare('eval', 'run', name, args).item.problem ??= problem
+      return
+    }
+    const pooled = eachOptions.pool !== false && cases.length > 1
+    for (const [index, value] of cases.entries()) {
+      const { item, options, fn } = declare('eval', 'run', fillName(name, value, index), args)
+      if ('cases' in options) item.problem ??= 'has both .each() and `cases`. Keep one.'
+      if (pooled) item.family = { name, index, count: cases.length } satisfies EachCase
+      if (fn) item.body = hold(((c) => fn(c, value)) satisfies Body)
+    }
+  }
+}
+
+function withModifiers(make: typeof declareEval) {
+  return Object.assign(make('run'), { skip: make('skip'), only: make('only'), todo: make('todo') })
+}
+
+/**
+ * Declares an eval: a task for an agent, and the checks on what it did.
+ *
+ * @example
+ * evaluate('adds a licence', { egress: 'deny-all' }, async (c) => {
+ *   await c.send('Add an MIT LICENSE.')
+ *   await expect(c).toHaveFile('LICENSE', 'MIT')
+ * })
+ */
+export const evaluate: Evaluate = fromRunningCopy(
+  'evaluate',
+  Object.assign(withModifiers(declareEval), { each }),
+)
+
+/**
+ * Gives evals a shared name and options. The function must not be async.
+ *
+ * @example
+ * group('offline', { egress: 'deny-all', runs: 3 }, () => {
+ *   evaluate('writes a parser', async (c) => { … })
+ * })
+ */
+export const group: Group = fromRunningCopy('group', withModifiers(declareGroup))

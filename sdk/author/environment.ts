@@ -1,0 +1,100 @@
+import type { AttemptInfo } from '../generated/calls.js'
+import type { SetupOptions } from '../generated/options.js'
+import { isPlainObject } from '../json.js'
+import type { SandboxDescriptor } from '../sandbox.js'
+import { callerFile } from '../stack.js'
+import {
+  type Builders,
+  builders,
+  type GitWorkspace,
+  type HostFile,
+  type McpServer,
+  type Plugin,
+  type Skill,
+} from './builders.js'
+import type { EgressOption, Variables } from './options.js'
+
+/** Answers for a host, on your machine. It sees requests with the real secrets in them. */
+export type ServiceFunction = (
+  request: Request,
+  context: { attempt: AttemptInfo },
+) => Response | Promise<Response>
+
+/** What an attempt starts with. Each field says how a child's goes over its parent's. */
+export interface EnvironmentSpec {
+  /** Replaces. */
+  sandbox?: SandboxDescriptor
+  /** The files that the workspace starts from. Replaces. */
+  workspace?: GitWorkspace
+  /** By name. */
+  env?: Variables
+  /** Paths are relative to the workspace, or start with `~/`. By path. */
+  files?: Record<string, string | HostFile>
+  /** Markdown for the agent's rules file. Replaces. */
+  rules?: string | HostFile
+  /** Shell lines that run before the agent. A failure is an infra error. Appended. */
+  setup?: readonly (string | SetupOptions)[]
+  /** By name. */
+  skills?: readonly Skill[]
+  /** By name. */
+  plugins?: readonly Plugin[]
+  /** By name. */
+  mcp?: Record<string, McpServer>
+  /** Replaces. */
+  egress?: EgressOption
+  /** Hosts that the gateway serves from an origin such as `'http://localhost:3000'`, or a function. By host. */
+  services?: Record<string, string | ServiceFunction>
+  /** `false` turns off the agent's own search and fetch. Replaces. */
+  webTools?: boolean
+  /** Labels for `where` and `--trait`. By name. */
+  traits?: Record<string, string | readonly string[]>
+}
+
+type SpecOrCallback = EnvironmentSpec | ((builders: Builders) => EnvironmentSpec)
+
+export interface EnvironmentLayer {
+  readonly name: string
+  readonly spec: EnvironmentSpec
+}
+
+export interface Environment {
+  readonly kind: 'environment'
+  readonly name: string
+  /** Root first. */
+  readonly layers: readonly EnvironmentLayer[]
+  /** A new environment: this one, with `spec` over it. */
+  extendEnvironment(name: string, spec: SpecOrCallback): Environment
+  /** The same as `extendEnvironment`. */
+  extend(name: string, spec: SpecOrCallback): Environment
+}
+
+const DEFINED_IN = Symbol.for('reeval.definedIn')
+
+export function isEnvironment(value: unknown): value is Environment {
+  if (!isPlainObject(value) || value.kind !== 'environment') return false
+  return Array.isArray(value.layers) && value.layers.every(isPlainObject)
+}
+
+export function layerFile(layer: EnvironmentLayer): string | undefined {
+  return Reflect.get(layer, DEFINED_IN)
+}
+
+function layered(below: readonly EnvironmentLayer[], name: string, given: SpecOrCallback) {
+  const written = typeof given === 'function' ? given(builders) : given
+  const spec = isPlainObject(written as unknown) ? Object.freeze({ ...written }) : written
+  const layer = Object.defineProperty({ name, spec }, DEFINED_IN, { value: callerFile() })
+  const layers = Object.freeze([...below, Object.freeze(layer)])
+  const extend = (child: string, more: SpecOrCallback): Environment => layered(layers, child, more)
+  return Object.freeze({ kind: 'environment', name, layers, extendEnvironment: extend, extend })
+}
+
+/**
+ * Names what an attempt starts with: its files, variables, skills, servers and network policy.
+ *
+ * @example
+ * const app = defineEnvironment('app', { files: directory('./app'), setup: ['npm ci'] })
+ * const withSkill = app.extend('with-skill', { skills: [skill.local('../skills/review')] })
+ */
+export function defineEnvironment(name: string, spec: SpecOrCallback): Environment {
+  return layered([], name, spec)
+}

@@ -1,0 +1,125 @@
+// The options that hold functions or descriptors. The planner's own types give the rest.
+import type { Permissions } from '../generated/harness.js'
+import type {
+  CaptureOptions as CaptureSettings,
+  CompareSettings,
+  QuestionEntry,
+  QuestionSettings,
+  ScopedOptions,
+  SharedOptions,
+  StateOptions,
+} from '../generated/options.js'
+import type { HarnessDescriptor } from '../harness.js'
+import type { JudgeOptions, Model } from '../judging/types.js'
+import type { SandboxDescriptor } from '../sandbox.js'
+import type { Secret } from './builders.js'
+import type { Environment } from './environment.js'
+
+/**
+ * Where the sandbox may connect.
+ *
+ * - `'proxy'`, the default: any public host over HTTP(S), through the gateway.
+ * - `'allow-all'`: anything, mostly unrecorded.
+ * - `'deny-all'`: only the hosts that the attempt itself needs.
+ * - `{ allow }`: those and the listed ones, such as `'*.acme.dev'` or `'localhost:5432'`. With
+ *   `inspect`, the gateway decrypts them, to check and record each request.
+ */
+export type EgressPolicy =
+  'proxy' | 'allow-all' | 'deny-all' | { allow: readonly string[]; inspect?: boolean }
+
+type PhasePolicy = Exclude<EgressPolicy, 'allow-all'>
+
+/** One policy, or one for setup and one for the agent and the checks. */
+export type EgressOption = EgressPolicy | { setup?: PhasePolicy; agent?: PhasePolicy }
+
+/** `null` makes a variable absent, whichever level set it. */
+export type Variables = Record<string, string | Secret | null>
+
+type OneOrMore<T> = T | readonly T[]
+
+/** Changes to a list that was inherited. `only` keeps the entries that it names. */
+type Edit<T, Inherited = T> =
+  | { add: OneOrMore<T>; only?: never }
+  | { only: OneOrMore<string>; add?: never }
+  | ((inherited: Inherited[]) => readonly T[])
+
+type Harnesses = OneOrMore<HarnessDescriptor>
+type HarnessEdit = Edit<HarnessDescriptor, HarnessDescriptor & { readonly id: string }>
+
+export type CaptureOptions = Omit<CaptureSettings, 'model'> & {
+  /** The vision model that follows a capture's `instructions`. */
+  model?: Model
+}
+
+export type QuestionOptions = QuestionSettings & { model?: Model }
+
+/** Asked after the run. It never changes an outcome. */
+export type Question = string | (QuestionEntry & QuestionOptions & Omit<StateOptions, 'contents'>)
+
+/** What the config, a profile's `defaults`, a group and an eval may all set. */
+export interface Defaults extends Omit<SharedOptions, 'capture'> {
+  /** The agents, with a cell for each. Default Cursor. */
+  harness?: Harnesses
+  /** The same as `harness`. */
+  harnesses?: Harnesses
+  /** Used unless the environment has one. Default `docker()`. */
+  sandbox?: SandboxDescriptor
+  environment?: Environment
+  /** Like `environment`, with a cell for each. */
+  environments?: OneOrMore<Environment>
+  /** Merged by name. */
+  env?: Variables
+  egress?: EgressOption
+  permissions?: Permissions
+  /** Merged by field. */
+  judge?: JudgeOptions
+  /** Merged by field. */
+  capture?: CaptureOptions
+  /** Merged by field. */
+  question?: QuestionOptions
+}
+
+export interface CompareOptions extends CompareSettings {
+  /** The control. By default the eval's environment, else an empty one. */
+  baseline?: Environment
+  /** The same as `baseline`. */
+  control?: Environment
+  /** Each runs alone, not on top of the baseline. */
+  variants: readonly Environment[]
+  /** The harnesses that run the variants. The others run only the control. */
+  harness?: readonly (string | HarnessDescriptor)[]
+  /** The same as `harness`. */
+  harnesses?: readonly (string | HarnessDescriptor)[]
+  /** Asked of blinded pairs of passing attempts. */
+  questions?: readonly Question[]
+}
+
+export interface GroupOptions
+  extends Omit<Defaults, 'harness' | 'harnesses' | 'environments'>,
+    ScopedOptions {
+  /** The agents, with a cell for each, or a change to the inherited ones. */
+  harness?: Harnesses | HarnessEdit
+  /** The same as `harness`. */
+  harnesses?: Harnesses | HarnessEdit
+  /** Like `environment`, with a cell for each, or a change to the inherited ones. */
+  environments?: OneOrMore<Environment> | Edit<Environment>
+  /** Runs a control and variants, and reports each variant's lift. */
+  compare?: CompareOptions
+  /** Asked of each attempt or, with `across`, of pairs. */
+  questions?: readonly Question[]
+}
+
+export type EvalOptions = GroupOptions
+
+export interface CaseOptions<T> {
+  /** The body runs for each, and they are scored together. */
+  cases: readonly T[]
+  /** A unique name of up to 80 characters. By default the case itself, its `id` or its `name`. */
+  caseKey?: (item: T) => string | number
+  /** Whether a case runs in a cell. */
+  where?: (pair: {
+    case: T
+    environment: { name: string; traits: Record<string, string | string[]> }
+    harness: HarnessDescriptor & { readonly id: string }
+  }) => boolean
+}

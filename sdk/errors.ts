@@ -1,0 +1,29 @@
+/**
+ * Throw this when the fault is not the agent's. The attempt becomes an infra error: it is tried
+ * again, and stays out of the pass rate.
+ *
+ * @example
+ * if (!staging.ok) throw new InfraError('the staging database is down')
+ */
+export class InfraError extends Error {
+  override name = 'InfraError'
+}
+
+/** The harness or the sandbox cannot see what an assertion asks about, so neither answer is true. */
+export class HarnessCapabilityError extends Error {
+  override name = 'HarnessCapabilityError'
+}
+
+/** A call was made for an attempt that is over. */
+export class AttemptOver extends Error {
+  override name = 'AbortError'
+}
+
+/** By name, since a helper package may bring its own copy of the class. */
+export function isInfraError(error: unknown): error is InfraError {
+  return error instanceof InfraError || (error instanceof Error && error.name === 'InfraError')
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error)
+}

@@ -1,0 +1,108 @@
+// What reeval's own matchers are made of.
+import { check, cut, show } from '../arguments.js'
+import type { BodyErrorKind } from '../generated/calls.js'
+import type { Attempt } from '../run/attempt.js'
+import { contexts, turnFacts } from '../run/subjects.js'
+import type { Turn } from '../run/types.js'
+import type { Text } from './types.js'
+
+export interface Finding {
+  holds: boolean
+  /** Completes "expected …", with `not` as `'not '` or `''`. */
+  claim(not: string): string
+  /** What was there instead. */
+  seen?(): string
+  kind?: BodyErrorKind
+}
+
+export interface Call {
+  subject: unknown
+  negated: boolean
+  /** The matcher's name, for messages. */
+  name: string
+}
+
+/** Checks its subject and arguments at once, even if the finding comes later. */
+export type Matcher = (call: Call, ...args: never[]) => Finding | Promise<Finding>
+
+/** The assertion has no answer, negated or not. Unlike a misuse, a soft one lets the body go on. */
+export class Unanswerable extends Error {
+  constructor(
+    message: string,
+    readonly kind: BodyErrorKind = 'assertion',
+  ) {
+    super(message)
+  }
+}
+
+const LINES_SHOWN = 20
+const LINE_WIDTH = 300
+
+export function wrongSubject({ name, subject }: Call, wanted: string): TypeError {
+  const got = subject instanceof Promise ? 'a promise. Await it first.' : show(subject)
+  return new TypeError(`${name} needs ${wanted}, got ${got}`)
+}
+
+/** The attempt and turns that a `Turn` or `c` stands for. */
+export function turnsOf(call: Call): { attempt: Attempt; turns: Turn[] } {
+  const subject = call.subject as Turn
+  const whole = contexts.get(subject)
+  if (whole) return { attempt: whole, turns: whole.evidence.turns }
+  const attempt = turnFacts.get(subject)?.attempt
+  if (!attempt) throw wrongSubject(call, 'a turn or the context `c`')
+  return { attempt, turns: [subject] }
+}
+
+export function isText(value: unknown): value is Text {
+  return typeof value === 'string' || value instanceof RegExp
+}
+
+export function checkOptionalText({ name }: Call, value: unknown): void {
+  check(
+    value === undefined || isText(value),
+    `the argument of ${name}`,
+    'a string or a RegExp',
+    value,
+  )
+}
+
+/** With no `wanted`, any text matches. */
+export function matches(text: string, wanted?: Text): boolean {
+  if (wanted === undefined) return true
+  // `search`, as `test` keeps state in a global RegExp.
+  return typeof wanted === 'string' ? text.includes(wanted) : text.search(wanted) >= 0
+}
+
+export function matching(wanted: unknown): string {
+  return wanted === undefined ? '' : ` matching ${show(wanted)}`
+}
+
+function indented(lines: string[]): string {
+  return lines.map((line) => `\n  ${cut(line, LINE_WIDTH)}`).join('')
+}
+
+export function listed(title: string, items: string[]): string {
+  if (items.length === 0) return `${title}: none`
+  const shown = items.slice(0, LINES_SHOWN).map((item) => item.replaceAll('\n', '\\n'))
+  if (items.length > LINES_SHOWN) shown.push(`… and ${items.length - LINES_SHOWN} more`)
+  return `${title}:${indented(shown)}`
+}
+
+export function lastLines(title: string, text: string): string {
+  if (text.trim() === '') return `${title} is empty`
+  const lines = text
+    .slice(-64 * 1024)
+    .trimEnd()
+    .split(/\r?\n/)
+  const part = lines.length > LINES_SHOWN ? ` (last ${LINES_SHOWN} lines)` : ''
+  return `${title}${part}:${indented(lines.slice(-LINES_SHOWN))}`
+}
+
+/** Holds if `found` has anything. A failure lists what matched, or else all that there was. */
+export function anyOf(found: string[], all: string[], title: string, what: string): Finding {
+  return {
+    holds: found.length > 0,
+    claim: (not) => `the agent ${not}to have ${what}`,
+    seen: () => listed(title, found.length > 0 ? found : all),
+  }
+}

@@ -1,0 +1,81 @@
+// Vitest's matchers. They take 20 ms to load, so they wait until one is used.
+import { stripVTControlCharacters } from 'node:util'
+import { lazy, load } from '../lazy.js'
+
+/** A property that was read on the way to an assertion, and its arguments if it was called. */
+export interface Step {
+  key: string
+  args?: unknown[]
+}
+
+/** Chai's words that assert nothing themselves. */
+export const LINKS = new Set(
+  `not to be been is and has have with that which at of same but does still also deep nested own
+  ordered any all itself`.split(/\s+/),
+)
+
+type Members = Record<string, (...args: unknown[]) => unknown>
+
+type Library = typeof import('@vitest/expect')
+
+interface Vitest {
+  chai: Library['chai']
+  statics: Members
+  extend(matchers: object): void
+  addEqualityTesters: Library['addCustomEqualityTesters']
+}
+
+export const vitest = lazy((): Vitest => {
+  const library: Library = load('@vitest/expect')
+  const { chai } = library
+  chai.use(library.JestExtend)
+  chai.use(library.JestChaiExpect)
+  chai.use(library.ChaiStyleAssertions)
+  chai.use(library.JestAsymmetricMatchers)
+  const statics = chai.expect as unknown as Members
+  const extend = (matchers: object) => statics.extend?.(statics, matchers)
+  extend(library.customMatchers)
+  return { chai, statics, extend, addEqualityTesters: library.addCustomEqualityTesters }
+})
+
+export function standardNames(): string[] {
+  return Object.getOwnPropertyNames(vitest().chai.Assertion.prototype)
+}
+
+/** Whether a name is called, as `toBe` is, or asserts on being read, as Chai's `true` does. */
+export function standardKind(key: string): 'method' | 'property' | undefined {
+  const { prototype } = vitest().chai.Assertion
+  const found = Object.getOwnPropertyDescriptor(prototype, key)
+  if (!found) return undefined
+  const chainable = (prototype as unknown as { __methods: object }).__methods
+  return found.get && !(key in chainable) ? 'property' : 'method'
+}
+
+/** Throws if the assertion fails. A matcher from `expect.extend` may return a promise. */
+export function assertStandard(
+  value: unknown,
+  steps: Step[],
+  promise?: string,
+): Promise<unknown> | undefined {
+  const { chai } = vitest()
+  let reached: unknown = chai.expect(value)
+  if (promise) chai.util.flag(reached as object, 'promise', promise)
+  for (const { key, args } of steps) {
+    const members = reached as Members
+    reached = args ? members[key]?.(...args) : members[key]
+  }
+  return reached instanceof Promise ? reached : undefined
+}
+
+/** The message of a failed standard matcher, with a diff. Undefined for any other error. */
+export function standardFailure(error: unknown): string | undefined {
+  if (!(error instanceof Error)) return undefined
+  if (error.name !== 'AssertionError' && !('__vitest_error_context__' in error)) return undefined
+  const { actual, expected, showDiff } = error as Error & Record<string, unknown>
+  const { printDiffOrStringify } = load('@vitest/utils/diff') as typeof import('@vitest/utils/diff')
+  const comparable = showDiff ?? (actual !== undefined && expected !== undefined)
+  const options = { expand: false, contextLines: 3 }
+  const diff = comparable ? printDiffOrStringify(actual, expected, options) : undefined
+  const useful = diff && !diff.includes('no visual difference')
+  return stripVTControlCharacters(useful ? `${error.message}\n\n${diff}` : error.message)
+}

@@ -1,0 +1,156 @@
+// Matchers on what the agent did, and on what it left in the workspace.
+import { check, checkCount, checkKeys, checkText, milliseconds, show } from '../arguments.js'
+import { HarnessCapabilityError } from '../errors.js'
+import { pathOrUnder } from '../globs.js'
+import { isPlainObject } from '../json.js'
+import { readBytes } from '../run/context.js'
+import { turnFacts } from '../run/subjects.js'
+import type { Turn } from '../run/types.js'
+import {
+  callsIn,
+  distinct,
+  eventsOf,
+  requireReported,
+  shellCommands,
+  shellLines,
+} from './events.js'
+import {
+  anyOf,
+  type Call,
+  checkOptionalText,
+  type Finding,
+  isText,
+  lastLines,
+  matches,
+  matching,
+  turnsOf,
+} from './matcher.js'
+import { callsNamed } from './tool-matchers.js'
+import type { Limits, ProgramPattern, Text } from './types.js'
+
+function anyText(all: string[], wanted: Text | undefined, title: string, what: string): Finding {
+  const found = all.filter((text) => matches(text, wanted))
+  return anyOf(found, all, title, what + matching(wanted))
+}
+
+export function toHaveFile(call: Call, path: string, content?: Text): Promise<Finding> {
+  const { attempt } = turnsOf(call)
+  checkText('the path of toHaveFile', path)
+  checkOptionalText(call, content)
+  return readBytes(attempt, path).then((bytes) => {
+    const text = bytes?.toString()
+    return {
+      holds: text !== undefined && matches(text, content),
+      claim: (not) => `${not}to find a file ${path}${matching(content)}`,
+      seen: () => (text === undefined ? 'there is no such file' : lastLines(path, text)),
+    }
+  })
+}
+
+export function toHaveChanged(call: Call, paths?: Text | readonly Text[]): Finding {
+  const files = turnsOf(call).turns.at(-1)?.diff.files ?? []
+  const patterns = paths === undefined ? [/^/] : [paths].flat()
+  const ok = patterns.length > 0 && patterns.every((one) => isText(one) && one !== '')
+  check(ok, 'the argument of toHaveChanged', 'a glob, a RegExp or a list of them', paths)
+  const tests = patterns.map((one) =>
+    typeof one === 'string' ? pathOrUnder(one) : (path: string) => matches(path, one),
+  )
+  const found = files.filter(({ path }) => tests.some((test) => test(path)))
+  const lines = (list: typeof files) => list.map(({ status, path }) => `${status} ${path}`)
+  return anyOf(lines(found), lines(files), 'changed files', `changed a file${matching(paths)}`)
+}
+
+export function toHaveEdited(call: Call, path?: Text): Finding {
+  const { turns } = turnsOf(call)
+  checkOptionalText(call, path)
+  const changed = turns.flatMap((turn) => turnFacts.get(turn)?.changed ?? [])
+  // The diff misses files that are ignored, or outside the workspace.
+  const edits = eventsOf(turns, 'file-edit').filter((edit) => edit.ok)
+  const paths = new Set([...changed, ...edits.map((edit) => edit.path)])
+  return anyText([...paths], path, 'edited files', 'edited a file')
+}
+
+function hasArgs(args: string[], wanted: ProgramPattern['args']): boolean {
+  if (wanted === undefined || isText(wanted)) return matches(args.join(' '), wanted)
+  return wanted.every((one) => args.some((arg) => isExactly(arg, one)))
+}
+
+function isExactly(text: string, wanted: Text): boolean {
+  return typeof wanted === 'string' ? text === wanted : matches(text, wanted)
+}
+
+export function toHaveRun(call: Call, wanted?: Text | ProgramPattern): Finding {
+  const { turns } = turnsOf(call)
+  const lines = shellLines(turns).map(({ line }) => line)
+  if (wanted === undefined || isText(wanted))
+    return anyText(lines, wanted, 'commands', 'run a command')
+  checkKeys('toHaveRun', wanted, ['program', 'args'])
+  const { program, args } = wanted
+  check(isText(program), 'the program of toHaveRun', 'a string or a RegExp', program)
+  check([args ?? []].flat().every(isText), 'the args of toHaveRun', 'strings or RegExps', args)
+  const found = shellCommands(turns)
+    .filter((command) => isExactly(command.program, program) && hasArgs(command.args, args))
+    .map(({ line }) => line)
+  return anyOf([...new Set(found)], lines, 'commands', `run ${show(wanted)}`)
+}
+
+export function toHaveSearched(call: Call, query?: Text): Finding {
+  const { attempt, turns } = turnsOf(call)
+  checkOptionalText(call, query)
+  requireReported(turns, 'web-search', attempt.info.cell.harness)
+  const queries = eventsOf(turns, 'web-search').map((event) => event.query)
+  return anyText(queries, query, 'searches', 'made a web search')
+}
+
+export function toHaveFetched(call: Call, url?: Text): Finding {
+  const { attempt, turns } = turnsOf(call)
+  checkOptionalText(call, url)
+  requireReported(turns, 'web-fetch', attempt.info.cell.harness)
+  const urls = eventsOf(turns, 'web-fetch').map((event) => event.url)
+  return anyText(urls, url, 'fetches', 'fetched a URL')
+}
+
+function tokensUsed(turns: Turn[], harness: string): number {
+  let total = 0
+  for (const { usage } of turns) {
+    if (!usage) throw new HarnessCapabilityError(`${harness} didn't report the tokens that it used`)
+    total += usage.input + usage.output + usage.cacheRead + usage.cacheWrite
+  }
+  return total
+}
+
+export function toStayWithin(call: Call, limits: Limits): Finding {
+  const { attempt, turns } = turnsOf(call)
+  if (call.negated) throw new TypeError('toStayWithin has no .not')
+  checkKeys('toStayWithin', limits, ['tokens', 'toolCalls', 'duration'])
+  const { tokens, toolCalls, duration } = limits
+  const measured: { what: string; used: number; limit: number }[] = []
+  const count = (what: string, limit: unknown, used: () => number) => {
+    checkCount(`the limit on ${what}`, limit)
+    measured.push({ what, limit, used: used() })
+  }
+  if (tokens !== undefined)
+    count('tokens', tokens, () => tokensUsed(turns, attempt.info.cell.harness))
+  if (isPlainObject(toolCalls)) {
+    for (const [name, limit] of Object.entries(toolCalls)) {
+      count(`calls of ${name}`, limit, () => distinct(callsNamed(call, name)).length)
+    }
+  } else if (toolCalls !== undefined) {
+    count('tool calls', toolCalls, () => distinct(callsIn(turns)).length)
+  }
+  if (duration !== undefined) {
+    const limit = milliseconds('the duration of toStayWithin', duration)
+    measured.push({
+      what: 'ms',
+      limit,
+      used: turns.reduce((sum, turn) => sum + turn.durationMs, 0),
+    })
+  }
+  check(measured.length > 0, 'the argument of toStayWithin', 'at least one limit', limits)
+  const over = measured.filter(({ used, limit }) => used > limit)
+  return {
+    holds: over.length === 0,
+    claim: () => 'the agent to stay within its limits',
+    seen: () => over.map(({ what, used, limit }) => `${used} ${what}, over ${limit}`).join('\n'),
+  }
+}

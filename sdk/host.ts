@@ -1,0 +1,64 @@
+// Answers the core's calls.
+import type { Message } from '../index.js'
+import { messageOf } from './errors.js'
+import type { HostCall } from './generated/calls.js'
+import { toJson } from './json.js'
+import { lazy } from './lazy.js'
+import { callFunction } from './load/data.js'
+import { loadEnv, readEnvFile } from './load/env-files.js'
+import { loadConfig, loadFiles } from './load/loader.js'
+import { errorsOutsideAttempts, flushOutput, isolateEvalCode } from './run/isolation.js'
+
+// A dry run needs none of these.
+const bodies = lazy(() => import('./run/body.js'))
+const services = lazy(() => import('./run/services.js'))
+
+async function perform(request: HostCall): Promise<unknown> {
+  switch (request.call) {
+    case 'loadEnv':
+      return loadEnv(request.root)
+    case 'loadConfig':
+      isolateEvalCode()
+      return loadConfig(request).finally(flushOutput)
+    case 'loadFiles':
+      return loadFiles(request.files).finally(flushOutput)
+    case 'readEnvFiles':
+      return request.paths.map(readEnvFile)
+    case 'callFunction':
+      return callFunction(request.handle, request.args)
+    case 'runBody':
+      return (await bodies()).runBody(request)
+    case 'abortBody':
+      return (await bodies()).abortBody(request.attempt, request.reason)
+    case 'endAttempt':
+      return (await bodies()).endAttempt(request.attempt)
+    case 'service':
+      return (await services()).serve(request)
+    case 'readResponse':
+      return (await services()).readResponse(request.exchange)
+    case 'cancelService':
+      return (await services()).cancel(request.exchange)
+    case 'askQuestions':
+      return (await import('./judging/questions.js')).askQuestions(request)
+    case 'holdSignals':
+      // The core handles them. Without a listener, Node would end the process first.
+      for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => {})
+      return null
+    case 'ping':
+      return null
+    case 'endRun':
+      await (await bodies()).endRun()
+      flushOutput()
+      return errorsOutsideAttempts
+  }
+}
+
+export async function answer(message: Message): Promise<Message> {
+  try {
+    const value = await perform(JSON.parse(message.json))
+    if (Buffer.isBuffer(value)) return { json: toJson({ value: null }), bytes: value }
+    return { json: toJson({ value: value ?? null }) }
+  } catch (error) {
+    return { json: toJson({ error: { kind: 'usage', message: messageOf(error) } }) }
+  }
+}

@@ -1,0 +1,71 @@
+export type {
+  Builders,
+  GitWorkspace,
+  HostFile,
+  McpServer,
+  Plugin,
+  Secret,
+  SecretOptions,
+  Skill,
+} from './author/builders.js'
+export { file, git, mcp, plugin, secret, skill } from './author/builders.js'
+export {
+  type ConfigContext,
+  defineConfig,
+  type Profile,
+  type ReevalConfig,
+} from './author/config.js'
+export { type CaseFn, type EvalFn, evaluate, group } from './author/declare.js'
+export {
+  DEFAULT_DIRECTORY_IGNORES,
+  DEFAULT_EGRESS_ALLOW,
+  DEFAULT_SKILL_EXCLUDE,
+} from './author/defaults.js'
+export { type DirectoryOptions, directory } from './author/directory.js'
+export {
+  defineEnvironment,
+  type Environment,
+  type EnvironmentSpec,
+  type ServiceFunction,
+} from './author/environment.js'
+export type {
+  CaptureOptions,
+  CaseOptions,
+  CompareOptions,
+  Defaults,
+  EgressOption,
+  EgressPolicy,
+  EvalOptions,
+  GroupOptions,
+  Question,
+  QuestionOptions,
+} from './author/options.js'
+export { HarnessCapabilityError, InfraError } from './errors.js'
+export { type ShellCommand, shellCommands } from './expect/events.js'
+export { expect } from './expect/expect.js'
+export type { Assertion, Matchers, Text } from './expect/types.js'
+export type { AttemptInfo, CellInfo as Cell, ExecResult } from './generated/calls.js'
+export type { Egress, RequestLog } from './generated/egress.js'
+export type { Permissions } from './generated/harness.js'
+export type { StateOptions } from './generated/options.js'
+export type { TokenUsage, TranscriptEvent } from './generated/transcript.js'
+export type { Duration } from './generated/units.js'
+export type { JSONValue } from './json.js'
+export type {
+  DecisionModel,
+  FakeJudgeModel,
+  JudgeCallOptions,
+  JudgeFailure,
+  JudgeOptions,
+  Verdict,
+} from './judging/types.js'
+export type {
+  AttemptContext,
+  BackgroundProcess,
+  Capture,
+  CaptureCall,
+  ExecCall,
+  ServeHandle,
+  Turn,
+  Wait,
+} from './run/types.js'

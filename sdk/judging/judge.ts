@@ -1,0 +1,132 @@
+// `c.judge`.
+import { checkText } from '../arguments.js'
+import { orderedGlobs } from '../globs.js'
+import type { JSONValue } from '../json.js'
+import type { Attempt } from '../run/attempt.js'
+import { readBytes } from '../run/context.js'
+import { origins } from '../run/subjects.js'
+import type { Turn } from '../run/types.js'
+import { isValue, type JudgeCall, judgeCall } from './call-options.js'
+import { generatedDirectory } from './diff.js'
+import { modelName } from './models.js'
+import { describeProviderError } from './retry.js'
+import { type Asked, fakeScore, modelScore, type Score } from './score.js'
+import { type Focus, imagesOf, stateOf } from './state.js'
+import type { JudgeCallOptions, JudgeFailure, Verdict } from './types.js'
+
+const GLOB = /^!|[*?[\]{}]|\/$/
+
+function focusOf(turns: Turn[], { on, state }: JudgeCall): Focus {
+  if (isValue(on)) {
+    if (!state.output) throw new Error('c.judge: `on` gives a value, and `output: false` hides it')
+    return { turns: [...turns], output: JSON.parse(JSON.stringify(on)) as JSONValue }
+  }
+  const index = on === undefined ? turns.length - 1 : turns.indexOf(on as Turn)
+  if (index >= 0) return { turns: turns.slice(0, index + 1) }
+  throw new Error(
+    on === undefined
+      ? 'c.judge has nothing to judge. Call c.send first, or pass a value as `on`.'
+      : "c.judge: `on` isn't one of this attempt's turns. Pass the turn itself, not a copy.",
+  )
+}
+
+async function readContents(attempt: Attempt, patterns: string[]) {
+  if (patterns.length === 0) return undefined
+  const globs = patterns.filter((pattern) => GLOB.test(pattern))
+  const paths = patterns
+    .filter((pattern) => !GLOB.test(pattern))
+    .map((path) => path.replace(/^\.\//, ''))
+  if (globs.some((glob) => !glob.startsWith('!'))) {
+    const isSelected = orderedGlobs(globs)
+    const all = await attempt.call<string[]>({ call: 'listFiles' })
+    paths.push(
+      ...all.filter(
+        (path) => globs.includes(path) || (isSelected(path) && !generatedDirectory(path)),
+      ),
+    )
+  }
+  const read = async (path: string) => {
+    const bytes = await readBytes(attempt, path)
+    return [path, bytes?.includes(0) ? '[left out: binary]' : (bytes?.toString() ?? null)] as const
+  }
+  return Object.fromEntries(await Promise.all([...new Set(paths)].map(read)))
+}
+
+/** The score, or why there is none. An outage that outlasts the attempt is still an outage. */
+async function scoreOf(
+  attempt: Attempt,
+  call: JudgeCall,
+  asked: Asked,
+  problems: string[],
+): Promise<Score | string> {
+  const { model, maxConcurrent, providerOptions, gateway: pinned } = call
+  if (typeof model === 'object' && 'kind' in model) return fakeScore(model, asked.state)
+  const { signal } = attempt.controller
+  const { gateways } = attempt.options
+  const onRetry = (problem: string) => problems.push(problem)
+  try {
+    return await modelScore(model, asked, {
+      gateways,
+      pinned,
+      maxConcurrent,
+      providerOptions,
+      signal,
+      onRetry,
+    })
+  } catch (error) {
+    const lastProblem = problems.at(-1)
+    if (!signal.aborted) return describeProviderError(error)
+    if (lastProblem === undefined) throw signal.reason
+    return lastProblem
+  }
+}
+
+export async function judge(
+  attempt: Attempt,
+  question: string,
+  options: JudgeCallOptions,
+): Promise<Verdict | JudgeFailure> {
+  checkText('c.judge: the question', question)
+  const { evidence } = attempt
+  const call = judgeCall(attempt.options.judge, options)
+  const focus = focusOf(evidence.turns, call)
+  const images = imagesOf(evidence, call.artifacts)
+  const contents = await readContents(attempt, call.state.contents)
+  const state = stateOf(evidence, call.state, { ...focus, contents })
+
+  const startedAt = performance.now()
+  const problems: string[] = []
+  const scored = await scoreOf(attempt, call, { question, state, images }, problems)
+  const asked = { question, threshold: call.threshold, model: modelName(call.model) }
+  if (typeof scored === 'string') {
+    const tries = problems.length > 0 ? ` after ${problems.length + 1} tries` : ''
+    attempt.failures.push({
+      kind: 'infra',
+      message: `the judge ${asked.model} failed${tries}: ${scored}`,
+    })
+    const failure: JudgeFailure = { ...asked, verdict: 'error', score: null, error: scored }
+    origins.set(failure, question)
+    return failure
+  }
+
+  const { score, resolvedModel } = scored
+  const judgement = {
+    ...asked,
+    verdict: score >= call.threshold ? 'pass' : 'fail',
+    score,
+    resolvedModel,
+  } as const
+  const artifacts = [...evidence.captures.values()]
+    .filter(({ capture }) => images.some(({ name }) => name === capture.name))
+    .map(({ capture }) => ({ name: capture.name, ...capture.file, mediaType: 'image/png' }))
+  const attached = artifacts.length > 0 ? { artifacts } : {}
+  attempt.note({
+    note: 'judgement',
+    judgement: { ...judgement, retries: problems.length || undefined },
+    input: { question, state, ...attached },
+    durationMs: Math.round(performance.now() - startedAt),
+  })
+  const verdict: Verdict = { ...asked, verdict: judgement.verdict, ...scored, ...attached }
+  origins.set(verdict, question)
+  return verdict
+}

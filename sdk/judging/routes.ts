@@ -1,0 +1,112 @@
+// Which router and key serve a `provider/model`, and the model that results.
+import type { SdkOptions } from '../generated/planned.js'
+import { lazy } from '../lazy.js'
+import { type DecisionRoute, jev } from './jev.js'
+import type { DecisionModel, LanguageModel } from './types.js'
+
+type Router = NonNullable<SdkOptions['gateways']>[number]
+
+export interface Routing {
+  gateways: SdkOptions['gateways']
+  /** The kind of the router that is pinned. */
+  pinned?: string | null
+}
+
+interface Service {
+  keys: string[]
+  /** The variable that points it somewhere else, and where it is by default. */
+  url: [variable: string, fallback: string]
+}
+
+const SCORING_PROVIDER = 'typesafe-ai'
+const DEFAULT_ROUTERS: Router[] = [{ kind: 'direct' }, { kind: 'vercel' }]
+
+const PROVIDERS = new Map<string, Service>(
+  Object.entries({
+    anthropic: {
+      keys: ['ANTHROPIC_API_KEY'],
+      url: ['ANTHROPIC_BASE_URL', 'https://api.anthropic.com/v1'],
+    },
+    openai: { keys: ['OPENAI_API_KEY'], url: ['OPENAI_BASE_URL', 'https://api.openai.com/v1'] },
+    google: {
+      keys: ['GOOGLE_GENERATIVE_AI_API_KEY'],
+      url: ['GOOGLE_GENERATIVE_AI_BASE_URL', 'https://generativelanguage.googleapis.com/v1beta'],
+    },
+    [SCORING_PROVIDER]: {
+      keys: ['TYPESAFE_AI_API_KEY'],
+      url: ['TYPESAFE_AI_BASE_URL', 'https://api.typesafe.ai/v1'],
+    },
+  }),
+)
+
+const ROUTERS: Record<'vercel' | 'openrouter', Service> = {
+  vercel: {
+    keys: ['AI_GATEWAY_API_KEY', 'VERCEL_OIDC_TOKEN'],
+    url: ['AI_GATEWAY_ORIGIN', 'https://ai-gateway.vercel.sh'],
+  },
+  openrouter: { keys: ['OPENROUTER_API_KEY'], url: ['OPENROUTER_ORIGIN', 'https://openrouter.ai'] },
+}
+
+/** Node's own `fetch` ignores `HTTPS_PROXY`, and many users sit behind a company proxy. */
+const proxiedFetch = lazy(async () => {
+  const undici = await import('undici')
+  const dispatcher = new undici.EnvHttpProxyAgent()
+  const send = (url: string, init: object) => undici.fetch(url, { ...init, dispatcher })
+  return send as unknown as typeof fetch
+})
+
+function chooseRoute(name: string, provider: string, { gateways, pinned }: Routing) {
+  const candidates = (gateways ?? DEFAULT_ROUTERS).flatMap((router) => {
+    const service = router.kind === 'direct' ? PROVIDERS.get(provider) : ROUTERS[router.kind]
+    return service && (pinned ?? router.kind) === router.kind ? [{ router, service }] : []
+  })
+  for (const { router, service } of candidates) {
+    const apiKey = service.keys.map((key) => process.env[key]?.trim()).find(Boolean)
+    const [variable, fallback] = service.url
+    const baseURL = (process.env[variable] || fallback).replace(/\/$/, '')
+    if (apiKey) return { router, apiKey, baseURL }
+  }
+  const keys = candidates.flatMap(({ service }) => service.keys)
+  throw new Error(
+    keys.length > 0
+      ? `${name} needs a key. Set ${keys.join(' or ')}.`
+      : `no gateway serves ${name}. Add ${pinned ?? 'vercel'}() to the config's \`gateway\`.`,
+  )
+}
+
+/** Holds OpenRouter to one provider of the model, so that scores stay comparable. */
+function withoutFallbacks(send: typeof fetch): typeof fetch {
+  return (url, init) => {
+    const body = { ...JSON.parse(String(init?.body)), provider: { allow_fallbacks: false } }
+    return send(url, { ...init, body: JSON.stringify(body) })
+  }
+}
+
+/** Throws if no router with a key can serve it. */
+export async function routedModel(
+  name: string,
+  routing: Routing,
+): Promise<LanguageModel | DecisionModel> {
+  const [provider = '', ...rest] = name.split('/')
+  const model = rest.join('/')
+  const { router, apiKey, baseURL } = chooseRoute(name, provider, routing)
+  const pinProvider = router.kind === 'openrouter' && !router.fallbacks
+  const fetch = pinProvider ? withoutFallbacks(await proxiedFetch()) : await proxiedFetch()
+  const settings = { apiKey, baseURL, fetch }
+
+  if (provider === SCORING_PROVIDER)
+    return jev(model, router.kind, settings satisfies DecisionRoute)
+  if (router.kind === 'vercel') {
+    const { createGateway } = await import('@ai-sdk/gateway')
+    return createGateway({ ...settings, baseURL: `${baseURL}/v3/ai` }).languageModel(name)
+  }
+  if (router.kind === 'direct' && provider === 'anthropic') {
+    return (await import('@ai-sdk/anthropic')).createAnthropic(settings)(model)
+  }
+  if (router.kind === 'direct' && provider === 'google') {
+    return (await import('@ai-sdk/google')).createGoogleGenerativeAI(settings)(model)
+  }
+  const { createOpenAI } = await import('@ai-sdk/openai')
+  if (router.kind === 'direct') return createOpenAI(settings)(model)
+  return createOpenAI({ ...settings, baseURL: `${baseURL}/api/v1` }).chat(name)
+}

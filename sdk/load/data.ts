@@ -1,0 +1,77 @@
+// What users write, as data for the planner. What is not data stays here, behind a handle.
+import { withId } from '../author/descriptor.js'
+import { type Environment, isEnvironment, layerFile } from '../author/environment.js'
+import type { DeclaredEnvironment } from '../generated/suite.js'
+import { isPlainObject, mapValues } from '../json.js'
+import { fromRoot } from '../stack.js'
+
+/** What the planner reads of a class instance: it may be a case, or a model of the AI SDK. */
+const VISIBLE = ['id', 'name', 'provider', 'modelId', 'specificationVersion']
+
+const held: unknown[] = []
+const environments: Environment[] = []
+
+export const declaredEnvironments: DeclaredEnvironment[] = []
+
+export function hold(value: unknown): number {
+  return held.push(value) - 1
+}
+
+export function heldAt<T>(handle: number): T {
+  return held[handle] as T
+}
+
+function opaque(value: object): object {
+  const fields = value as Record<string, unknown>
+  if (typeof fields.then === 'function') return { $handle: hold(value), type: 'promise' }
+  const visible = VISIBLE.map((key) => [key, fields[key]]).filter(
+    ([, inner]) => typeof inner === 'string' || typeof inner === 'number',
+  )
+  return { ...Object.fromEntries(visible), $handle: hold(value), type: 'object' }
+}
+
+function environmentIndex(environment: Environment): number {
+  const known = environments.indexOf(environment)
+  if (known >= 0) return known
+  const index = environments.push(environment) - 1
+  declaredEnvironments[index] = {
+    name: String(environment.name),
+    layers: environment.layers.map((layer) => {
+      const file = layerFile(layer)
+      return {
+        name: String(layer.name),
+        file: file ? fromRoot(file) : '',
+        spec: toData(layer.spec),
+      }
+    }),
+  }
+  return index
+}
+
+export function toData(value: unknown, parents: unknown[] = []): unknown {
+  if (value === undefined || value === null) return null
+  if (typeof value === 'string' || typeof value === 'boolean' || Number.isFinite(value))
+    return value
+  if (typeof value !== 'object') return { $handle: hold(value), type: typeof value }
+  if (isEnvironment(value)) return { $environment: environmentIndex(value) }
+  if (parents.includes(value)) return opaque(value)
+  const path = [...parents, value]
+  if (Array.isArray(value)) return Array.from(value, (inner) => toData(inner, path))
+  if (!isPlainObject(value)) return opaque(value)
+  const entries = Object.entries(value).filter(([, inner]) => inner !== undefined)
+  return Object.fromEntries(entries.map(([key, inner]) => [key, toData(inner, path)]))
+}
+
+export function fromData(data: unknown): unknown {
+  if (Array.isArray(data)) return data.map(fromData)
+  if (!isPlainObject(data)) return data
+  if (typeof data.$handle === 'number') return held[data.$handle]
+  if (typeof data.$environment === 'number') return environments[data.$environment]
+  return mapValues(data, fromData)
+}
+
+/** Calls an edit of the harnesses or environments, a `caseKey` or a `where`. */
+export function callFunction(handle: number, args: unknown[]): unknown {
+  const revived = args.map(fromData).map((arg) => (Array.isArray(arg) ? arg.map(withId) : arg))
+  return toData(heldAt<(...args: unknown[]) => unknown>(handle)(...revived))
+}

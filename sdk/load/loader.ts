@@ -1,0 +1,112 @@
+// Loads the config and the eval files: once each, in this process.
+import { existsSync, readFileSync } from 'node:fs'
+import { dirname, join, resolve } from 'node:path'
+import type { Jiti } from 'jiti'
+import { builders } from '../author/builders.js'
+import type { ConfigContext } from '../author/config.js'
+import { collect } from '../author/declare.js'
+import { missingDefaultHosts } from '../author/defaults.js'
+import { messageOf } from '../errors.js'
+import type { HostCall } from '../generated/calls.js'
+import type { Suite, SuiteFile } from '../generated/suite.js'
+import * as reeval from '../index.js'
+import { lazy, load } from '../lazy.js'
+import { authorPlace, fromRoot, setProjectRoot } from '../stack.js'
+import { declaredEnvironments, toData } from './data.js'
+import { shellNames } from './env-files.js'
+import { sourcesOf } from './sources.js'
+
+const SUBPATHS = ['harness', 'sandbox', 'judge', 'gateway', 'testing']
+
+// Every file gets the running SDK, whether or not the project has installed it.
+const virtualModules: Record<string, unknown> = { reeval }
+for (const name of SUBPATHS) {
+  Object.defineProperty(virtualModules, `reeval/${name}`, { get: () => load(`./${name}.js`) })
+}
+
+let project: Pick<Suite, 'root' | 'configFile' | 'config'>
+
+/** Never jiti's default of the temporary folder, where another user could plant code. */
+const cacheDir = lazy(() => {
+  for (let dir = project.root; dir !== dirname(dir); dir = dirname(dir)) {
+    if (existsSync(join(dir, 'node_modules'))) return join(dir, 'node_modules/.cache/reeval')
+  }
+  return false
+})
+
+const loaders = new Map<string, Jiti>()
+
+function loaderIn(dir: string): Jiti {
+  let loader = loaders.get(dir)
+  if (!loader) {
+    const { createJiti } = load('jiti') as typeof import('jiti')
+    const options = { virtualModules, tsconfigPaths: true, fsCache: cacheDir() }
+    loader = createJiti(join(dir, 'index.js'), options)
+    loaders.set(dir, loader)
+  }
+  return loader
+}
+
+async function evaluateFile(filename: string): Promise<unknown> {
+  // Left to itself jiti tries plain JavaScript natively, and runs it a second time if it throws.
+  const options = { filename, async: true, forceTranspile: true }
+  const source = readFileSync(filename, 'utf8')
+  if (source.includes('\0')) throw new Error("it isn't UTF-8 text. Save it with that encoding.")
+  return loaderIn(dirname(filename)).evalModule(source, options)
+}
+
+function describeLoadError(error: unknown): string {
+  const message = messageOf(error)
+    .replace(/\nRequire stack:[\s\S]*/, '')
+    .replace(/\s*\n (\S.*)(:\d+:\d+)$/, (_, file, place) => ` (${fromRoot(file)}${place})`)
+  const place = error instanceof Error ? authorPlace(error.stack ?? '') : undefined
+  return place ? `${message} (${fromRoot(place.file)}:${place.line})` : message
+}
+
+async function readConfig(file: string, context: ConfigContext): Promise<unknown> {
+  const loaded = (await evaluateFile(file)) as { default?: unknown }
+  const exported = loaded.default
+  // jiti stands a module in for its own missing default; CommonJS exports the config that way.
+  const { __esModule: isEsm } = Object.getOwnPropertyDescriptors(loaded)
+  if (isEsm ? !Object.hasOwn(loaded, 'default') : isEmpty(exported)) {
+    throw new Error('it has no default export. End it with `export default defineConfig({ … })`.')
+  }
+  return toData(typeof exported === 'function' ? exported(context) : exported)
+}
+
+function isEmpty(exported: unknown): boolean {
+  return typeof exported !== 'function' && Object.keys(exported ?? {}).length === 0
+}
+
+export async function loadConfig(call: HostCall & { call: 'loadConfig' }): Promise<unknown> {
+  const { root, command, profile } = call
+  setProjectRoot(root)
+  const file = resolve(root, call.configFile)
+  project = { root, configFile: fromRoot(file), config: null }
+  const ci = Boolean(process.env.CI) && process.env.CI !== 'false'
+  const hostEnv = Object.freeze({ ...process.env })
+  const context = { ...builders, ci, command, hostEnv, profile: profile ?? undefined }
+  try {
+    project.config = await readConfig(file, context)
+  } catch (error) {
+    throw new Error(describeLoadError(error))
+  }
+  return project.config
+}
+
+async function loadFile(path: string): Promise<SuiteFile> {
+  const file = join(project.root, path)
+  try {
+    const items = await collect(() => evaluateFile(file))
+    return { path, items, sources: sourcesOf(file, loaderIn) }
+  } catch (error) {
+    return { path, items: [], sources: [file], error: describeLoadError(error) }
+  }
+}
+
+export async function loadFiles(paths: string[]): Promise<Suite> {
+  const files: SuiteFile[] = []
+  // One at a time: a declaration belongs to the file that is loading.
+  for (const path of paths) files.push(await loadFile(path))
+  return { ...project, files, environments: declaredEnvironments, missingDefaultHosts, shellNames }
+}

@@ -1,0 +1,95 @@
+// One try of an attempt, on the SDK's side: what its body has done so far, and its line to the core.
+import { AttemptOver, InfraError } from '../errors.js'
+import type {
+  AttemptCall,
+  AttemptInfo,
+  BodyCall,
+  BodyError,
+  ExecResult,
+  Note,
+  Reply,
+} from '../generated/calls.js'
+import type { SdkOptions } from '../generated/planned.js'
+import { deepFreeze, type JSONValue, toJson } from '../json.js'
+import { fromData } from '../load/data.js'
+import { addon } from '../native.js'
+import { describeError } from './failure.js'
+import type { Capture, Turn } from './types.js'
+
+const ERRORS = { usage: Error, infra: InfraError, aborted: AttemptOver }
+
+/** What a judge or a question can be shown. It outlives the sandbox. */
+export class Evidence {
+  readonly turns: Turn[] = []
+  readonly checks: (ExecResult & { command: string })[] = []
+  readonly observations = new Map<string, JSONValue>()
+  readonly captures = new Map<string, { capture: Capture; png: Buffer }>()
+}
+
+/** An assertion that is under way. */
+export interface Pending {
+  done: Promise<unknown>
+  /** What the attempt fails with, unless the author awaits it. */
+  unawaited?: () => BodyError
+}
+
+export class Attempt {
+  readonly token: number
+  readonly info: AttemptInfo
+  readonly options: SdkOptions
+  readonly evidence = new Evidence()
+  readonly controller = new AbortController()
+  readonly deferred: (() => unknown)[] = []
+  readonly pending = new Set<Pending>()
+  /** What went wrong without ending the body, oldest first. */
+  readonly failures: BodyError[] = []
+  /** How often each label has been used. */
+  readonly labels = new Map<string, number>()
+  /** What `expect.assertions` or `expect.hasAssertions` asked for. */
+  checkAssertionCount?: () => BodyError | undefined
+  assertionCount = 0
+  stage: 'body' | 'ending' | 'ended' = 'body'
+  /** Ends the wait for a body whose code has crashed, as it may never settle now. */
+  onCrash = (): void => {}
+  failed = false
+
+  constructor(readonly request: BodyCall) {
+    this.token = request.attempt
+    this.info = deepFreeze(request.info)
+    this.options = fromData(request.options) as SdkOptions
+  }
+
+  async exchange<T>(call: AttemptCall, bytes?: Buffer): Promise<{ value: T; bytes?: Buffer }> {
+    const answer = await addon.attemptCall(this.token, { json: toJson(call), bytes })
+    const reply: Reply<T> = JSON.parse(answer.json)
+    if ('error' in reply) throw new ERRORS[reply.error.kind](reply.error.message)
+    return { value: reply.value, bytes: answer.bytes ?? undefined }
+  }
+
+  async call<T>(call: AttemptCall, bytes?: Buffer): Promise<T> {
+    return (await this.exchange<T>(call, bytes)).value
+  }
+
+  note(note: Note): void {
+    if (this.stage !== 'ended') addon.attemptNote(this.token, toJson(note))
+  }
+
+  /** Takes an error that nothing caught. False if it is too late for it to count. */
+  strayError(error: unknown, how?: string): boolean {
+    if (error instanceof AttemptOver || error === this.controller.signal.reason) return true
+    if (this.stage === 'ended') return this.failed
+    const failure = describeError(error)
+    this.failures.push(how ? { ...failure, message: `${how}: ${failure.message}` } : failure)
+    this.onCrash()
+    return true
+  }
+}
+
+/** The attempts that have begun and not ended. */
+export const attempts = new Map<number, Attempt>()
+
+/** Ended attempts whose eval has questions still to ask. */
+export const keptForQuestions = new Map<number, { evidence: Evidence; options: SdkOptions }>()
+
+/** Closes what was opened for the whole run. */
+export const atEndOfRun: (() => Promise<unknown>)[] = []

@@ -1,0 +1,144 @@
+// `c`: what a body can ask of its attempt.
+import { check, checkKeys, checkPort, checkText } from '../arguments.js'
+import type { Background, ExecResult } from '../generated/calls.js'
+import type { RequestLog } from '../generated/egress.js'
+import { deepFreeze, isPlainObject, type JSONValue } from '../json.js'
+import type { Attempt } from './attempt.js'
+import { hostTest } from './hosts.js'
+import { contexts, origins, turnFacts } from './subjects.js'
+import type { AttemptContext, ExecCall, Turn } from './types.js'
+
+const MAX_OBSERVATIONS = 50
+const MAX_OBSERVATION_BYTES = 4096
+
+type TurnData = Omit<Turn, 'exec' | 'readFile'> & {
+  changed: string[]
+  offeredTools?: string[] | null
+}
+
+function toBytes(what: string, data: unknown): Buffer {
+  check(typeof data === 'string' || data instanceof Uint8Array, what, 'text or bytes', data)
+  // A copy, since the core reads it on another thread.
+  return Buffer.from(data as string)
+}
+
+function killer(attempt: Attempt, { process }: Background): () => Promise<void> {
+  // Often not awaited, and teardown ends the process anyway.
+  return () => attempt.call<void>({ call: 'kill', process }).catch(() => {})
+}
+
+async function exec(attempt: Attempt, command: string, given: ExecCall) {
+  check(typeof command === 'string', 'c.exec: the command', 'a string', command)
+  check(isPlainObject(given as unknown), 'c.exec: the options', 'an object', given)
+  const { stdin, ...options } = given
+  const bytes = stdin === undefined ? undefined : toBytes('c.exec: stdin', stdin)
+  const result = await attempt.call<ExecResult | Background>(
+    { call: 'exec', command, options },
+    bytes,
+  )
+  if ('process' in result) return { kill: killer(attempt, result) }
+  attempt.evidence.checks.push({ command, ...result })
+  origins.set(result, command)
+  return result
+}
+
+export async function readBytes(attempt: Attempt, path: string): Promise<Buffer | undefined> {
+  return (await attempt.exchange({ call: 'readFile', path })).bytes
+}
+
+async function readFile(attempt: Attempt, path: string, options: { binary?: boolean }) {
+  checkText('c.readFile: the path', path)
+  checkKeys('c.readFile', options, ['binary'])
+  const bytes = await readBytes(attempt, path)
+  return (options.binary ? bytes : bytes?.toString()) ?? null
+}
+
+async function send(attempt: Attempt, c: AttemptContext, prompt: string): Promise<Turn> {
+  checkText('c.send: the prompt', prompt)
+  const { changed, offeredTools, ...data } = await attempt.call<TurnData>({ call: 'send', prompt })
+  const methods = { exec: { value: c.exec }, readFile: { value: c.readFile } }
+  const turn = deepFreeze(Object.defineProperties(data, methods) as Turn)
+  turnFacts.set(turn, { attempt, changed, offeredTools: offeredTools ?? [] })
+  attempt.evidence.turns.push(turn)
+  return turn
+}
+
+function observe(attempt: Attempt, name: string, given: JSONValue): void {
+  checkText('c.observe: the name', name)
+  const json = JSON.stringify(given)
+  check(json !== undefined, 'c.observe: the value', 'JSON', given)
+  const { observations } = attempt.evidence
+  if (Buffer.byteLength(json) > MAX_OBSERVATION_BYTES) {
+    throw new RangeError(`c.observe: '${name}' is over 4 KB as JSON. Record a summary of it.`)
+  }
+  if (!observations.has(name) && observations.size === MAX_OBSERVATIONS) {
+    throw new RangeError(`c.observe: an attempt may record ${MAX_OBSERVATIONS} names`)
+  }
+  const value = JSON.parse(json)
+  observations.set(name, value)
+  attempt.note({ note: 'observation', name, value })
+}
+
+async function requests(attempt: Attempt, pattern?: string | RegExp): Promise<RequestLog[]> {
+  const all = await attempt.call<RequestLog[]>({ call: 'requests' })
+  if (pattern === undefined) return all
+  const isWanted = hostTest(pattern)
+  const urlMatches = (url: string) => pattern instanceof RegExp && url.search(pattern) >= 0
+  return all.filter((request) => isWanted(request) || urlMatches(request.url))
+}
+
+/** A call that the attempt waits for, so that a forgotten `await` loses no judgement. */
+function finishedBeforeTeardown<T>(attempt: Attempt, work: Promise<T>): Promise<T> {
+  attempt.pending.add({ done: work })
+  return work
+}
+
+export function createContext(attempt: Attempt): AttemptContext {
+  const c: AttemptContext = {
+    attempt: attempt.info,
+    signal: attempt.controller.signal,
+    get turns() {
+      return Object.freeze([...attempt.evidence.turns])
+    },
+    send: (prompt) => send(attempt, c, prompt),
+    exec: ((command: string, options: ExecCall = {}) => {
+      const result = exec(attempt, command, options)
+      origins.set(result, command)
+      return result
+    }) as AttemptContext['exec'],
+    readFile: ((path: string, options = {}) =>
+      readFile(attempt, path, options)) as AttemptContext['readFile'],
+    async writeFile(path, data) {
+      checkText('c.writeFile: the path', path)
+      await attempt.call({ call: 'writeFile', path }, toBytes('c.writeFile: the data', data))
+    },
+    async serve(command, port) {
+      checkText('c.serve: the command', command)
+      if (port !== undefined) checkPort('c.serve: the second argument', port)
+      const server = await attempt.call<Background>({ call: 'serve', command, port: port ?? null })
+      return { port: Number(server.port), kill: killer(attempt, server) }
+    },
+    async capture(target, options = {}) {
+      const { capture } = await import('../capture/capture.js')
+      return await capture(attempt, target, options)
+    },
+    judge(question, options = {}) {
+      const verdict = (async () => {
+        const { judge } = await import('../judging/judge.js')
+        return await judge(attempt, question, options)
+      })()
+      return finishedBeforeTeardown(attempt, verdict)
+    },
+    egress: () => attempt.call({ call: 'egress' }),
+    requests: (pattern) => requests(attempt, pattern),
+    observe: (name, value) => observe(attempt, name, value),
+    defer(cleanUp) {
+      check(typeof cleanUp === 'function', 'c.defer: the argument', 'a function', cleanUp)
+      // A body that outlived its timeout may still make things that need cleaning up.
+      if (attempt.stage === 'ended') queueMicrotask(cleanUp)
+      else attempt.deferred.push(cleanUp)
+    },
+  }
+  contexts.set(c, attempt)
+  return c
+}

@@ -1,0 +1,28 @@
+import { show } from '../arguments.js'
+import { isInfraError } from '../errors.js'
+import type { BodyError, BodyErrorKind } from '../generated/calls.js'
+import { authorPlace, codeFrame, describePlace, type Place } from '../stack.js'
+
+const CAUSES_SHOWN = 3
+
+/** Errors that the SDK has described already, from the place of their assertion. */
+export const described = new WeakMap<object, BodyError>()
+
+export function failureAt(kind: BodyErrorKind, message: string, place?: Place): BodyError {
+  return { kind, message, at: place && describePlace(place), frame: place && codeFrame(place) }
+}
+
+export function errorText(error: unknown, causes = CAUSES_SHOWN): string {
+  if (!(error instanceof Error)) return typeof error === 'string' ? error : show(error)
+  const named = !['Error', 'AssertionError', 'InfraError'].includes(error.name)
+  const text = named || !error.message ? `${error.name}: ${error.message}` : String(error.message)
+  if (error.cause === undefined || causes === 0) return text
+  return `${text}\ncaused by: ${errorText(error.cause, causes - 1)}`
+}
+
+/** What eval code threw, as the record keeps it. */
+export function describeError(error: unknown): BodyError {
+  if (!(error instanceof Error)) return { kind: 'assertion', message: `threw ${show(error)}` }
+  const kind = isInfraError(error) ? 'infra' : 'assertion'
+  return described.get(error) ?? failureAt(kind, errorText(error), authorPlace(error.stack ?? ''))
+}

@@ -1,0 +1,16 @@
+// What the SDK knows about the values that it handed to a body, for when they reach `expect`.
+import type { Attempt } from './attempt.js'
+
+export interface TurnFacts {
+  attempt: Attempt
+  /** The files that changed during this turn alone. */
+  changed: string[]
+  offeredTools: string[]
+}
+
+export const contexts = new WeakMap<object, Attempt>()
+
+export const turnFacts = new WeakMap<object, TurnFacts>()
+
+/** The command or question that a result came from, which names assertions on it. */
+export const origins = new WeakMap<object, string>()

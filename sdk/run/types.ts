@@ -1,0 +1,139 @@
+// What a body sees.
+import type { AttemptInfo, ExecOptions, ExecResult } from '../generated/calls.js'
+import type { Diff } from '../generated/diff.js'
+import type { Egress, RequestLog } from '../generated/egress.js'
+import type { Viewport } from '../generated/options.js'
+import type {
+  TokenUsage,
+  TranscriptEvent,
+  TurnStatus,
+  Unreported,
+} from '../generated/transcript.js'
+import type { Duration } from '../generated/units.js'
+import type { JSONValue } from '../json.js'
+import type { JudgeCallOptions, JudgeFailure, Model, Verdict } from '../judging/types.js'
+
+export type ExecCall = ExecOptions & { stdin?: string | Uint8Array }
+
+export interface BackgroundProcess {
+  /** Ends the whole process tree. Teardown does so too. */
+  kill(): Promise<void>
+}
+
+export interface ServeHandle extends BackgroundProcess {
+  port: number
+}
+
+/** The live sandbox. Paths are relative to the workspace, or start with `~/`. */
+interface Workspace {
+  /** Leaves a shell line running. */
+  exec(command: string, options: ExecCall & { background: true }): Promise<BackgroundProcess>
+  /**
+   * Runs a shell line in the workspace, as the agent's user. A non-zero exit does not throw.
+   *
+   * @example
+   * await expect(c.exec('npm test', { timeout: '2m' })).toSucceed()
+   */
+  exec(command: string, options?: ExecCall & { background?: false }): Promise<ExecResult>
+  /** A file's bytes, or null if there is no such file. */
+  readFile(path: string, options: { binary: true }): Promise<Uint8Array | null>
+  /** A file's text, or null if there is no such file. */
+  readFile(path: string, options?: { binary?: false }): Promise<string | null>
+}
+
+/** One prompt, and all that the agent did about it. It is frozen. */
+export interface Turn extends Workspace {
+  readonly prompt: string
+  /** The agent's final message. */
+  readonly text: string
+  readonly status: TurnStatus
+  /** An ISO time. */
+  readonly startedAt: string
+  readonly durationMs: number
+  /** This turn's events. */
+  readonly transcript: TranscriptEvent[]
+  readonly usage: TokenUsage | null
+  /** The model that was served. */
+  readonly model: string | null
+  /** The kinds of call that the agent may have made without reporting them. */
+  readonly unreported: Unreported[]
+  /** All that has changed from the end of setup to the end of this turn. */
+  readonly diff: Pick<Diff, 'patch' | 'files'>
+}
+
+/** The page's load event, half a second with no requests, or a time after the load event. */
+export type Wait = 'load' | 'idle' | { ms: number }
+
+export interface CaptureCall {
+  /** Lower-case letters, digits, `_` and `-`. By default a slug of the path, or `root`. */
+  name?: string
+  /** Default `/`. */
+  path?: string
+  timeout?: Duration
+  /** Default `'load'`. */
+  wait?: Wait
+  viewport?: Viewport
+  /** Goals that a vision model pursues on the page before the screenshot. */
+  instructions?: readonly (string | { wait: Wait })[]
+  /** The vision model. By default `capture.model`, else the analysis model. */
+  model?: Model
+}
+
+/** A screenshot of a page that the sandbox serves. */
+export interface Capture {
+  name: string
+  port: number
+  path: string
+  viewport: Viewport
+  /** The PNG. Its path is relative to the run's directory. */
+  file: { path: string; sha256: string; bytes: number }
+  /** The HTTP status of the page that was shown last. 0 in the fake sandbox. */
+  status: number
+  finalUrl: string
+  console: { type: string; text: string }[]
+  /** What the page threw and did not catch. */
+  errors: string[]
+  /** Requests that got no response, or a status from 400. */
+  failedRequests: { method: string; url: string; status: number | null; error?: string }[]
+}
+
+/** What a body can do. The sandbox starts at the first call that needs it. */
+export interface AttemptContext extends Workspace {
+  /**
+   * Gives the agent a prompt, continuing one conversation. If the agent fails, the turn's status
+   * is `'error'`.
+   */
+  send(prompt: string): Promise<Turn>
+  /** Creates parents too. The file stays out of the diff until something else changes it. */
+  writeFile(path: string, data: string | Uint8Array): Promise<void>
+  /** Starts a server with `PORT` set, to a free port by default, and waits until it listens. */
+  serve(command: string, port?: number): Promise<ServeHandle>
+  /**
+   * Screenshots a page of the sandbox. The page has the sandbox's network, not the host's.
+   *
+   * @example
+   * const page = await c.capture(await c.serve('npm start'), { path: '/cart' })
+   * expect(await c.judge('Is the total shown?', { artifacts: [page] })).toPass()
+   */
+  capture(target: number | ServeHandle, options?: CaptureCall): Promise<Capture>
+  /**
+   * Asks a model a yes-or-no question about the latest turn.
+   *
+   * @example
+   * expect(await c.judge('Does the reply explain the cause of the bug?')).toPass()
+   */
+  judge(question: string, options?: JudgeCallOptions): Promise<Verdict | JudgeFailure>
+  /** The hosts that the sandbox has reached and been refused so far. */
+  egress(): Promise<Egress>
+  /** Each plain or decrypted request so far, or those to hosts that match. */
+  requests(pattern?: string | RegExp): Promise<RequestLog[]>
+  /** Records a value, with no effect on the outcome: up to 50 names of 4 KB each. */
+  observe(name: string, value: JSONValue): void
+  /** Runs on the host when the attempt ends, however it ends. The last one given runs first. */
+  defer(cleanUp: () => unknown): void
+  /** Oldest first. */
+  readonly turns: readonly Turn[]
+  /** Aborts on a timeout or an interrupt. */
+  readonly signal: AbortSignal
+  readonly attempt: AttemptInfo
+}

@@ -1,0 +1,43 @@
+import { descriptor, hostPath } from './author/descriptor.js'
+import type { DockerOptions, FakeSandboxOptions, LocalOptions } from './generated/sandbox.js'
+
+export type { DockerOptions, FakeSandboxOptions, LocalOptions }
+
+type DockerSandbox = { kind: 'docker'; engine?: 'docker' | 'podman' } & DockerOptions
+type LocalSandbox = { kind: 'local' } & LocalOptions
+type FakeSandbox = { kind: 'fake' } & FakeSandboxOptions
+
+/** Where an attempt runs, as plain data. */
+export type SandboxDescriptor = DockerSandbox | LocalSandbox | FakeSandbox
+
+/**
+ * A fresh container for each attempt, whose only way out is the egress gateway.
+ *
+ * @example
+ * docker({ image: 'python:3.13', memory: '8g' })
+ */
+export function docker(options?: DockerOptions): DockerSandbox {
+  const sandbox = descriptor({ kind: 'docker' }, options)
+  return sandbox.dockerfile ? { ...sandbox, dockerfile: hostPath(sandbox.dockerfile) } : sandbox
+}
+
+/** The same as `docker`, on Podman's engine. */
+export function podman(options?: DockerOptions): DockerSandbox {
+  return { ...docker(options), engine: 'podman' }
+}
+
+/** Runs on this machine as you, with a temporary workspace and home. It is not a container. */
+export function local(options?: LocalOptions): LocalSandbox {
+  return descriptor({ kind: 'local' }, options)
+}
+
+/** A temporary directory, for `fakeHarness`. It isolates nothing and enforces no egress policy. */
+export function fakeSandbox(options?: FakeSandboxOptions): FakeSandbox {
+  const sandbox = descriptor({ kind: 'fake' }, options)
+  return sandbox.dir ? { ...sandbox, dir: hostPath(sandbox.dir) } : sandbox
+}
+
+/** Not built. A plan that uses it is refused. */
+export function kubernetes(options?: Record<string, unknown>): SandboxDescriptor {
+  return descriptor({ kind: 'kubernetes' }, options) as unknown as SandboxDescriptor
+}
