@@ -1,0 +1,205 @@
+//! What the host and the guest say to each other, over one byte stream.
+//!
+//! The host speaks first, with a [`Boot`]. Once the guest has answered [`Booted::Ready`] the stream
+//! carries HTTP/2, with the host as its client. Each HTTP/2 stream is a channel that opens with one
+//! [`Request`]. The guest can open none, so it can only answer, and the host sets the size of every
+//! answer that it will take. The last request is [`Request::Goodbye`].
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// The name and number of the agent's user in a container.
+pub const AGENT_USER: &str = "reeval";
+pub const AGENT_ID: u32 = 10001;
+pub const CONTAINER_HOME: &str = "/home/reeval";
+pub const CONTAINER_WORKSPACE: &str = "/reeval/workspace";
+
+/// How much of each output stream of a command is kept.
+pub const OUTPUT_LIMIT: usize = 16 << 20;
+/// The largest file that can be read out of a sandbox.
+pub const FILE_LIMIT: u64 = 128 << 20;
+
+/// An answer, or why there is none.
+pub type Reply<T> = Result<T, String>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Boot {
+    pub place: Place,
+    pub routes: Routes,
+}
+
+/// Where the guest finds itself, and so how it must set itself up.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Place {
+    Container(Container),
+    Local(Local),
+    /// A folder to make and to remove. Nothing is isolated, and there is no gateway.
+    Fake {
+        folder: PathBuf,
+    },
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Container {
+    /// Commands run as root, with the capabilities that a package manager needs.
+    pub root: bool,
+    /// Capabilities that commands keep, with or without `CAP_`.
+    pub capabilities: Vec<String>,
+    pub cut_network: bool,
+    /// The container will become an image, so the goodbye removes what belongs to this boot alone.
+    pub building: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Local {
+    /// The guest makes it and removes it, so that it cannot outlive a killed runner.
+    pub folder: PathBuf,
+    /// Absent where namespaces cannot be had.
+    pub isolation: Option<Isolation>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Isolation {
+    pub cut_network: bool,
+    /// Files and folders that look empty from inside.
+    pub hidden: Vec<PathBuf>,
+    /// Paths that stay in view even beneath a hidden folder.
+    pub kept: Vec<PathBuf>,
+}
+
+/// What the guest must know to lead connections to the gateway. It decides nothing by them.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Routes {
+    /// Certificates to trust beside the image's own.
+    pub trust_pem: String,
+    /// Where to listen on each name's address, beside 80 and 443.
+    pub ports: Vec<u16>,
+    /// Ports of `localhost` that lead to the user's machine.
+    pub localhost_ports: Vec<u16>,
+    /// Addresses that clients may dial with no name.
+    pub addresses: Vec<Ipv4Addr>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Booted {
+    /// The image trusts nobody. The host answers with its own roots, as PEM.
+    NeedsRoots,
+    Ready(Ready),
+    Failed(String),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ready {
+    pub home: String,
+    pub workspace: String,
+    pub env: BTreeMap<String, String>,
+    pub musl: bool,
+}
+
+/// The first message of a channel. Each says what follows it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Request {
+    /// The host sends standard input. The guest answers [`Finished`], then both outputs.
+    /// Dropping the channel kills the command's tree.
+    Exec(Program),
+    /// Answered with the process's number, then with its exit code.
+    /// Dropping the channel kills its tree.
+    Spawn(Program),
+    /// The channel becomes one standard stream of a spawned process.
+    Attach {
+        process: u64,
+        stream: StandardStream,
+    },
+    /// Answered once the signal is sent, or the tree is dead.
+    Signal {
+        process: u64,
+        signal: Signal,
+    },
+    /// Answered with whether the file exists, then its bytes.
+    ReadFile {
+        path: String,
+    },
+    /// The host sends `count` of [`Entry`], each followed by its bytes.
+    WriteFiles {
+        count: usize,
+        as_root: bool,
+        hide_from_diff: bool,
+    },
+    ListFiles,
+    Snapshot,
+    Diff,
+    /// The channel becomes a connection to this port inside the sandbox.
+    Connect {
+        port: u16,
+    },
+    FreePort,
+    OomKills,
+    /// Answered with a [`Destination`] when a client next dials out; the channel then carries it.
+    NextConnection,
+    /// Answered with each name that is looked up.
+    Lookups,
+    /// Answered once every process is gone.
+    Goodbye,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    pub argv: Vec<String>,
+    /// Complete: nothing is inherited.
+    pub env: BTreeMap<String, String>,
+    pub cwd: String,
+    pub has_stdin: bool,
+    pub timeout: Option<Duration>,
+    pub as_root: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finished {
+    pub exit_code: i32,
+    pub timed_out: bool,
+    pub truncated: bool,
+    pub stdout_length: usize,
+    pub stderr_length: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum StandardStream {
+    In,
+    Out,
+    Err,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Signal {
+    /// To the process group, as Ctrl-C is.
+    Interrupt,
+    /// To the process group.
+    Terminate,
+    /// To the whole tree, whatever has left the group.
+    Kill,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// Absolute.
+    pub path: String,
+    pub kind: EntryKind,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum EntryKind {
+    File { size: u64, executable: bool },
+    Symlink { target: String },
+    Directory,
+}
+
+/// Where a client in the sandbox believes that it is connecting to.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Destination {
+    Proxy,
+    Direct { host: String, port: u16 },
+}

@@ -1,0 +1,232 @@
+//! Moving files in and out. The guest touches them with the agent's own rights.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::PathBuf;
+
+use bytes::Bytes;
+use reeval_guest::channel::CHUNK;
+use reeval_guest::framing;
+use reeval_guest::protocol::{Entry, EntryKind, FILE_LIMIT, Request};
+use tokio::io::AsyncReadExt;
+use tokio::sync::mpsc;
+
+use super::Sandbox;
+use super::link::SMALL;
+use crate::errors::InfraError;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FileEntry {
+    /// Relative to the workspace, or beneath `~/`.
+    pub path: String,
+    pub content: Content,
+    pub executable: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Content {
+    Bytes(Bytes),
+    /// Read as it is sent.
+    HostFile(PathBuf),
+    Symlink(String),
+    Directory,
+}
+
+impl FileEntry {
+    /// An ordinary file.
+    pub fn new(path: impl Into<String>, content: impl Into<Bytes>) -> Self {
+        Self { path: path.into(), content: Content::Bytes(content.into()), executable: false }
+    }
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum FileError {
+    /// The path is wrong, or what the agent left there is. The sandbox is sound.
+    #[error("{0}")]
+    Refused(String),
+    #[error(transparent)]
+    Infra(#[from] InfraError),
+}
+
+/// For files that reeval itself must place.
+impl From<FileError> for InfraError {
+    fn from(error: FileError) -> Self {
+        match error {
+            FileError::Refused(message) => Self::permanent(message),
+            FileError::Infra(error) => error,
+        }
+    }
+}
+
+impl Sandbox {
+    /// `None` if there is no such file. Anything but a regular file of up to 128 MB is refused.
+    pub async fn read_file(&self, path: &str) -> Result<Option<Bytes>, FileError> {
+        let absolute = if path.starts_with('/') { path.into() } else { self.resolve(path)? };
+        let (mut reader, mut writer) =
+            self.link.open(&Request::ReadFile { path: absolute }).await?;
+        writer.finish();
+        let exists: bool = (self.link.reply(&mut reader, SMALL).await?)
+            .map_err(|why| FileError::Refused(format!("cannot read {path}: {why}")))?;
+        if !exists {
+            return Ok(None);
+        }
+        let mut content = Vec::new();
+        self.link.checked(reader.take(FILE_LIMIT).read_to_end(&mut content).await).await?;
+        Ok(Some(content.into()))
+    }
+
+    /// Makes parents, and replaces whatever is at each path without following it.
+    /// With `hide_from_diff` a file joins the baseline, so it shows only once something alters it.
+    pub async fn write_files(
+        &self,
+        mut files: Vec<FileEntry>,
+        hide_from_diff: bool,
+    ) -> Result<(), FileError> {
+        for file in &mut files {
+            file.path = self.resolve(&file.path)?;
+        }
+        let request = Request::WriteFiles { count: files.len(), as_root: false, hide_from_diff };
+        self.copy_in(&request, files).await
+    }
+
+    /// For building images: the paths are absolute, and root owns the files.
+    pub async fn write_system_files(&self, files: Vec<FileEntry>) -> Result<(), FileError> {
+        let request =
+            Request::WriteFiles { count: files.len(), as_root: true, hide_from_diff: false };
+        self.copy_in(&request, files).await
+    }
+
+    async fn copy_in(&self, request: &Request, files: Vec<FileEntry>) -> Result<(), FileError> {
+        if files.is_empty() {
+            return Ok(());
+        }
+        let (sender, mut chunks) = mpsc::channel(4);
+        let packer = tokio::task::spawn_blocking(move || pack(files, Chunks(sender)));
+        let (mut reader, mut writer) = self.link.open(request).await?;
+        let send = async {
+            while let Some(chunk) = chunks.recv().await {
+                if writer.send(chunk).await.is_err() {
+                    // The guest has stopped reading, and its reply says why.
+                    return std::future::pending().await;
+                }
+            }
+            match packer.await.map_err(io::Error::other).flatten() {
+                Ok(()) => writer.finish(),
+                Err(error) => return error,
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            error = send => Err(InfraError::permanent(error.to_string()).into()),
+            reply = self.link.reply(&mut reader, SMALL) => reply?.map_err(FileError::Refused),
+        }
+    }
+
+    /// The folder that `path` starts from, and the rest of it.
+    pub(super) fn split_base<'a>(&self, path: &'a str) -> (&str, &'a str) {
+        match path.strip_prefix("~/").or((path == "~").then_some("")) {
+            Some(rest) => (self.home(), rest),
+            None => (self.workspace(), path),
+        }
+    }
+
+    fn resolve(&self, path: &str) -> Result<String, FileError> {
+        let (base, rest) = self.split_base(path);
+        beneath(rest).map(|rest| format!("{base}/{rest}")).map_err(|why| {
+            FileError::Refused(format!(
+                "the path {path:?} {why}. Name a file relative to the workspace, or beneath ~/."
+            ))
+        })
+    }
+}
+
+/// `path` in its plainest form, if it names something beneath the folder that it starts from.
+fn beneath(path: &str) -> Result<String, &'static str> {
+    if path.starts_with('/') {
+        return Err("is absolute");
+    }
+    if path.len() > 4096 || path.contains('\0') {
+        return Err("is not one that a file can have");
+    }
+    let mut parts = Vec::new();
+    for part in path.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop().ok_or("escapes its folder")?),
+            name => parts.push(name),
+        }
+    }
+    if parts.is_empty() { Err("names no file") } else { Ok(parts.join("/")) }
+}
+
+/// Hands what a blocking thread writes to the task that sends it.
+struct Chunks(mpsc::Sender<Bytes>);
+
+impl Write for Chunks {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let chunk = &bytes[..bytes.len().min(CHUNK)];
+        let sent = self.0.blocking_send(Bytes::copy_from_slice(chunk));
+        sent.map(|()| chunk.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn pack(files: Vec<FileEntry>, chunks: Chunks) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(CHUNK, chunks);
+    for FileEntry { path, content, executable } in files {
+        let head = |kind| framing::encode(&Entry { path, kind });
+        match content {
+            Content::Bytes(bytes) => {
+                out.write_all(&head(EntryKind::File { size: bytes.len() as u64, executable })?)?;
+                out.write_all(&bytes)?;
+            }
+            Content::HostFile(source) => {
+                let copy = || {
+                    let file = File::open(&source)?;
+                    let size = file.metadata()?.len();
+                    out.write_all(&head(EntryKind::File { size, executable })?)?;
+                    if io::copy(&mut file.take(size), &mut out)? < size {
+                        return Err(io::Error::other("it shrank while it was being copied"));
+                    }
+                    Ok(())
+                };
+                copy().map_err(|error| {
+                    io::Error::other(format!("cannot read {}: {error}", source.display()))
+                })?;
+            }
+            Content::Symlink(target) => out.write_all(&head(EntryKind::Symlink { target })?)?,
+            Content::Directory => out.write_all(&head(EntryKind::Directory)?)?,
+        }
+    }
+    out.flush()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn refuses_paths_that_name_no_file_beneath_the_base() {
+        assert_eq!(beneath("./a//b/../c.txt"), Ok("a/c.txt".into()));
+        assert_eq!(beneath("/etc/passwd"), Err("is absolute"));
+        assert_eq!(beneath("a/../../b"), Err("escapes its folder"));
+        for path in ["", ".", "./", "a/.."] {
+            assert_eq!(beneath(path), Err("names no file"), "{path}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn an_accepted_path_holds_only_names(path in "[a./]{0,12}") {
+            if let Ok(plain) = beneath(&path) {
+                prop_assert!(plain.split('/').all(|part| !["", ".", ".."].contains(&part)));
+            }
+        }
+    }
+}
