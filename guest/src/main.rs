@@ -1,1 +1,32 @@
-fn main() {}
+//! The guest: the program that reeval starts inside every sandbox. It takes no arguments, and
+//! speaks `reeval_guest::protocol` on its standard input and output.
+
+#[cfg(unix)]
+mod inside;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    #[cfg(unix)]
+    let outcome = inside::run();
+    #[cfg(not(unix))]
+    let outcome: Result<(), &str> = Err("the guest runs on Linux and macOS only");
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("reeval guest: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Property tests try the same cases on every machine.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases: 64,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,190 @@
+//! Setting a sandbox up, before there is a thread or a command in it.
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder};
+use std::io::{self, Read};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use reeval_guest::protocol::{
+    AGENT_USER, Boot, CONTAINER_HOME, CONTAINER_WORKSPACE, Container, Local, Place, Ready, Reply,
+    Routes,
+};
+use rustix::process::{Resource, Rlimit, getegid, geteuid, getrlimit, setrlimit};
+
+use super::network::{Listeners, Reach};
+use super::os::{self, Identities};
+use super::system_files::SystemFiles;
+use super::trust::Trust;
+use super::workspace::Workspace;
+use super::{Cannot, names};
+
+pub type Variables = BTreeMap<String, String>;
+
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// Every name that is looked up takes a few sockets.
+const OPEN_FILES: u64 = 1 << 16;
+
+pub struct Setup {
+    pub ready: Ready,
+    pub identities: Identities,
+    pub listeners: Listeners,
+    pub workspace: Workspace,
+    /// The limit on open files that commands get: the guest raises its own.
+    pub open_files: Rlimit,
+    /// What the goodbye must take out of a container that will become an image.
+    pub transient: Option<Trust>,
+}
+
+/// What each kind of place provides; the rest of the boot is the same for all.
+struct Site {
+    home: PathBuf,
+    workspace: PathBuf,
+    /// For the guest's own files.
+    state: PathBuf,
+    system_files: SystemFiles,
+    /// Absent where there is no gateway.
+    reach: Option<Reach>,
+    identities: Identities,
+}
+
+pub fn set_up(boot: Boot, host_roots: impl FnOnce() -> io::Result<String>) -> Reply<Setup> {
+    let Boot { place, routes } = boot;
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
+    std::env::set_current_dir("/").cannot("leave the starting folder")?;
+    let open_files = getrlimit(Resource::Nofile);
+    let wanted = open_files.maximum.unwrap_or(OPEN_FILES).min(OPEN_FILES);
+    let raised = open_files.current.map(|current| current.max(wanted));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: raised, ..open_files });
+
+    let mut env: Variables = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect();
+    env.entry("PATH".into()).or_insert_with(|| DEFAULT_PATH.into());
+    let site = match &place {
+        Place::Container(container) => in_container(container, &mut env)?,
+        Place::Local(local) => on_host(local, &mut env)?,
+        Place::Fake { folder } => fake(folder)?,
+    };
+    env.insert("HOME".into(), text(&site.home));
+
+    let (listeners, trust) = match site.reach {
+        Some(reach) => {
+            let trust =
+                Trust::install(&site.state, &site.system_files, &routes, &mut env, host_roots);
+            let listeners = connect(reach, &site.system_files, routes)?;
+            listeners.announce(&mut env);
+            (listeners, Some(trust?))
+        }
+        None => Default::default(),
+    };
+    let workspace = Workspace::new(&site.workspace, &site.state).cannot("keep a diff baseline")?;
+    site.identities.seal().cannot("give up the guest's privileges")?;
+    let building = matches!(place, Place::Container(Container { building: true, .. }));
+    Ok(Setup {
+        ready: Ready {
+            home: text(&site.home),
+            workspace: text(&site.workspace),
+            env,
+            musl: musl(),
+        },
+        identities: site.identities,
+        listeners,
+        workspace,
+        open_files,
+        transient: trust.filter(|_| building),
+    })
+}
+
+fn in_container(container: &Container, env: &mut Variables) -> Reply<Site> {
+    let identities = Identities::in_container(container)?;
+    let system_files = SystemFiles::InPlace;
+    let (home, workspace) = (Path::new(CONTAINER_HOME), Path::new(CONTAINER_WORKSPACE));
+    let id = reeval_guest::protocol::AGENT_ID;
+    for folder in [home, workspace] {
+        fs::create_dir_all(folder)
+            .and_then(|()| std::os::unix::fs::chown(folder, Some(id), Some(id)))
+            .cannot(format_args!("give {} to the agent", folder.display()))?;
+    }
+    system_files.add_user(AGENT_USER, id, id, home)?;
+    let path = format!("{CONTAINER_HOME}/.local/bin:{}", env["PATH"]);
+    system_files.replace("/etc/profile.d/reeval-path.sh", &keep_path(&path))?;
+    env.insert("PATH".into(), path);
+    env.insert("USER".into(), if container.root { "root" } else { AGENT_USER }.into());
+    Ok(Site {
+        home: home.into(),
+        workspace: workspace.into(),
+        state: "/reeval".into(),
+        system_files,
+        reach: Some(if container.cut_network { Reach::Cut } else { Reach::Own }),
+        identities,
+    })
+}
+
+fn on_host(local: &Local, env: &mut Variables) -> Reply<Site> {
+    let [home, workspace, temporary, state] =
+        make_folders(&local.folder, ["home", "workspace", "tmp", "guest"])?;
+    let (identities, system_files) = match &local.isolation {
+        Some(isolation) => {
+            let was_root = geteuid().is_root();
+            let identities = os::isolate(&local.folder, isolation, env)?;
+            let system_files = SystemFiles::Overlaid { copies: state.clone() };
+            let user = env.get("USER").filter(|_| !was_root).map_or(AGENT_USER, String::as_str);
+            // ssh and the JVM take their home from the account, not from `HOME`.
+            system_files.add_user(user, geteuid().as_raw(), getegid().as_raw(), &home)?;
+            env.insert("USER".into(), user.to_owned());
+            (identities, system_files)
+        }
+        None => (Identities::default(), SystemFiles::Untouched),
+    };
+    fs::write(home.join(".profile"), keep_path(&env["PATH"])).cannot("write ~/.profile")?;
+    env.insert("TMPDIR".into(), text(&temporary));
+    let cut = local.isolation.as_ref().is_some_and(|isolation| isolation.cut_network);
+    let reach = Some(if cut { Reach::Cut } else { Reach::Shared });
+    Ok(Site { home, workspace, state, system_files, reach, identities })
+}
+
+fn fake(folder: &Path) -> Reply<Site> {
+    let [workspace] = make_folders(folder, ["work"])?;
+    Ok(Site {
+        home: folder.into(),
+        workspace,
+        state: folder.into(),
+        system_files: SystemFiles::Untouched,
+        reach: None,
+        identities: Identities::default(),
+    })
+}
+
+fn make_folders<const N: usize>(parent: &Path, names: [&str; N]) -> Reply<[PathBuf; N]> {
+    let folders = names.map(|name| parent.join(name));
+    (DirBuilder::new().mode(0o700).create(parent))
+        .and_then(|()| folders.iter().try_for_each(fs::create_dir))
+        .cannot(format_args!("create {}", parent.display()))?;
+    Ok(folders)
+}
+
+fn connect(reach: Reach, system_files: &SystemFiles, routes: Routes) -> Reply<Listeners> {
+    if reach == Reach::Cut {
+        os::keep_to_loopback(&routes.addresses)?;
+        system_files.replace("/etc/resolv.conf", names::RESOLV_CONF)?;
+        system_files.replace("/etc/hosts", &names::hosts_file())?;
+    }
+    Listeners::bind(reach, routes)
+}
+
+/// Agents run commands in login shells, whose `/etc/profile` resets the `PATH`.
+fn keep_path(path: &str) -> String {
+    format!("export PATH='{}'\n", path.replace('\'', r"'\''"))
+}
+
+/// Debian can have musl installed too, so the shell's own loader decides.
+fn musl() -> bool {
+    let mut start = Vec::new();
+    let _ = fs::File::open("/bin/sh").and_then(|sh| sh.take(2048).read_to_end(&mut start));
+    start.windows(7).any(|bytes| bytes == b"ld-musl")
+}
+
+pub fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}

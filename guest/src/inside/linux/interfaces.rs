@@ -1,0 +1,94 @@
+//! The network interfaces of a sandbox that must have no way out.
+
+use std::collections::BTreeSet;
+use std::ffi::CStr;
+use std::io;
+use std::net::{Ipv4Addr, UdpSocket};
+use std::os::fd::AsRawFd;
+
+use reeval_guest::protocol::Reply;
+
+use crate::inside::Cannot;
+
+/// glibc counts IPv4 as configured only if some address is not 127.0.0.1, and otherwise fails
+/// look-ups that ask for `AI_ADDRCONFIG`.
+const SECOND_LOOPBACK: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
+
+/// Checks that only loopback is up, without sending a packet, and gives it `addresses` too.
+pub fn keep_to_loopback(addresses: &[Ipv4Addr]) -> Reply<()> {
+    let (loopback_is_up, others) = interfaces_up().cannot("list the network interfaces")?;
+    if !others.is_empty() {
+        return Err(format!(
+            "it has a way out past the gateway, by the network interface {}, so its egress policy \
+             would not hold",
+            Vec::from_iter(others).join(" and ")
+        ));
+    }
+    let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).cannot("open a socket")?;
+    if !loopback_is_up {
+        let mut request = named("lo");
+        request.ifr_ifru.ifru_flags = libc::IFF_UP as i16;
+        configure(&socket, libc::SIOCSIFFLAGS, &request)
+            .cannot("bring up the loopback interface")?;
+    }
+    // Most clients do without it, so an engine that withholds `NET_ADMIN` can still be used.
+    let _ = add_address(&socket, 0, SECOND_LOOPBACK);
+    for (index, &address) in addresses.iter().enumerate() {
+        add_address(&socket, index + 1, address).cannot(format_args!("forward {address}"))?;
+    }
+    Ok(())
+}
+
+/// Whether loopback is up, and the names of the others that are.
+fn interfaces_up() -> io::Result<(bool, BTreeSet<String>)> {
+    let (mut loopback, mut others) = (false, BTreeSet::new());
+    let mut list = std::ptr::null_mut();
+    // SAFETY: on success `list` is a valid linked list of entries with C strings for names, and
+    // nothing that points into it outlives `freeifaddrs`.
+    unsafe {
+        if libc::getifaddrs(&mut list) != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        for entry in std::iter::successors(list.as_ref(), |entry| entry.ifa_next.as_ref()) {
+            let has = |flag: i32| entry.ifa_flags & flag as u32 != 0;
+            if has(libc::IFF_LOOPBACK) {
+                loopback |= has(libc::IFF_UP);
+            } else if has(libc::IFF_UP) {
+                others.insert(CStr::from_ptr(entry.ifa_name).to_string_lossy().into_owned());
+            }
+        }
+        libc::freeifaddrs(list);
+    }
+    Ok((loopback, others))
+}
+
+fn add_address(socket: &UdpSocket, alias: usize, address: Ipv4Addr) -> io::Result<()> {
+    let mut request = named(&format!("lo:{alias}"));
+    for (command, value) in
+        [(libc::SIOCSIFADDR, address), (libc::SIOCSIFNETMASK, Ipv4Addr::BROADCAST)]
+    {
+        // A `sockaddr_in`: two bytes of port, then the address.
+        let mut sa_data = [0; 14];
+        sa_data[2..6].copy_from_slice(&value.octets().map(|byte| byte as libc::c_char));
+        request.ifr_ifru.ifru_addr = libc::sockaddr { sa_family: libc::AF_INET as u16, sa_data };
+        configure(socket, command, &request)?;
+    }
+    Ok(())
+}
+
+fn named(interface: &str) -> libc::ifreq {
+    // SAFETY: the struct holds only numbers and a raw pointer, for which zero is valid.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    for (slot, byte) in request.ifr_name.iter_mut().zip(interface.bytes()) {
+        *slot = byte as libc::c_char;
+    }
+    request
+}
+
+fn configure(socket: &UdpSocket, command: libc::c_ulong, request: &libc::ifreq) -> io::Result<()> {
+    // SAFETY: each command used here only reads one `ifreq`.
+    match unsafe { libc::ioctl(socket.as_raw_fd(), command as _, std::ptr::from_ref(request)) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}

@@ -1,0 +1,18 @@
+//! What the guest asks of Linux.
+
+mod identity;
+mod interfaces;
+mod isolation;
+mod trees;
+
+use std::os::fd::OwnedFd;
+
+pub use self::identity::Identities;
+pub use self::interfaces::keep_to_loopback;
+pub use self::isolation::{cover, isolate};
+pub use self::trees::Trees;
+
+/// A wider pipe to the engine means fewer wake-ups a megabyte. A socket refuses, and needs none.
+pub fn widen_pipe(pipe: &OwnedFd) {
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20);
+}

@@ -1,0 +1,81 @@
+//! The guest's life: boot, serve until the stream closes, and leave nothing behind.
+
+mod boot;
+mod commands;
+mod files;
+mod names;
+mod network;
+mod output;
+mod processes;
+mod server;
+mod system_files;
+mod trust;
+mod workspace;
+
+// Everything that differs between systems.
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
+mod os;
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use reeval_guest::protocol::{Boot, Booted, Place, Reply};
+use reeval_guest::{folder, framing};
+
+const FILE_THREADS: usize = 8;
+
+pub fn run() -> io::Result<()> {
+    // Unbuffered, because the bytes after the boot belong to HTTP/2.
+    let mut input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let boot: Boot = framing::receive_blocking(&mut input)?;
+    let temporary = match &boot.place {
+        Place::Container(_) => None,
+        Place::Local(local) => Some(local.folder.clone()),
+        Place::Fake { folder } => Some(folder.clone()),
+    };
+    let setup = boot::set_up(boot, || {
+        output.write_all(&framing::encode(&Booted::NeedsRoots)?)?;
+        framing::receive_blocking(&mut input)
+    });
+    let served = serve(setup, input, output);
+    temporary.map_or(Ok(()), |path| folder::remove(&path)).and(served)
+}
+
+fn serve(setup: Reply<boot::Setup>, input: File, mut output: File) -> io::Result<()> {
+    let setup = match setup {
+        Ok(setup) => setup,
+        Err(why) => return output.write_all(&framing::encode(&Booted::Failed(why))?),
+    };
+    output.write_all(&framing::encode(&Booted::Ready(setup.ready.clone()))?)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(FILE_THREADS)
+        .thread_keep_alive(Duration::from_secs(u32::MAX.into()))
+        .build()?;
+    // One thread starts now and stays, since the agent may use up the sandbox's process limit.
+    runtime.spawn_blocking(|| ());
+    let served = runtime.block_on(server::serve(setup, input.into(), output.into()));
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    served
+}
+
+/// Turns an error into the words that the user will read: `cannot <verb>: <cause>`.
+trait Cannot<T> {
+    fn cannot(self, verb: impl Display) -> Reply<T>;
+}
+
+impl<T, E: Display> Cannot<T> for Result<T, E> {
+    fn cannot(self, verb: impl Display) -> Reply<T> {
+        self.map_err(|error| format!("cannot {verb}: {error}"))
+    }
+}
+
+/// A panic ends the guest, so no lock is ever seen poisoned.
+fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

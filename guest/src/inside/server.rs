@@ -1,0 +1,139 @@
+//! Takes the host's channels, and hands each request to the code that serves it.
+
+use std::io::{self, BufReader};
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::Arc;
+
+use reeval_guest::channel::{Acceptor, CHUNK, Reader, Writer};
+use reeval_guest::framing::{self, UNLIMITED};
+use reeval_guest::protocol::{Reply, Request};
+use tokio::net::unix::pipe;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::io::SyncIoBridge;
+
+use super::boot::Setup;
+use super::commands::Commands;
+use super::network::{self, Network};
+use super::os::{self, Identities};
+use super::processes::Processes;
+use super::trust::Trust;
+use super::workspace::Workspace;
+use super::{Cannot, files};
+
+struct Guest {
+    identities: Identities,
+    processes: Arc<Processes>,
+    commands: Commands,
+    network: Network,
+    workspace: Workspace,
+    transient: Option<Trust>,
+}
+
+/// Returns when the stream has closed and every process is dead.
+pub async fn serve(setup: Setup, input: OwnedFd, output: OwnedFd) -> io::Result<()> {
+    let Setup { identities, listeners, workspace, open_files, transient, ready: _ } = setup;
+    let processes = Processes::new(identities, open_files)?;
+    let commands = Commands::new(processes.clone());
+    let network = listeners.start()?;
+    let guest = Arc::new(Guest { identities, processes, commands, network, workspace, transient });
+
+    for end in [&input, &output] {
+        rustix::io::ioctl_fionbio(end, true)?;
+        os::widen_pipe(end);
+    }
+    // These work on a socket as well.
+    let input = pipe::Receiver::from_owned_fd_unchecked(input)?;
+    let output = pipe::Sender::from_owned_fd_unchecked(output)?;
+    let accept = async {
+        let mut acceptor = Acceptor::handshake(tokio::io::join(input, output)).await?;
+        while let Some((reader, mut writer)) = acceptor.accept().await {
+            let guest = guest.clone();
+            tokio::spawn(async move {
+                // A failure here is the host's hanging up, which it knows about.
+                let _ = guest.answer(reader, &mut writer).await;
+                writer.finish();
+            });
+        }
+        Ok(())
+    };
+    let served = tokio::select! {
+        served = accept => served,
+        stopped = terminated() => stopped,
+    };
+    guest.processes.kill(None).await;
+    served
+}
+
+async fn terminated() -> io::Result<()> {
+    if rustix::process::getpid().is_init() {
+        // With no handler, the kernel keeps signals from inside the sandbox away from PID 1.
+        return std::future::pending().await;
+    }
+    signal(SignalKind::terminate())?.recv().await;
+    Err(io::Error::other("terminated by a signal"))
+}
+
+impl Guest {
+    async fn answer(self: Arc<Self>, mut reader: Reader, writer: &mut Writer) -> io::Result<()> {
+        match framing::receive(&mut reader, UNLIMITED).await? {
+            Request::Exec(program) => self.commands.exec(program, reader, writer).await,
+            Request::Spawn(program) => self.commands.spawn(program, reader, writer).await,
+            Request::Attach { process, stream } => {
+                self.commands.attach(process, stream, reader, writer).await
+            }
+            Request::Signal { process, signal } => {
+                self.commands.signal(process, signal).await;
+                writer.send_message(&Reply::Ok(())).await
+            }
+            Request::ReadFile { path } => {
+                let read =
+                    move |_: &_| files::read(Path::new(&path)).map_err(|why| why.to_string());
+                let content = self.with_files(false, read).await;
+                writer.send_message(&content.as_ref().map(Option::is_some)).await?;
+                writer.send(content.ok().flatten().unwrap_or_default().into()).await
+            }
+            Request::WriteFiles { count, as_root, hide_from_diff } => {
+                let mut from = BufReader::with_capacity(CHUNK, SyncIoBridge::new(reader));
+                let written = self.with_files(as_root, move |workspace| {
+                    files::write(&mut from, count, hide_from_diff.then_some(workspace))
+                });
+                writer.send_message(&written.await).await
+            }
+            Request::ListFiles => {
+                let listed = self.with_files(false, Workspace::list).await;
+                writer.send_message(&listed).await
+            }
+            Request::Snapshot => {
+                let taken = self.with_files(false, Workspace::snapshot).await;
+                writer.send_message(&taken).await
+            }
+            Request::Diff => {
+                let diff = self.with_files(false, Workspace::diff).await;
+                writer.send_message(&diff).await
+            }
+            Request::Connect { port } => network::connect(port, reader, writer).await,
+            Request::FreePort => writer.send_message(&network::free_port()).await,
+            Request::OomKills => writer.send_message(&Reply::Ok(self.identities.oom_kills())).await,
+            Request::NextConnection => self.network.next_connection(reader, writer).await,
+            Request::Lookups => self.network.report_lookups(writer).await,
+            Request::Goodbye => {
+                self.processes.kill(None).await;
+                let removed = self.transient.as_ref().map_or(Ok(()), Trust::remove);
+                writer.send_message(&removed.cannot("remove this boot's certificates")).await
+            }
+        }
+    }
+
+    /// Runs blocking work on a thread that has the agent's rights over files, or root's.
+    async fn with_files<T: Send + 'static>(
+        self: Arc<Self>,
+        as_root: bool,
+        work: impl FnOnce(&Workspace) -> Reply<T> + Send + 'static,
+    ) -> Reply<T> {
+        let identity = self.identities.choose(as_root);
+        let job =
+            tokio::task::spawn_blocking(move || identity.with_files(|| work(&self.workspace)));
+        job.await.cannot("reach the files")?
+    }
+}
