@@ -30,7 +30,26 @@ function writeRegistryHosts(file) {
   writeJson(file, hosts)
 }
 
+/**
+ * CommonJS projects get the same modules, through `require` of an ES module. TypeScript before
+ * 5.8 refuses to check that, so each entry has a CommonJS face, with a copy of the types.
+ */
+function writeCommonJsFaces(dist) {
+  const cjs = path.join(dist, 'cjs')
+  fs.rmSync(cjs, { recursive: true, force: true })
+  for (const name of fs.readdirSync(dist, { recursive: true })) {
+    if (name.endsWith('.d.ts')) fs.cpSync(path.join(dist, name), path.join(cjs, name))
+  }
+  writeJson(path.join(cjs, 'package.json'), { type: 'commonjs' })
+  for (const entry of Object.values(readJson('package.json').exports)) {
+    if (!entry.require) continue
+    const name = path.basename(entry.require)
+    fs.writeFileSync(path.join(cjs, name), `module.exports = require('../${name}')\n`)
+  }
+}
+
 const out = path.resolve(options.out)
 fs.mkdirSync(out, { recursive: true })
 writeRegistryHosts(path.join(out, 'registry-hosts.json'))
 node('node_modules/typescript/bin/tsc', ['--project', root, '--outDir', out])
+writeCommonJsFaces(out)

@@ -23,5 +23,6 @@ jobs:
         with:
           toolchain: '1.95'
           components: clippy, rustfmt
+      - uses: mamba-org/setup-micromamba@v2
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run

@@ -1,0 +1,126 @@
+import assert from 'node:assert/strict'
+import { execFileSync } from 'node:child_process'
+import fs from 'node:fs'
+import path from 'node:path'
+import { test } from 'node:test'
+import { needsNetwork, network } from './support/network.js'
+import { config, needsDocker, project, scratch } from './support/project.js'
+
+const evalFile = (options = '{}') => ({
+  'evals/a.eval.ts': `import { evaluate } from 'reeval'\nevaluate('a', ${options}, async () => {})`,
+})
+const noEngine = { DOCKER_HOST: `unix://${path.join(scratch(), 'absent.sock')}` }
+
+/** The JSON report. `of(id)` gives a check's rows, each as `<status> <summary> → <fix>`. */
+async function doctor(p, args = [], env = {}) {
+  const { code, stdout, output } = await p.reeval(['doctor', '--json', ...args], { env })
+  const report = JSON.parse(stdout)
+  assert.equal(code, report.healthy ? 0 : 1, output)
+  for (const check of report.checks) {
+    assert.equal(Boolean(check.fix), ['warn', 'fail'].includes(check.status), check.summary)
+  }
+  const of = (id) =>
+    report.checks
+      .filter((check) => check.id === id)
+      .map(({ status, summary, fix }) => `${status} ${summary}${fix ? ` → ${fix}` : ''}`)
+      .join('\n')
+  return { ...report, of, output }
+}
+
+test('a sound project is healthy, and every check is reported', async () => {
+  const p = project(evalFile())
+  const report = await doctor(p)
+  assert.deepEqual([report.healthy, report.problems], [true, 0])
+  assert.equal(report.config, path.join(p.dir, 'reeval.config.ts'))
+  assert.equal(
+    report.checks.map((check) => check.id).join(' '),
+    'runtime config evals docker local image key judge analysis egress gitignore env-files',
+  )
+  assert.match((await p.reeval(['doctor'])).stdout, /^✓ evals +1 eval, 1 attempt$/m)
+})
+
+test('with no project and no engine, it gives both fixes', async () => {
+  const p = project({})
+  fs.rmSync(path.join(p.dir, 'reeval.config.ts'))
+  const { code, stdout } = await p.reeval(['doctor'], { env: noEngine })
+  assert.equal(code, 1)
+  assert.match(stdout, /^✗ config .*\n +fix: npx reeval init$/m)
+  assert.match(stdout, /^✗ docker .*\n.*absent\.sock.*\n +fix: .*--local/m)
+  assert.match(stdout, /^- evals /m)
+  assert.match(stdout, /^2 problems/m)
+})
+
+test('--local needs no engine', async () => {
+  const p = project({ ...evalFile(), 'reeval.config.ts': config('sandbox: docker()') })
+  assert.equal((await doctor(p, [], noEngine)).problems, 1)
+  assert.equal((await doctor(p, ['--local'], noEngine)).problems, 0)
+})
+
+test('each refusal of an eval is a problem', async () => {
+  const report = await doctor(project(evalFile('{ runs: 0, egres: "deny-all" }')))
+  assert.equal(report.problems, 2)
+  assert.match(report.of('evals'), /^fail evals\/a\.eval\.ts: .*runs/m)
+  assert.match(report.of('evals'), /^fail evals\/a\.eval\.ts: .*egres\b/m)
+})
+
+test('keys are checked for the chosen profile, and never shown', async () => {
+  const p = project({
+    ...evalFile(),
+    'reeval.config.ts': config(`sandbox: local(), profiles: { real: { defaults: {
+      harness: claudeCode({ model: 'claude-sonnet-5' }),
+      judge: { model: 'openai/gpt-5' },
+      env: { SHOP_TOKEN: secret({ hosts: ['shop.test'] }) } } } }`),
+    '.env': 'SHOP_TOKEN=canary-one\nOPENAI_API_KEY="canary two"',
+  })
+  assert.match((await doctor(p)).of('key'), /^skip /)
+
+  const report = await doctor(p, ['--profile', 'real'])
+  assert.match(report.of('key'), /^fail ANTHROPIC_API_KEY .*is not set → .*\.env\.local/m)
+  assert.match(report.of('key'), /^ok SHOP_TOKEN is set/m)
+  assert.match(report.of('judge'), /^fail OPENAI_API_KEY has a space/)
+  assert.doesNotMatch(report.output, /canary/)
+})
+
+test('it warns of runs and .env files that git could take', async () => {
+  const p = project({ ...evalFile(), '.env': 'A=1', '.env.local': 'B=2' })
+  const git = (...args) => execFileSync('git', args, { cwd: p.dir, stdio: 'pipe' })
+  git('init')
+  git('add', '--force', '.env')
+  git('config', 'core.excludesFile', 'none')
+  const careless = await doctor(p)
+  assert.match(careless.of('gitignore'), /^warn /)
+  assert.match(careless.of('env-files'), /^warn git tracks \.env →.*\nwarn .* ignore \.env\.local/)
+
+  git('rm', '--cached', '.env')
+  p.write({ '.gitignore': '.reeval/\r\n.env*\r\n' })
+  const mended = await doctor(p)
+  assert.match(`${mended.of('gitignore')}\n${mended.of('env-files')}`, /^(ok .*\n?){3}$/)
+})
+
+test('--smoke proves the policy in the local sandbox', async () => {
+  const report = await doctor(project(evalFile()), ['--smoke'])
+  assert.match(report.of('smoke'), /^ok local: [^\n]*$/)
+})
+
+test('--smoke proves the policy in Docker', needsDocker, async () => {
+  const p = project({ ...evalFile(), 'reeval.config.ts': config('sandbox: docker()') })
+  const report = await doctor(p, ['--smoke'])
+  assert.match(report.of('smoke'), /^ok docker: /)
+  assert.equal(report.checks.find(({ id }) => id === 'docker').endpoint, process.env.DOCKER_HOST)
+})
+
+test('--online asks each real agent’s API for any answer, with no key', needsNetwork, async () => {
+  const harness = "harness: claudeCode({ model: 'claude-sonnet-5' }), sandbox: local()"
+  const p = project({ ...evalFile(), 'reeval.config.ts': config(harness) })
+  const net = await network()
+  const inside = net.options({ env: { ANTHROPIC_API_KEY: 'canary-key' } })
+
+  const cutOff = await p.reeval(['doctor', '--online'], inside)
+  assert.match(cutOff.stdout, /^✗ online .*api\.anthropic\.com.*\n +fix: .*HTTPS_PROXY/m)
+
+  const api = await net.http('api.anthropic.com', (_, response) => response.writeHead(404).end())
+  const reached = await p.reeval(['doctor', '--online'], inside)
+  assert.match(reached.stdout, /^✓ online +api\.anthropic\.com answers$/m)
+  assert.equal(api.requests.length, 1)
+  assert.doesNotMatch(JSON.stringify(api.requests), /canary/)
+})
