@@ -192,7 +192,7 @@ impl SandboxSpec {
     pub fn cannot_enforce_egress(&self) -> Option<String> {
         match self {
             Self::Docker(_) => None,
-            Self::Local(_) => None,
+            Self::Local(_) => super::local::unavailable(),
             Self::Fake(_) => Some("the fake sandbox runs commands on the host".into()),
         }
     }

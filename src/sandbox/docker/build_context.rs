@@ -1,0 +1,188 @@
+//! What a Dockerfile's build is given: the files beside it, less those in `.dockerignore`.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use globset::{GlobBuilder, GlobMatcher};
+use sha2::{Digest, Sha256};
+
+use super::archive::{self, Entry, Visit};
+
+pub struct BuildContext {
+    /// The Dockerfile's name among `entries`.
+    pub dockerfile: String,
+    pub entries: Vec<Entry>,
+    pub digest: String,
+    /// It refers to the build argument `REEVAL_BASE`.
+    pub wants_base: bool,
+    /// The words of its `FROM` lines, some of which name images.
+    pub parents: Vec<String>,
+}
+
+impl BuildContext {
+    /// Blocks.
+    pub fn read(file: &Path) -> io::Result<Self> {
+        let (Some(dir), Some(name)) = (file.parent(), file.file_name()) else {
+            return Err(io::ErrorKind::NotFound.into());
+        };
+        let dockerfile = name.to_string_lossy().into_owned();
+        let text = read_text(file)?;
+        let mut entries = Vec::new();
+        // A Dockerfile in the project's root would otherwise be rebuilt after every edit.
+        if ["COPY", "ADD"].iter().any(|name| arguments(&text, name).next().is_some()) {
+            let rules = read_text(&dir.join(format!("{dockerfile}.dockerignore")))
+                .or_else(|_| read_text(&dir.join(".dockerignore")));
+            let ignored = Ignored::parse(&rules.unwrap_or_default())?;
+            entries = archive::walk(dir, "", &|path| match path {
+                // Every run writes there.
+                ".reeval" => Visit::Prune,
+                _ if path == dockerfile => Visit::Prune,
+                _ => ignored.visit(path),
+            })?;
+        }
+        let source = file.canonicalize()?;
+        entries.push(Entry { name: dockerfile.clone(), source, executable: false });
+        let mut hash = Hashing(Sha256::new());
+        archive::write(&entries, &mut hash)?;
+        Ok(Self {
+            dockerfile,
+            entries,
+            digest: hex::encode(hash.0.finalize()),
+            wants_base: text.contains("REEVAL_BASE"),
+            parents: arguments(&text, "FROM").map(String::from).collect(),
+        })
+    }
+}
+
+fn read_text(path: &Path) -> io::Result<String> {
+    Ok(String::from_utf8_lossy(&std::fs::read(path)?).trim_start_matches('\u{feff}').into())
+}
+
+/// The words after each use of `instruction`, on the same line.
+fn arguments<'a>(dockerfile: &'a str, instruction: &'a str) -> impl Iterator<Item = &'a str> {
+    let lines = dockerfile.lines().map(str::split_whitespace);
+    lines
+        .filter_map(move |mut words| {
+            words.next()?.eq_ignore_ascii_case(instruction).then_some(words)
+        })
+        .flatten()
+}
+
+struct Hashing(Sha256);
+
+impl Write for Hashing {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Unlike git's, every pattern starts at the root, and `!` reaches into an ignored folder.
+struct Ignored(Vec<Rule>);
+
+struct Rule {
+    glob: GlobMatcher,
+    keeps: bool,
+}
+
+impl Ignored {
+    fn parse(text: &str) -> io::Result<Self> {
+        let lines = text.lines().filter(|line| !line.starts_with('#')).map(str::trim);
+        let rules = lines.filter(|line| !line.is_empty()).map(|line| {
+            let pattern = line.strip_prefix('!').unwrap_or(line).trim();
+            let parts: Vec<_> =
+                pattern.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+            let glob = GlobBuilder::new(&parts.join("/")).literal_separator(true).build();
+            let glob = glob.map_err(|error| io::Error::other(format!(".dockerignore: {error}")))?;
+            Ok(Rule { glob: glob.compile_matcher(), keeps: line.starts_with('!') })
+        });
+        rules.collect::<io::Result<_>>().map(Self)
+    }
+
+    fn visit(&self, path: &str) -> Visit {
+        let folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+        let matches =
+            |rule: &Rule| folders.clone().chain([path]).any(|part| rule.glob.is_match(part));
+        match self.0.iter().rposition(matches) {
+            Some(last) if !self.0[last].keeps => {
+                if self.0[last..].iter().any(|rule| rule.keeps) {
+                    Visit::Pass
+                } else {
+                    Visit::Prune
+                }
+            }
+            _ => Visit::Keep,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn folder(files: &[(&str, &str)]) -> tempfile::TempDir {
+        let dir = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            let path = dir.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        }
+        dir
+    }
+
+    fn read(files: &[(&str, &str)]) -> BuildContext {
+        BuildContext::read(&folder(files).path().join("Dockerfile")).unwrap()
+    }
+
+    #[test]
+    fn ignores_as_docker_does() {
+        let context = read(&[
+            ("Dockerfile", "\u{feff}from --platform=x a.test/b AS c\r\ncopy . /app\r\n"),
+            (".dockerignore", "\u{feff}*.log\r\n# x\r\n/out/\r\n!out/keep\r\nDockerfile\r\n.*\r\n"),
+            ("a.log", ""),
+            ("src/b.log", ""),
+            ("out/drop", ""),
+            ("out/keep", ""),
+        ]);
+        let names: Vec<_> = context.entries.iter().map(|entry| entry.name.as_str()).collect();
+        assert_eq!(names, ["out/keep", "src", "src/b.log", "Dockerfile"]);
+        assert!(context.parents.contains(&"a.test/b".into()));
+    }
+
+    #[test]
+    fn the_digest_follows_only_what_the_build_can_read() {
+        let digest =
+            |dockerfile, name, text| read(&[("Dockerfile", dockerfile), (name, text)]).digest;
+        assert_ne!(digest("COPY a /", "a", "1"), digest("COPY a /", "a", "2"));
+        assert_eq!(digest("COPY . /", ".reeval/a", "1"), digest("COPY . /", ".reeval/a", "2"));
+        assert_eq!(digest("RUN true", "a", "1"), digest("RUN true", "a", "2"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_folder_is_ignored_with_all_in_it_until_a_later_rule_keeps_it(
+            folder in "[a-c]{1,3}",
+            rest in "[a-c]{1,3}(/[a-c]{1,3}){0,2}",
+        ) {
+            let path = format!("{folder}/{rest}");
+            let kept = |rules: String, path: &str| {
+                matches!(Ignored::parse(&rules).unwrap().visit(path), Visit::Keep)
+            };
+            let verdicts = [
+                kept(folder.clone(), &path),
+                kept(folder.clone(), &format!("x/{path}")),
+                kept(format!("**/{folder}"), &format!("x/{path}")),
+                kept(format!("{folder}\n!{path}"), &path),
+                kept(format!("!{path}\n{folder}"), &path),
+            ];
+            prop_assert_eq!(verdicts, [false, true, false, true, false]);
+        }
+    }
+}

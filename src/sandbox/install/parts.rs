@@ -1,0 +1,202 @@
+//! The pieces that an agent is installed from. No install script is ever run on the host.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use async_compression::tokio::bufread::BrotliDecoder;
+use http_body_util::BodyExt;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tokio::io::{AsyncWriteExt, BufReader};
+
+use super::Platform;
+use crate::errors::InfraError;
+use crate::sandbox::{Settings, blocking, last_lines};
+
+const CHUNK: usize = 1 << 20;
+
+/// `into` is relative to the agent's folder.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub enum Part {
+    /// One package's files, without its dependencies. `integrity` is npm's `sha512-…`.
+    Npm { package: String, version: String, integrity: Option<String>, into: String },
+    /// `<into>/node_modules`, with every dependency. A lockfile pins them and their checksums.
+    NpmTree { package_json: String, lockfile: Option<String>, into: String },
+    /// A `.tar.gz` or `.tgz` is unpacked in `into`; anything else becomes the program `into`.
+    Download { url: String, sha256: String, into: String },
+    /// Replaces a compressed file that an earlier part left with the program `into`.
+    Brotli { from: String, into: String },
+}
+
+/// Where an install is being made.
+pub struct Site<'a> {
+    pub settings: &'a Settings,
+    pub platform: Platform,
+    pub root: &'a Path,
+    pub scratch: &'a Path,
+}
+
+impl Part {
+    pub(super) async fn install(&self, site: &Site<'_>) -> Result<(), InfraError> {
+        match self {
+            Self::Npm { package, version, integrity, into } => {
+                let package = format!("{package}@{version}");
+                site.package(&package, integrity.as_deref(), site.root.join(into)).await
+            }
+            Self::NpmTree { package_json, lockfile, into } => {
+                site.tree(package_json, lockfile.as_deref(), &site.root.join(into)).await
+            }
+            Self::Download { url, sha256, into } => {
+                site.download(url, sha256, site.root.join(into)).await
+            }
+            Self::Brotli { from, into } => site
+                .decompress(&site.root.join(from), site.root.join(into))
+                .await
+                .map_err(|error| InfraError::permanent(format!("cannot unpack {from}: {error}"))),
+        }
+    }
+}
+
+impl Site<'_> {
+    async fn package(
+        &self,
+        package: &str,
+        integrity: Option<&str>,
+        into: PathBuf,
+    ) -> Result<(), InfraError> {
+        #[derive(Deserialize)]
+        struct Packed {
+            filename: String,
+            integrity: String,
+        }
+        let mut npm = self.npm("pack");
+        npm.args(["--json", "--pack-destination"]).arg(self.scratch).args(["--", package]);
+        let [packed]: [Packed; 1] = serde_json::from_slice(&run(npm).await?).map_err(|error| {
+            InfraError::permanent(format!("cannot read what `npm pack {package}` printed: {error}"))
+        })?;
+        if let Some(expected) = integrity {
+            verify(package, expected, &packed.integrity)?;
+        }
+        let (archive, unpacked) =
+            (self.scratch.join(packed.filename), self.scratch.join("package"));
+        blocking(move || {
+            unpack(&archive, &unpacked)?;
+            // Every package has one top folder, though not always of one name.
+            for top in std::fs::read_dir(&unpacked)? {
+                move_contents(&top?.path(), &into)?;
+            }
+            std::fs::remove_dir_all(unpacked)
+        })
+        .await
+        .map_err(|error| InfraError::permanent(format!("cannot unpack {package}: {error}")))
+    }
+
+    async fn tree(
+        &self,
+        package_json: &str,
+        lockfile: Option<&str>,
+        into: &Path,
+    ) -> Result<(), InfraError> {
+        tokio::fs::create_dir_all(into).await.map_err(cannot_write)?;
+        tokio::fs::write(into.join("package.json"), package_json).await.map_err(cannot_write)?;
+        if let Some(lockfile) = lockfile {
+            tokio::fs::write(into.join("package-lock.json"), lockfile)
+                .await
+                .map_err(cannot_write)?;
+        }
+        let Platform { os, arch, libc } = self.platform;
+        let mut npm = self.npm(if lockfile.is_some() { "ci" } else { "install" });
+        npm.args(["--os", os, "--cpu", arch, "--libc", libc, "--prefix"]).arg(into);
+        npm.args(["--omit=dev", "--include=optional", "--engine-strict=false"]);
+        // A lockfile that npm wrote would hold the registry's address, and any login in it.
+        npm.args(["--no-save", "--no-audit", "--no-fund"]).current_dir(into);
+        run(npm).await.map(drop)
+    }
+
+    async fn download(&self, url: &str, sha256: &str, into: PathBuf) -> Result<(), InfraError> {
+        let response = self.settings.network.get(url).await?;
+        let saved = self.scratch.join("download");
+        let mut file = tokio::fs::File::create(&saved).await.map_err(cannot_write)?;
+        let (mut body, mut hash) = (response.into_body(), Sha256::new());
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|error| InfraError::transient(format!("{url}: {error}")))?;
+            let Some(data) = frame.data_ref() else { continue };
+            hash.update(data);
+            file.write_all(data).await.map_err(cannot_write)?;
+        }
+        file.flush().await.map_err(cannot_write)?;
+        drop(file);
+        verify(url, &sha256.to_ascii_lowercase(), &hex::encode(hash.finalize()))?;
+        let path = url.split(['?', '#']).next().unwrap_or(url);
+        let is_archive = path.ends_with(".tar.gz") || path.ends_with(".tgz");
+        blocking(
+            move || if is_archive { unpack(&saved, &into) } else { place_program(&saved, &into) },
+        )
+        .await
+        .map_err(|error| InfraError::permanent(format!("cannot unpack {url}: {error}")))
+    }
+
+    async fn decompress(&self, from: &Path, into: PathBuf) -> io::Result<()> {
+        let plain = self.scratch.join("decompressed");
+        let compressed = BufReader::with_capacity(CHUNK, tokio::fs::File::open(from).await?);
+        let mut decoder = BufReader::with_capacity(CHUNK, BrotliDecoder::new(compressed));
+        tokio::io::copy_buf(&mut decoder, &mut tokio::fs::File::create(&plain).await?).await?;
+        tokio::fs::remove_file(from).await?;
+        blocking(move || place_program(&plain, &into)).await
+    }
+
+    /// The user's own npm, so that their registry, login and proxy apply.
+    fn npm(&self, command: &str) -> tokio::process::Command {
+        let mut npm = tokio::process::Command::new(if cfg!(windows) { "npm.cmd" } else { "npm" });
+        npm.args([command, "--ignore-scripts", "--loglevel=error", "--no-update-notifier"]);
+        npm.env_clear().envs(self.settings.env.iter()).current_dir(&self.settings.root);
+        npm.stdin(Stdio::null()).kill_on_drop(true);
+        npm
+    }
+}
+
+async fn run(mut npm: tokio::process::Command) -> Result<Vec<u8>, InfraError> {
+    let output = npm.output().await.map_err(|error| {
+        InfraError::permanent(format!("cannot run npm: {error}. Put npm on the PATH."))
+    })?;
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    // npm has already retried what was worth retrying.
+    Err(InfraError::permanent(format!("npm failed:\n{}", last_lines(&output.stderr))))
+}
+
+fn verify(source: &str, expected: &str, actual: &str) -> Result<(), InfraError> {
+    if expected == actual {
+        return Ok(());
+    }
+    Err(InfraError::permanent(format!(
+        "{source} has the checksum {actual}, not the expected {expected}. Nothing was installed."
+    )))
+}
+
+fn cannot_write(error: io::Error) -> InfraError {
+    InfraError::permanent(format!("cannot write to the cache: {error}"))
+}
+
+fn unpack(archive: &Path, into: &Path) -> io::Result<()> {
+    tar::Archive::new(flate2::read::MultiGzDecoder::new(File::open(archive)?)).unpack(into)
+}
+
+fn move_contents(from: &Path, into: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(into)?;
+    for entry in std::fs::read_dir(from)? {
+        let entry = entry?;
+        std::fs::rename(entry.path(), into.join(entry.file_name()))?;
+    }
+    Ok(())
+}
+
+fn place_program(from: &Path, into: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    std::fs::set_permissions(from, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+    std::fs::create_dir_all(into.parent().unwrap_or(into))?;
+    std::fs::rename(from, into)
+}

@@ -1,0 +1,282 @@
+//! A run's sandboxes: checks that they can be had, prepares each recipe once, and starts them.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Once};
+
+use parking_lot::Mutex;
+use tokio::sync::{OnceCell, Semaphore};
+use tokio_util::task::TaskTracker;
+
+use super::docker::DockerDriver;
+use super::install::{self, Installed};
+use super::{
+    DockerSpec, EngineKind, ImageInfo, ImageState, ImageStatus, Launched, Log, Platform, Recipe,
+    Sandbox, SandboxSpec, fake, local,
+};
+use crate::errors::{InfraError, Problem};
+use crate::gateway::{Gateway, Network};
+use crate::host_env::HostEnv;
+
+const PREPARED_AT_ONCE: usize = 3;
+
+pub struct Settings {
+    /// Holds the guests.
+    pub bin_dir: PathBuf,
+    /// The project's root.
+    pub root: PathBuf,
+    pub env: HostEnv,
+    pub run_id: String,
+    pub network: Arc<Network>,
+}
+
+impl Settings {
+    /// Absolute, because npm and the guest run in other folders.
+    pub(super) fn cache_dir(&self) -> PathBuf {
+        let dir = self.env.cache_dir();
+        std::path::absolute(&dir).unwrap_or(dir)
+    }
+
+    pub(super) async fn guest(&self, os: &str, arch: &str) -> Result<PathBuf, InfraError> {
+        let path = self.bin_dir.join(format!("guest-{os}-{arch}"));
+        tokio::fs::canonicalize(&path).await.map_err(|error| {
+            InfraError::permanent(format!(
+                "this install of reeval has no guest for {os} {arch} ({}: {error}). \
+                 Install reeval again; a build from source has only its own machine's guest.",
+                path.display()
+            ))
+        })
+    }
+
+    async fn host_guest(&self) -> Result<PathBuf, InfraError> {
+        if cfg!(windows) {
+            return Err(InfraError::permanent("on Windows, the only sandbox is docker()"));
+        }
+        let Platform { os, arch, .. } = Platform::host();
+        self.guest(os, arch).await
+    }
+}
+
+/// The machine that sandboxes run on, which for an engine may be a VM or another host.
+#[derive(Debug, Clone)]
+pub struct Capacity {
+    pub cpus: usize,
+    /// `u64::MAX` where it is unknown.
+    pub memory_bytes: u64,
+    /// The engine's address, as `DOCKER_HOST` takes it.
+    pub endpoint: Option<String>,
+    /// `Docker 28.2.2`.
+    pub version: Option<String>,
+    /// Limits that the engine cannot enforce.
+    pub warnings: Vec<String>,
+}
+
+impl Capacity {
+    fn of_host() -> Self {
+        #[cfg(target_os = "linux")]
+        let memory_bytes = {
+            let info = rustix::system::sysinfo();
+            info.totalram * u64::from(info.mem_unit)
+        };
+        #[cfg(not(target_os = "linux"))]
+        let memory_bytes = u64::MAX;
+        let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+        Self { cpus, memory_bytes, endpoint: None, version: None, warnings: Vec::new() }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct StartOptions {
+    /// Under `'allow-all'`; a local sandbox also under `'proxy'`.
+    pub keep_network: bool,
+    /// Files of the host that a local sandbox must not see.
+    pub hidden: Vec<PathBuf>,
+    /// The agent confines its own commands, with namespaces.
+    pub nested_sandbox: bool,
+}
+
+/// A recipe that is ready to start, any number of times.
+pub struct Prepared {
+    recipe: Recipe,
+    image: Mutex<Option<ImageInfo>>,
+    /// For a sandbox that has no image.
+    agent: Option<Installed>,
+}
+
+impl Prepared {
+    pub fn image(&self) -> Option<ImageInfo> {
+        self.image.lock().clone()
+    }
+}
+
+type Preparing = Arc<OnceCell<Result<Arc<Prepared>, InfraError>>>;
+
+pub struct Sandboxes {
+    settings: Arc<Settings>,
+    docker: Slot,
+    podman: Slot,
+    /// By the recipe's key.
+    prepared: Mutex<HashMap<String, Preparing>>,
+    preparing: Semaphore,
+    cache_swept: Once,
+    background: TaskTracker,
+}
+
+struct Slot {
+    driver: OnceCell<Result<DockerDriver, Problem>>,
+    swept: Once,
+}
+
+impl Sandboxes {
+    pub fn new(settings: Settings) -> Arc<Self> {
+        let slot = || Slot { driver: OnceCell::new(), swept: Once::new() };
+        Arc::new(Self {
+            settings: Arc::new(settings),
+            docker: slot(),
+            podman: slot(),
+            prepared: Mutex::default(),
+            preparing: Semaphore::new(PREPARED_AT_ONCE),
+            cache_swept: Once::new(),
+            background: TaskTracker::new(),
+        })
+    }
+
+    /// Also starts to remove what dead runs left behind.
+    pub async fn check(&self, spec: &SandboxSpec) -> Result<Capacity, Problem> {
+        self.cache_swept.call_once(|| {
+            let cache = install::cache_dir(&self.settings);
+            self.background.spawn_blocking(move || install::sweep(&cache));
+        });
+        let SandboxSpec::Docker(spec) = spec else {
+            self.settings.host_guest().await.map_err(|error| Problem::new(error.message))?;
+            return Ok(Capacity::of_host());
+        };
+        let driver = self.driver(spec).await.map_err(|error| Problem::new(error.message))?;
+        self.slot(spec.engine).swept.call_once(|| driver.remove_leftovers());
+        Ok(driver.capacity())
+    }
+
+    /// `None` for a sandbox that has no image.
+    pub async fn status(&self, recipe: &Recipe) -> Option<ImageStatus> {
+        let SandboxSpec::Docker(spec) = &*recipe.sandbox else { return None };
+        let unchecked = |why: String| (ImageState::Unchecked, why);
+        let (state, detail) = match self.driver(spec).await {
+            Ok(driver) => {
+                let state = driver.image_state(spec, recipe).await;
+                state.unwrap_or_else(|error| unchecked(error.message))
+            }
+            Err(_) => unchecked("no engine answered".into()),
+        };
+        Some(ImageStatus { name: recipe.name(), state, detail })
+    }
+
+    /// Builds the image or installs the agent, once a recipe. A failure has already been retried.
+    pub async fn prepare(&self, recipe: &Recipe, log: Log) -> Result<Arc<Prepared>, InfraError> {
+        let preparing = self.prepared.lock().entry(recipe.key()).or_default().clone();
+        preparing.get_or_init(|| self.make(recipe, false, log)).await.clone()
+    }
+
+    /// As `prepare`, and builds again the layers that an earlier run built.
+    pub async fn rebuild(&self, recipe: &Recipe, log: Log) -> Result<Arc<Prepared>, InfraError> {
+        self.make(recipe, true, log).await
+    }
+
+    async fn make(
+        &self,
+        recipe: &Recipe,
+        force: bool,
+        log: Log,
+    ) -> Result<Arc<Prepared>, InfraError> {
+        let _turn = self.preparing.acquire().await;
+        let (mut image, mut agent) = (None, None);
+        if let SandboxSpec::Docker(spec) = &*recipe.sandbox {
+            let built = self.driver(spec).await?.build_image(spec, recipe, force, &log).await;
+            let doing = format!("building the image for {}", recipe.name());
+            image = Some(built.map_err(|error| error.context(doing))?);
+        } else if let (SandboxSpec::Local(_), Some(wanted)) = (&*recipe.sandbox, &recipe.agent) {
+            let installed = install::ensure(wanted, Platform::host(), &self.settings, &log).await;
+            agent = Some(installed.map_err(|error| InfraError::permanent(error.message))?);
+        }
+        Ok(Arc::new(Prepared { recipe: recipe.clone(), image: Mutex::new(image), agent }))
+    }
+
+    pub async fn start(
+        &self,
+        prepared: &Prepared,
+        options: StartOptions,
+        gateway: Arc<Gateway>,
+    ) -> Result<Sandbox, InfraError> {
+        let env = &self.settings.env;
+        let launched = match &*prepared.recipe.sandbox {
+            SandboxSpec::Docker(spec) => {
+                let launched = self.launch_container(spec, prepared, &options).await?;
+                return Sandbox::connect(launched, gateway).await;
+            }
+            SandboxSpec::Local(_) => local::launch(local::Options {
+                guest: self.settings.host_guest().await?,
+                env: env.clone(),
+                agent_dir: prepared.agent.as_ref().map(|agent| agent.dir.clone()),
+                cut_network: !options.keep_network,
+                hidden: options.hidden,
+            })?,
+            SandboxSpec::Fake(spec) => {
+                fake::launch(&self.settings.host_guest().await?, env, spec.dir.as_deref())?
+            }
+        };
+        let sandbox = Sandbox::connect(launched, gateway).await?;
+        for step in &prepared.recipe.steps {
+            if let Err(error) = step.run_in(&sandbox, &debug_log()).await {
+                sandbox.destroy().await;
+                return Err(error);
+            }
+        }
+        Ok(sandbox)
+    }
+
+    async fn launch_container(
+        &self,
+        spec: &DockerSpec,
+        prepared: &Prepared,
+        options: &StartOptions,
+    ) -> Result<Launched, InfraError> {
+        let driver = self.driver(spec).await?;
+        let image = prepared.image().unwrap_or_default();
+        if let Some(launched) = driver.launch(spec, &image.id, options).await? {
+            return Ok(launched);
+        }
+        // Somebody has pruned the engine's images since the run began.
+        let image = driver.build_image(spec, &prepared.recipe, false, &debug_log()).await?;
+        *prepared.image.lock() = Some(image.clone());
+        let gone = || InfraError::transient(format!("the image {} was removed", image.reference));
+        driver.launch(spec, &image.id, options).await?.ok_or_else(gone)
+    }
+
+    /// Ends the run: waits until its containers are gone, then drops the images that it outdated.
+    pub async fn drain(&self) {
+        self.background.close();
+        self.background.wait().await;
+        for slot in [&self.docker, &self.podman] {
+            if let Some(Ok(driver)) = slot.driver.get() {
+                driver.drop_outdated_images().await;
+            }
+        }
+    }
+
+    fn slot(&self, kind: EngineKind) -> &Slot {
+        match kind {
+            EngineKind::Docker => &self.docker,
+            EngineKind::Podman => &self.podman,
+        }
+    }
+
+    async fn driver(&self, spec: &DockerSpec) -> Result<&DockerDriver, InfraError> {
+        let connect =
+            || DockerDriver::connect(spec.engine, self.settings.clone(), &self.background);
+        let driver = self.slot(spec.engine).driver.get_or_init(connect).await;
+        driver.as_ref().map_err(|problem| InfraError::permanent(&problem.message))
+    }
+}
+
+fn debug_log() -> Log {
+    Arc::new(|line| tracing::debug!("{line}"))
+}
