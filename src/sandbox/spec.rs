@@ -166,6 +166,10 @@ impl SandboxSpec {
         }
     }
 
+    pub fn has_image(&self) -> bool {
+        matches!(self, Self::Docker(_))
+    }
+
     pub fn max_concurrent(&self) -> Option<usize> {
         match self {
             Self::Docker(spec) => spec.max_concurrent,
