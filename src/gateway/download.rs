@@ -20,15 +20,15 @@ impl Network {
         self.follow(url).await.map_err(|error| error.context(format!("can't download {url}")))
     }
 
+    /// Succeeds if the host answers at all, whatever the status.
+    pub async fn reach(self: &Arc<Self>, url: &str) -> Result<(), InfraError> {
+        self.get_once(&Url::parse(url).map_err(invalid)?).await.map(drop).map_err(failure)
+    }
+
     async fn follow(self: &Arc<Self>, url: &str) -> Result<Response<Body>, InfraError> {
-        let invalid = |error: url::ParseError| InfraError::permanent(error.to_string());
         let mut url = Url::parse(url).map_err(invalid)?;
         for _ in 0..=MAX_REDIRECTS {
-            let response =
-                self.get_once(&url).await.map_err(|refusal| match refusal.is_block() {
-                    true => InfraError::permanent(refusal.to_string()),
-                    false => InfraError::transient(refusal.to_string()),
-                })?;
+            let response = self.get_once(&url).await.map_err(failure)?;
             let status = response.status();
             let answered = format!("the server answered {status}");
             match response.headers().get(LOCATION).and_then(|location| location.to_str().ok()) {
@@ -54,5 +54,16 @@ impl Network {
         let addresses = self.resolve(&target, secure, None).await?;
         let upstream = Upstream::new(self.clone(), Tasks::default());
         upstream.send(Route { target, addresses, secure }, request).await
+    }
+}
+
+fn invalid(error: url::ParseError) -> InfraError {
+    InfraError::permanent(error.to_string())
+}
+
+fn failure(refusal: Refusal) -> InfraError {
+    match refusal.is_block() {
+        true => InfraError::permanent(refusal.to_string()),
+        false => InfraError::transient(refusal.to_string()),
     }
 }
