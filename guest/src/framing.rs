@@ -58,3 +58,57 @@ fn decode<T: DeserializeOwned>(json: &[u8]) -> io::Result<T> {
         io::Error::new(io::ErrorKind::InvalidData, message)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::{Program, Request};
+    use futures_util::FutureExt;
+    use proptest::prelude::*;
+
+    /// Reads from bytes that arrive in two parts, and returns what is left of them too.
+    fn read_split(bytes: &[u8], at: usize, limit: usize) -> (io::Result<Request>, usize) {
+        let mut from = AsyncReadExt::chain(&bytes[..at], &bytes[at..]);
+        let received = receive(&mut from, limit).now_or_never().unwrap();
+        let (first, second) = from.into_inner();
+        (received, first.len() + second.len())
+    }
+
+    fn request() -> impl Strategy<Value = Request> {
+        (prop::collection::vec(".{0,8}", 0..4), ".{0,8}")
+            .prop_map(|(argv, cwd)| Request::Exec(Program { argv, cwd, ..Program::default() }))
+    }
+
+    #[test]
+    fn a_message_past_the_limit_is_refused_unread() {
+        let frame = encode(&Request::Goodbye).unwrap();
+        let length = frame.len() - 4;
+        assert_eq!(read_split(&frame, 0, length).0.unwrap(), Request::Goodbye);
+        let (refused, left) = read_split(&frame, 0, length - 1);
+        assert_eq!((refused.unwrap_err().kind(), left), (io::ErrorKind::InvalidData, length));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_message_split_at_any_byte_is_read_and_no_more(request in request()) {
+            let bytes = [&encode(&request).unwrap()[..], b"next"].concat();
+            for at in 0..=bytes.len() {
+                let (received, left) = read_split(&bytes, at, UNLIMITED);
+                prop_assert_eq!((&received.unwrap(), left), (&request, 4));
+                let mut from = Read::chain(&bytes[..at], &bytes[at..]);
+                prop_assert_eq!(&receive_blocking::<Request>(&mut from).unwrap(), &request);
+            }
+        }
+
+        #[test]
+        fn a_message_cut_short_at_any_byte_is_an_error(request in request()) {
+            let frame = encode(&request).unwrap();
+            for end in 0..frame.len() {
+                let error = read_split(&frame[..end], 0, UNLIMITED).0.unwrap_err();
+                prop_assert_eq!(error.kind(), io::ErrorKind::UnexpectedEof);
+            }
+        }
+    }
+}

@@ -5,6 +5,8 @@ mod diff;
 mod files;
 mod link;
 mod network;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
