@@ -53,8 +53,9 @@ impl Cases {
     pub fn admits(&self, case: Option<&Value>, arm: &Arm, js: &dyn Callbacks, site: &Site) -> bool {
         let Some(filter) = self.filter else { return true };
         let environment = json!({ "name": arm.defined.name(), "traits": arm.defined.traits });
-        let pair =
-            json!({ "case": case, "environment": environment, "harness": arm.choice.data() });
+        let mut harness = arm.choice.data();
+        harness["id"] = arm.choice.id().into();
+        let pair = json!({ "case": case, "environment": environment, "harness": harness });
         let site = site.at("where");
         let admitted = match js.call(filter, vec![pair]) {
             Ok(Value::Bool(admitted)) => Some(admitted),

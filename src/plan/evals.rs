@@ -70,10 +70,14 @@ impl Walk<'_> {
             let owner = format!("{call}({})", Value::from(item.name.as_str()));
             let site = self.planner.refusals.site(self.file, &owner);
             if let Some(problem) = &item.problem {
-                site.reject(problem);
+                site.reject_whole(problem);
                 continue;
             }
-            self.check_declaration(item, &site);
+            if item.mode == Mode::Only && self.planner.env.in_ci() {
+                site.reject(
+                    ".only is refused in CI, where it would hide the other evals. Remove it.",
+                );
+            }
             let skipped = match item.mode {
                 Mode::Todo => Some("todo"),
                 Mode::Skip => Some(".skip"),
@@ -91,18 +95,6 @@ impl Walk<'_> {
             } else {
                 self.eval(item, options, &settings, skipped, &site);
             }
-        }
-    }
-
-    fn check_declaration(&self, item: &Item, site: &Site) {
-        if item.name.trim().is_empty() {
-            site.reject("the name is empty. Say what is being tested.");
-        }
-        if item.mode == Mode::Only && self.planner.env.in_ci() {
-            site.reject(".only is refused in CI, where it would hide the other evals. Remove it.");
-        }
-        if item.kind == ItemKind::Eval && item.mode != Mode::Todo && item.body.is_none() {
-            site.reject("it has no body. Pass an async function, or use evaluate.todo().");
         }
     }
 
@@ -126,9 +118,6 @@ impl Walk<'_> {
         let count = cases.keyed.len();
         if count > 0 && matches!(settings.runs, Runs::BestOf(_)) {
             site.at("runs").reject("bestOf stops early, which would bias `cases`. Use a number.");
-        }
-        if count > 0 && item.family.is_some() {
-            site.at("cases").reject("evaluate.each has cases of its own. Keep one of the two.");
         }
         for index in 0..count.max(1) {
             let case = cases.keyed.get(index);

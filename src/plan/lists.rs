@@ -60,9 +60,7 @@ impl Listed for Choice {
     }
 
     fn data(&self) -> Value {
-        let mut data = self.data.clone();
-        data["id"] = self.id().into();
-        data
+        self.data.clone()
     }
 }
 
@@ -89,17 +87,7 @@ impl Planner<'_> {
         level: Level,
         site: &Site,
     ) -> Option<Vec<Rc<Choice>>> {
-        let from_function = Handle::of_function(value).is_some();
-        let read = |data: &Value, site: &Site| {
-            // A function is shown each default id. A changed copy must get an id of its own.
-            let was_shown = |old: &Rc<Choice>| old.data["id"].is_null() && data["id"] == old.id();
-            let mut data = data.clone();
-            if from_function && inherited.iter().any(was_shown) {
-                data.as_object_mut()?.shift_remove("id");
-            }
-            self.harness(&data, site)
-        };
-        self.list(value, inherited, level, &read, site)
+        self.list(value, inherited, level, &|data, site| self.harness(data, site), site)
     }
 
     pub fn environments(

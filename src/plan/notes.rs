@@ -139,10 +139,16 @@ impl Planner<'_> {
                 }
             }
             InheritEnv::Addresses => {
-                for (name, address) in &folder.addresses {
-                    if let (Err(why), None) = (address, vars.get(name)) {
-                        self.hint(format!("withheld {name}: {why}. Name it in `inheritEnv` or `env` to pass it on."));
-                    }
+                let undeclared =
+                    folder.addresses.iter().filter(|(name, _)| !vars.contains_key(*name));
+                let withheld = undeclared.filter_map(|(name, address)| {
+                    Some(format!("{name} ({})", address.as_ref().err()?))
+                });
+                let withheld = joined(withheld, ", ");
+                if !withheld.is_empty() {
+                    self.hint(format!(
+                        "withheld {withheld}. To pass one on, name it in `inheritEnv`."
+                    ));
                 }
             }
         }

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use serde::de::{self, DeserializeOwned, Visitor};
 use serde_json::{Map, Value, json};
 
-use super::values::wrong;
+use super::values::{in_users_words, is_plain_object, wrong};
 use crate::errors::Problem;
 use crate::shape;
 
@@ -21,7 +21,8 @@ pub struct Refusals {
 impl Refusals {
     pub fn add(&self, problem: Problem) {
         self.raised.set(self.raised.get() + 1);
-        self.problems.borrow_mut().insert(problem);
+        let message = in_users_words(&problem.message);
+        self.problems.borrow_mut().insert(Problem { message, ..problem });
     }
 
     /// `owner` is the call that the options belong to, and is empty in the config.
@@ -109,9 +110,7 @@ impl Site<'_> {
     /// A plain object: not a list, a function or an environment.
     pub fn object<'v>(&self, value: &'v Value, expected: &str) -> Option<&'v Map<String, Value>> {
         match value.as_object() {
-            Some(map) if !map.contains_key("$handle") && !map.contains_key("$environment") => {
-                Some(map)
-            }
+            Some(map) if is_plain_object(value) => Some(map),
             _ if value["type"] == "promise" => {
                 self.refuse("got a promise. Callbacks here must not be async.")
             }

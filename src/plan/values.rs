@@ -1,7 +1,9 @@
 //! Option values that have several forms, each refused with the forms that it does have.
 
 use std::num::NonZeroU32;
+use std::sync::LazyLock;
 
+use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use ts_rs::TS;
@@ -9,28 +11,44 @@ use ts_rs::TS;
 use crate::shape;
 
 /// A value as a message shows it.
-pub fn shown(value: &Value) -> String {
+fn shown(value: &Value) -> String {
     const LONGEST: usize = 60;
-    match value {
-        Value::Object(map) if map.contains_key("$environment") => "an environment".into(),
-        Value::Object(map) if map.contains_key("$handle") => match value["type"].as_str() {
-            Some("function") => "a function".into(),
-            Some("promise") => "a promise".into(),
-            Some("number") => "a number that is not finite".into(),
-            _ => "a class instance".into(),
-        },
-        _ => {
-            let text = value.to_string();
-            match text.char_indices().nth(LONGEST) {
-                Some((cut, _)) => format!("{}…", &text[..cut]),
-                None => text,
-            }
-        }
+    let text = in_users_words(&value.to_string());
+    match text.char_indices().nth(LONGEST) {
+        Some((cut, _)) => format!("{}…", &text[..cut]),
+        None => text,
     }
+}
+
+/// Puts what the user wrote in place of the markers that stand for it in the suite.
+pub fn in_users_words(message: &str) -> String {
+    static MARKER: LazyLock<Regex> = LazyLock::new(|| {
+        let as_value =
+            r#"\{[^{}]*"\$handle":[0-9]+,"type":"([a-z]+)"\}|\{"\$environment":[0-9]+\}"#;
+        let as_key = r#"(\.\$[a-z]+)?: unknown key "\$(?:handle|environment)".*"#;
+        Regex::new(&format!("{as_value}|({as_key})")).expect("the pattern is valid")
+    });
+    if !message.contains("\"$") {
+        return message.to_owned();
+    }
+    let words = |found: &Captures| match found.get(1).map(|kind| kind.as_str()) {
+        Some("object") => "a class instance".into(),
+        Some("number") => "a number that is not finite".into(),
+        Some(kind) => format!("a {kind}"),
+        None if found.get(2).is_some() => {
+            ": got a function, an instance or NaN, expected data".into()
+        }
+        None => "an environment".into(),
+    };
+    MARKER.replace_all(message, words).into_owned()
 }
 
 pub fn wrong(value: &Value, expected: &str) -> String {
     format!("got {}, expected {expected}", shown(value))
+}
+
+pub fn is_plain_object(value: &Value) -> bool {
+    value.is_object() && value.get("$handle").is_none() && value.get("$environment").is_none()
 }
 
 fn whole(value: &Value) -> Option<u32> {
@@ -61,7 +79,7 @@ impl TryFrom<Value> for Runs {
         struct Majority {
             best_of: u32,
         }
-        if !value.is_object() {
+        if !is_plain_object(&value) {
             let expected = "a whole number, 1 or more, or { bestOf: n }";
             return whole(&value).map(Self::Exactly).ok_or_else(|| wrong(&value, expected));
         }
@@ -102,7 +120,7 @@ impl TryFrom<Value> for GateOption {
         match value.as_str() {
             Some("all") => return Ok(Self::All),
             Some("observe") => return Ok(Self::Observe),
-            _ if value.is_object() => {}
+            _ if is_plain_object(&value) => {}
             _ => return Err(wrong(&value, "'all', 'observe' or { passRate }")),
         }
         let Rate { pass_rate, over } = shape::read("", &value)?;

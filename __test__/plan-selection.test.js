@@ -1,0 +1,274 @@
+// Which evals and cells run: discovery, modifiers, cases, filters, profiles and compare.
+import assert from 'node:assert/strict'
+import path from 'node:path'
+import { before, describe, test } from 'node:test'
+import {
+  assertHas,
+  assertLine,
+  bareConfig,
+  evalsWith,
+  planned,
+  preamble,
+  refused,
+} from './support/plans.js'
+import { config, project } from './support/project.js'
+
+const TWO_FAKES = "harness: [fakeHarness({ id: 'a' }), fakeHarness({ id: 'b' })]"
+
+test('include finds files from a config above the current folder', async () => {
+  const app = project({
+    'reeval.config.ts': config("include: ['./qa/**/*.check.{ts,js}', '!**/draft/**', 'one.ts']"),
+    'qa/b.check.js': evalsWith({ b: '' }),
+    'qa/deep/a.check.ts': evalsWith({ a: '' }),
+    'one.ts': evalsWith({ one: '' }),
+    'qa/draft/x.check.ts': 'throw 1',
+    'qa/node_modules/x.check.ts': 'throw 1',
+    'qa/.history/x.check.ts': 'throw 1',
+    'evals/x.eval.ts': 'throw 1',
+  })
+  const plan = await planned(app, [], { cwd: path.join(app.dir, 'qa/deep') })
+  assert.deepEqual(
+    plan.evals.map((entry) => entry.file),
+    ['one.ts', 'qa/b.check.js', 'qa/deep/a.check.ts'],
+  )
+})
+
+describe('declarations', () => {
+  let plan
+  before(async () => {
+    const app = project({
+      'evals/a.eval.ts': `${preamble}
+        evaluate.skip('skipped', body)
+        evaluate.todo('later')
+        group.todo('later group')
+        group.skip('off', () => group('deep', () => evaluate('in a skipped group', body)))
+        evaluate.each([{ n: 1 }, { n: 2 }])('each $n', body)
+        evaluate.each(['x', 'y'], { pool: false })('apart %s', body)
+        evaluate('keys', { cases: ['text', 7, { id: 'by id', name: 'no' }, { name: 'by name' }] }, body)
+        evaluate('own key', { cases: [{ n: 1 }], caseKey: (item) => 'n' + item.n }, body)
+        evaluate('paired', {
+          ${TWO_FAKES},
+          environments: [env('js', { traits: { lang: ['js', 'ts'] } }), env('bare', {})],
+          cases: ['ts', 'go'],
+          where: (pair) => pair.harness.id === 'a' && pair.environment.traits.lang?.includes(pair.case),
+        }, body)`,
+      'evals/b.eval.ts': `${preamble}
+        evaluate('beside only', body)
+        evaluate.only('only', body)
+        group.only('chosen', () => evaluate('in only', body))`,
+    })
+    plan = await planned(app)
+  })
+
+  test('skip and todo leave an entry with no cells', () => {
+    for (const name of ['skipped', 'in a skipped group']) {
+      assertHas(plan.evaluation(name), { cells: [], todo: false, notes: ['skipped: .skip'] })
+    }
+    for (const name of ['later', 'later group']) {
+      assertHas(plan.evaluation(name), { cells: [], todo: true, skipped: 'todo' })
+    }
+  })
+
+  test('only narrows its own file and no other', () => {
+    const runs = (name) => plan.evaluation(name).cells.length > 0
+    assert.deepEqual(['beside only', 'only', 'in only', 'each 1'].map(runs), [
+      false,
+      true,
+      true,
+      true,
+    ])
+  })
+
+  test('each pools its cases unless told not to', () => {
+    assert.deepEqual(plan.evaluation('each 2').family, {
+      id: 'evals/a.eval.ts › each $n',
+      name: 'each $n',
+      case: 1,
+      cases: 2,
+    })
+    assert.equal(plan.evaluation('apart x').family, null)
+  })
+
+  test('a case is keyed by its value, its id, its name or caseKey', () => {
+    const names = ['keys [text]', 'keys [7]', 'keys [by id]', 'keys [by name]', 'own key [n1]']
+    assert.deepEqual(
+      names.map((name) => plan.evaluation(name).case),
+      [0, 1, 2, 3, 0],
+    )
+    assertHas(plan.evaluation('keys [7]').family, { name: 'keys', cases: 4 })
+  })
+
+  test('where pairs cases with cells', () => {
+    assert.deepEqual(plan.keys('paired [ts]'), ['a/js/fake'])
+    assert.equal(plan.evaluation('paired [go]').skipped, '`where` left no cell')
+  })
+})
+
+describe('filters', { concurrency: 2 }, () => {
+  const app = project({
+    'reeval.config.ts': config(`${TWO_FAKES}, profiles: { quick: { tags: ['!slow'] } }`),
+    'evals/cart.eval.ts': evalsWith({
+      'adds Item': "tags: ['ui', 'slow']",
+      pays: "tags: ['ui'], environments: [env('eu', { traits: { zone: 'eu' } }), env('us', {})]",
+    }),
+    'evals/stock.eval.ts': evalsWith({ 'counts Item': '' }),
+    'evals/unloadable.eval.ts': 'throw new Error("only loaded when it is chosen")',
+  })
+  const both = ['cart', './evals/stock.eval.ts']
+  const rows = [
+    ['paths are alternatives', both, ['adds Item', 'pays', 'counts Item']],
+    ['a path and a name must both hold', ['cart', 'Item'], ['adds Item']],
+    ['names are alternatives', [...both, 'pays', 'counts'], ['pays', 'counts Item']],
+    ['tags must all hold', [...both, '--tag', 'ui', '--tag', '!slow'], ['pays']],
+    ["a profile's tags are added", [...both, '--profile', 'quick', '--tag', 'ui'], ['pays']],
+  ]
+  for (const [title, args, names] of rows) {
+    test(title, async () => assert.deepEqual((await planned(app, args)).names, names))
+  }
+
+  test('a cell key and a trait pick cells', async () => {
+    const plan = await planned(app, ['cart', 'b/', '--trait', 'zone=eu'])
+    assert.deepEqual([plan.names, plan.keys('pays')], [['pays'], ['b/eu/fake']])
+  })
+
+  test('a part that matches nothing is refused', async () => {
+    const output = await refused(app, ['--dry-run', 'cart', 'pays', 'item'])
+    assertLine(output, 'reeval: no eval matched "item"', 'letter case')
+  })
+
+  test('an unknown tag gets the nearest', async () => {
+    const output = await refused(app, ['--dry-run', 'cart', '--tag', 'slwo'])
+    assertLine(output, 'reeval: no eval matched tag slwo. Did you mean "slow"?')
+  })
+})
+
+describe('compare and profiles', { concurrency: 2 }, () => {
+  const app = project({
+    'reeval.config.ts': bareConfig(`${TWO_FAKES}, sandbox: fakeSandbox(), runs: 3, concurrency: 5,
+      budget: { attempts: 500, duration: '1h' }, record: 'manual', retries: 0,
+      analysis: { model: 'openai/analyst' },
+      defaultProfile: { ci: 'pr' },
+      profiles: {
+        pr: { limit: { runs: 1, harness: ['a'], compare: false }, budget: { attempts: 2 }, record: 'always' },
+        one: { limit: { compare: { maxVariants: 1 }, runs: 4 }, gate: { passRate: 0.9, over: 'suite' } },
+        variants: { limit: { compare: 'variants' } },
+      }`),
+    'evals/a.eval.ts': evalsWith(
+      {
+        named:
+          "compare: { baseline: base, variants: [x, y], minLift: 0.1, questions: ['Tidier?'] }",
+        newer: "compare: { control: base, variants: [x], harnesses: ['b'], gate: 'all' }",
+        cascaded: "environment: base, compare: { variants: [x], gate: 'observe' }",
+        empty: "compare: { variants: [env('boxed', { sandbox: fakeSandbox({ id: 'box' }) })] }",
+        pinned: "compare: { variants: [x] }, pin: ['compare', 'runs', 'harness']",
+        'only b': "harness: { only: 'b' }",
+        majority: 'runs: { bestOf: 7 }',
+        asked: `question: { model: 'google/asker', state: { output: true } },
+          compare: { variants: [x], across: 'environment', questions: [
+            'Shared?', { question: 'Own?', model: 'openai/own', across: 'harness', state: { diff: false }, artifacts: ['home'] },
+          ] },
+          questions: [{ question: 'Flat?', transcript: 'tools', choices: ['yes', 'no'] }]`,
+      },
+      "const [base, x, y] = ['base', 'x', 'y'].map((name) => env(name, {}))",
+    ),
+  })
+  const arms = (plan, name) =>
+    plan.evaluation(name).cells.map(({ key, role, gate }) => `${key} ${role} ${gate}`)
+  let plan
+  before(async () => {
+    plan = await planned(app)
+  })
+
+  test("each variant is gated and measured against its own harness's control", () => {
+    assert.deepEqual(arms(plan, 'named').slice(0, 3), [
+      'a/base/fake control none',
+      'a/x/fake variant all',
+      'a/y/fake variant all',
+    ])
+    assertHas(plan.evaluation('named').cells[5], {
+      variant: 'y',
+      control: 'b/base/fake',
+      minLift: 0.1,
+    })
+  })
+
+  test('the harnesses that a compare leaves out run the control only', () => {
+    assert.deepEqual(arms(plan, 'newer'), [
+      'a/base/fake control all',
+      'b/base/fake control all',
+      'b/x/fake variant all',
+    ])
+  })
+
+  test('the control is the cascaded environment, else an empty one', () => {
+    assert.deepEqual(arms(plan, 'cascaded').slice(0, 2), [
+      'a/base/fake control none',
+      'a/x/fake variant none',
+    ])
+    assert.deepEqual(plan.keys('empty').slice(0, 2), ['a/baseline/box', 'a/boxed/box'])
+  })
+
+  test('a question takes what it lacks from the compare, the eval and the config', () => {
+    const [fromConfig] = plan.evaluation('named').questions
+    assertHas(fromConfig, { model: 'openai/analyst', across: ['environment', 'harness'] })
+    assertHas(fromConfig.state, { task: true, diff: true, output: false, turns: 'all' })
+    const [shared, own, flat] = plan.evaluation('asked').questions
+    assertHas(shared, { model: 'google/asker', across: ['environment'] })
+    assertHas(own, { model: 'openai/own', across: ['harness'], artifacts: ['home'] })
+    assertHas(own.state, { task: true, output: true, diff: false })
+    assertHas(flat, { across: [], choices: ['yes', 'no'] })
+    assertHas(flat.state, { task: false, output: false, diff: false, transcript: 'tools' })
+    assert.deepEqual(plan.hints, ['`analysis` answers questions only: no insights are written'])
+  })
+
+  test("with no profile the config's settings stand", () => {
+    assertHas(plan, { profile: null, concurrency: 5, record: 'manual', retries: 0 })
+  })
+
+  test('a limit narrows what is not pinned, and a lone control gates normally', async () => {
+    const env = { CI: 'true', REEVAL_CONCURRENCY: '6' }
+    const narrowed = await planned(app, [], { env })
+    assertHas(narrowed.profile, { name: 'pr', reason: 'auto: CI is set' })
+    assertHas(narrowed, { concurrency: 6, record: 'always' })
+    assertHas(narrowed.budget, { attempts: 2, duration: 3_600_000 })
+    assert.deepEqual(arms(narrowed, 'named'), ['a/base/fake control all'])
+    assertHas(narrowed.evaluation('named'), {
+      questions: [],
+      notes: [
+        'harnesses 2 → 1 (profile pr)',
+        'runs 3 → 1 (profile pr)',
+        'compare off (profile pr)',
+      ],
+    })
+    assert.deepEqual(narrowed.evaluation('pinned').notes, ['pinned: harness, runs, compare'])
+    assert.deepEqual([narrowed.keys('pinned').length, narrowed.cell('pinned').runs], [4, 3])
+    assert.equal(narrowed.evaluation('only b').skipped, 'no harness left (profile pr)')
+  })
+
+  test('REEVAL_PROFILE beats the default, and a limit never raises', async () => {
+    const one = await planned(app, [], { env: { CI: '1', REEVAL_PROFILE: 'one' } })
+    assertHas(one.profile, { name: 'one', reason: 'REEVAL_PROFILE' })
+    assert.deepEqual(arms(one, 'named').slice(0, 3), [
+      'a/base/fake control none',
+      'a/x/fake variant suite',
+      'b/base/fake control none',
+    ])
+    assert.deepEqual([one.suiteGate, one.cell('named').runs], [0.9, 3])
+    assertHas(one.cell('majority'), { runs: 3, bestOf: true })
+  })
+
+  test('flags beat variables, pins and limits', async () => {
+    const args = ['--profile', 'variants', '--runs', '2', '--concurrency', '7']
+    const env = { REEVAL_PROFILE: 'one', REEVAL_CONCURRENCY: '6' }
+    const flagged = await planned(app, args, { env })
+    assert.deepEqual([flagged.profile.reason, flagged.concurrency], ['--profile', 7])
+    assertHas(flagged.cell('named'), { key: 'a/x/fake', control: null, minLift: null })
+    assert.equal(flagged.cell('pinned').runs, 2)
+    assertHas(flagged.cell('majority'), { runs: 2, bestOf: false })
+  })
+
+  test('a plan over its budget is refused', async () => {
+    const output = await refused(app, ['--profile', 'pr'])
+    assertLine(output, 'reeval: reeval.config.ts: budget.attempts:', 'budget of 2', '--force')
+  })
+})
