@@ -1,6 +1,17 @@
 //! What reeval knows of one agent program. Each file under `agents/` fills one in.
 
-use crate::model::{Provider, RouterKind};
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+
+use super::Unreported;
+use super::install::Release;
+use super::launch::{Launch, Setting};
+use crate::errors::InfraError;
+use crate::gateway::Handler;
+use crate::host_env::HostEnv;
+use crate::model::{Provider, RouterKind, Wire};
 
 /// Where an agent looks for rules and skills. Paths are workspace-relative or start with `~/`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,6 +42,12 @@ pub(super) struct Adapter {
     /// Who serves a model when no router does, or what is wrong with its name.
     pub provider: fn(&str) -> Result<Provider, String>,
     pub routers: &'static [RouterKind],
+    /// What it speaks to a router.
+    pub router_wire: Option<Wire>,
+    /// Where it sends its key beside its protocol's own endpoints: a method and a path.
+    pub endpoints: &'static [(&'static str, &'static str)],
+    /// The ends of the paths of its model calls, when their protocol is not public.
+    pub opaque_paths: &'static [&'static str],
     /// Automatic hosts beside the provider's.
     pub hosts: &'static [&'static str],
     pub expected_blocks: &'static [&'static str],
@@ -46,7 +63,23 @@ pub(super) struct Adapter {
     pub remote_web_tools: &'static [&'static str],
     /// Whether `webTools: false` can be honoured.
     pub web_tools_optional: bool,
+    /// Web events that its stream never shows.
+    pub unreported: &'static [Unreported],
+    /// Tools that start a subagent whose own calls its stream does not show.
+    pub opaque_subagents: &'static [&'static str],
+    /// Whether it reads a plugin's folder itself. Otherwise reeval hands it the parts.
+    pub loads_plugins: bool,
+    /// Absent when the program must already be in the sandbox.
+    pub release: Option<Release>,
+    /// Something of its own for the model's host, behind what every agent gets.
+    pub handler: Option<fn() -> Arc<dyn Handler>>,
+    /// Asks the provider, from the host, for what `launch` needs to know of the model.
+    pub look_up_model: Option<LookUp>,
+    /// Absent when its command line is unknown.
+    pub launch: Option<fn(&Setting) -> Result<Launch, InfraError>>,
 }
+
+pub(super) type LookUp = fn(HostEnv) -> BoxFuture<'static, Result<Value, InfraError>>;
 
 impl Adapter {
     /// What an adapter has unless it says otherwise.
@@ -57,6 +90,9 @@ impl Adapter {
         efforts: None,
         provider: |_| Err(String::new()),
         routers: &[],
+        router_wire: Some(Wire::Chat),
+        endpoints: &[],
+        opaque_paths: &[],
         hosts: &[],
         expected_blocks: &[],
         layout: Layout::COMMON,
@@ -66,6 +102,13 @@ impl Adapter {
         lacks_steps: &[],
         remote_web_tools: &[],
         web_tools_optional: true,
+        unreported: &[],
+        opaque_subagents: &[],
+        loads_plugins: false,
+        release: None,
+        handler: None,
+        look_up_model: None,
+        launch: None,
     };
 }
 

@@ -2,119 +2,307 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use indexmap::IndexMap;
+use futures_util::future::try_join_all;
+use indexmap::IndexSet;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Harness, McpServer, McpStartup, Permissions, TranscriptEvent, TurnStatus, Unreported};
+use super::access::Access;
+use super::acp::AcpSession;
+use super::agents::fake::FakeSession;
+use super::calls::Names;
+use super::descriptor::Kind;
+use super::launch::{Protocol, Setting};
+use super::lines::LinesSession;
+use super::log::Log;
+use super::session::{Ending, Halt, Session, Site, Starts};
+use super::{
+    AgentOptions, AgentReport, EventKind, Harness, McpStartup, TurnReport, TurnStatus, Unreported,
+    mcp, plugins,
+};
 use crate::errors::InfraError;
 use crate::gateway::GatewayConfig;
 use crate::host_env::HostEnv;
-use crate::model::{Meter, OverLimit, Tape, Usage};
+use crate::model::{Folders, Stop, TurnAccount, tools};
+use crate::sandbox::{FileEntry, Sandbox};
+use crate::units;
 
-/// A plugin that is already in the sandbox.
-#[derive(Debug, Clone, Default)]
-pub struct Plugin {
-    pub name: String,
-    /// Absolute, or starts with `~/`.
-    pub root: String,
-    /// Those of `skills`, `agents`, `commands`, `hooks`, `mcp` and `rules` that it has.
-    pub parts: Vec<String>,
+pub struct Agent {
+    harness: Arc<Harness>,
+    options: AgentOptions,
+    env: HostEnv,
+    access: Access,
+    starts: Starts,
+    conversation: tokio::sync::Mutex<Option<Conversation>>,
+    /// What the agent itself has said of the whole attempt.
+    usd: Mutex<Option<f64>>,
+    raw: Mutex<Option<String>>,
 }
 
-#[derive(Debug, Clone)]
-pub struct AgentOptions {
-    pub permissions: Permissions,
-    pub web_tools: bool,
-    pub max_tokens: Option<u64>,
-    /// A plugin's servers are here too, named `<plugin>:<server>`.
-    pub mcp: IndexMap<String, McpServer>,
-    pub plugins: Vec<Plugin>,
-    /// Names only: the environment places the files.
-    pub skills: Vec<String>,
-    pub meter: Option<Arc<Meter>>,
-    pub replay: Option<Tape>,
+struct Conversation {
+    session: Box<dyn Session>,
+    names: Names,
+    mcp_startup: Vec<McpStartup>,
+    turns: u32,
 }
-
-impl Default for AgentOptions {
-    fn default() -> Self {
-        Self {
-            permissions: Permissions::default(),
-            web_tools: true,
-            max_tokens: None,
-            mcp: IndexMap::new(),
-            plugins: Vec::new(),
-            skills: Vec::new(),
-            meter: None,
-            replay: None,
-        }
-    }
-}
-
-#[derive(Debug, Clone)]
-pub struct TurnReport {
-    pub status: TurnStatus,
-    /// The final message.
-    pub text: String,
-    /// From the `prompt` to the `turn-end`.
-    pub events: Vec<TranscriptEvent>,
-    pub usage: Option<Usage>,
-    /// As served.
-    pub model: Option<String>,
-    pub unreported: Vec<Unreported>,
-    pub error: Option<String>,
-    /// In the first turn only.
-    pub mcp_startup: Vec<McpStartup>,
-    pub offered_tools: Vec<String>,
-    /// Set when the provider or the agent's own start ended the turn.
-    pub infra: Option<InfraError>,
-    pub over_limit: Option<OverLimit>,
-}
-
-/// What is known of the whole attempt once it ends.
-#[derive(Debug, Clone, Default)]
-pub struct AgentReport {
-    /// Absent when the gateway cannot read the agent's model calls.
-    pub served_models: Option<Vec<String>>,
-    pub served_effort: Option<String>,
-    /// Each start that timed out and was tried again: its error, and the wait.
-    pub start_retries: Vec<(String, Duration)>,
-    /// By the config's prices, else the agent's own figure.
-    pub usd: Option<f64>,
-    /// To save for `--replay`. Absent when no model call was seen.
-    pub tape: Option<Tape>,
-    /// Time lost to provider failures that the agent retried.
-    pub provider_wait: Duration,
-}
-
-pub struct Agent;
 
 impl Agent {
     /// Adds the agent's hosts, its key and what watches or answers its model calls to `gateway`.
     pub fn new(
-        _harness: Arc<Harness>,
-        _options: AgentOptions,
-        _env: &HostEnv,
-        _gateway: &mut GatewayConfig,
+        harness: Arc<Harness>,
+        mut options: AgentOptions,
+        env: &HostEnv,
+        gateway: &mut GatewayConfig,
     ) -> Result<Self, InfraError> {
-        todo!()
+        if let Some(why) = harness.unrunnable().into_iter().chain(harness.refusals(&options)).next()
+        {
+            return Err(InfraError::permanent(why));
+        }
+        let access = Access::open(&harness, &mut options, env, gateway)?;
+        let starts = Starts {
+            kind: harness.kind(),
+            timeout: harness.start_timeout(),
+            retries: Arc::default(),
+        };
+        let raw = env.get("REEVAL_RAW_TRANSCRIPT").filter(|value| !["0", "false"].contains(value));
+        let (usd, raw) = (Mutex::default(), Mutex::new(raw.map(|_| String::new())));
+        Ok(Self {
+            harness,
+            options,
+            env: env.clone(),
+            access,
+            starts,
+            conversation: None.into(),
+            usd,
+            raw,
+        })
     }
 
     /// `env` is the agent's whole environment, but for its own key and settings.
-    pub async fn start<Sandbox>(
+    pub async fn start(
         &self,
-        _sandbox: Arc<Sandbox>,
-        _env: BTreeMap<String, String>,
+        sandbox: Arc<Sandbox>,
+        env: BTreeMap<String, String>,
     ) -> Result<(), InfraError> {
-        todo!()
+        let folders =
+            Folders { workspace: sandbox.workspace().into(), home: sandbox.home().into() };
+        let site = Site { sandbox, env };
+        let mut names = Names { folders, ..Names::default() };
+        let mcp_startup = self.try_mcp_servers(&site, &mut names).await?;
+        let session: Box<dyn Session> = match &self.harness.kind {
+            Kind::Fake(..) => Box::new(
+                FakeSession::start(&self.harness, &self.options, site, &self.starts).await?,
+            ),
+            _ => self.launch(site, &names.folders).await?,
+        };
+        *self.conversation.lock().await =
+            Some(Conversation { session, names, mcp_startup, turns: 0 });
+        Ok(())
     }
 
-    pub async fn send(&self, _prompt: &str, _cancel: CancellationToken) -> TurnReport {
-        todo!()
+    /// Starts each stdio server once. Agents carry on without one that is broken or slow, which
+    /// would be scored as the agent's failure.
+    async fn try_mcp_servers(
+        &self,
+        site: &Site,
+        names: &mut Names,
+    ) -> Result<Vec<McpStartup>, InfraError> {
+        names.mcp = self.options.mcp.keys().map(|name| (name.clone(), Vec::new())).collect();
+        if self.harness.is_fake() {
+            return Ok(Vec::new());
+        }
+        let tries = self.options.mcp.iter().zip(names.mcp.values_mut()).map(
+            |((name, server), tools)| async move {
+                let Some(mut client) = mcp::Client::start(site, name, server).await? else {
+                    return Ok(None);
+                };
+                let startup =
+                    McpStartup { server: name.clone(), ms: units::millis(client.startup) };
+                *tools = client.tools().await;
+                client.close().await;
+                Ok::<_, InfraError>(Some(startup))
+            },
+        );
+        Ok(try_join_all(tries.collect::<Vec<_>>()).await?.into_iter().flatten().collect())
+    }
+
+    async fn launch(
+        &self,
+        mut site: Site,
+        folders: &Folders,
+    ) -> Result<Box<dyn Session>, InfraError> {
+        let (harness, options, adapter) = (&*self.harness, &self.options, self.harness.adapter());
+        let unpacked = if adapter.loads_plugins { &[] } else { options.plugins.as_slice() };
+        let plugin_prompts = plugins::unpack(&site, folders, adapter.layout, unpacked).await?;
+        let model_facts = match adapter.look_up_model {
+            Some(look_up) => Some(look_up(self.env.clone()).await),
+            None => None,
+        };
+        let servers = options
+            .mcp
+            .iter()
+            .map(|(name, server)| (tools::mcp_key(name), server.with_network_of(&site)));
+        let setting = Setting {
+            harness,
+            options,
+            model: harness.model_behind(harness.router.kind).unwrap_or_default(),
+            model_facts,
+            key_name: &self.access.key_name,
+            key: &self.access.placeholder,
+            offline: self.access.offline,
+            folders,
+            dir: site.sandbox.agent_dir(),
+            env: &site.env,
+            mcp: servers.collect(),
+            plugin_prompts,
+        };
+        let launch = adapter.launch.expect("an agent that cannot run was refused")(&setting)?;
+        for (name, value) in launch.env {
+            match value {
+                Some(value) => site.env.insert(name, value),
+                None => site.env.remove(&name),
+            };
+        }
+        let files = launch.files.into_iter().map(|(path, content)| FileEntry::new(path, content));
+        site.sandbox.write_files(files.collect(), true).await?;
+        for (argv, failure) in launch.checks {
+            site.must(argv, failure).await?;
+        }
+        Ok(match launch.protocol {
+            Protocol::Lines(dialect) => {
+                Box::new(LinesSession::new(site, launch.argv, dialect, self.starts.clone()))
+            }
+            Protocol::Acp(dialect) => {
+                let started =
+                    self.starts.run(|| AcpSession::start(&site, &launch.argv, &dialect)).await;
+                let account = self.access.ledger.end_turn().await;
+                let provider =
+                    account.failure.or(account.side_failure).and_then(|failure| failure.infra());
+                Box::new(started.map_err(|error| provider.unwrap_or(error))?)
+            }
+        })
+    }
+
+    /// On `cancel` the agent is asked to stop, and is killed if it has not within 3 s.
+    pub async fn send(&self, prompt: &str, cancel: CancellationToken) -> TurnReport {
+        let mut conversation = self.conversation.lock().await;
+        let conversation =
+            conversation.as_mut().expect("the agent is started before it is sent to");
+        let ledger = &self.access.ledger;
+        let mut log = Log::new(conversation.turns, prompt);
+        (log.usd, log.raw) = (*self.usd.lock(), self.raw.lock().take());
+        self.access.begin_turn(conversation.turns, &conversation.names.folders);
+        conversation.turns += 1;
+        let ended = conversation
+            .session
+            .turn(prompt, &mut log, &Halt { cancel, ledger: ledger.clone() })
+            .await;
+        (*self.usd.lock(), *self.raw.lock()) = (log.usd, log.raw.take());
+        let account = ledger.end_turn().await;
+
+        let (status, stop) = self.judge(ended, &mut log, &account);
+        let (error, usage, model) =
+            (log.error.clone(), account.usage.or(log.usage), account.model.or(log.model.take()));
+        let unreported = self.unreported(&mut log);
+        let names = &conversation.names;
+        let listed = names.mcp.iter().flat_map(|(server, tools)| {
+            tools.iter().map(move |tool| format!("mcp__{server}__{tool}"))
+        });
+        let offered: IndexSet<String> = account
+            .offered_tools
+            .into_iter()
+            .chain(log.offered_tools.drain(..))
+            .chain(listed)
+            .collect();
+        let events = log.into_events(account.retries, status, names);
+        let text = events.iter().rev().find_map(|event| match &event.kind {
+            EventKind::Text { text } => Some(text.clone()),
+            _ => None,
+        });
+        let (infra, over_limit) = match stop {
+            Some(Stop::Infra(error)) => (Some(error), None),
+            Some(Stop::Limit(limit)) => (None, Some(limit)),
+            None => (None, None),
+        };
+        let mcp_startup = std::mem::take(&mut conversation.mcp_startup);
+        let (text, offered_tools) = (text.unwrap_or_default(), offered.into_iter().collect());
+        TurnReport {
+            status,
+            text,
+            events,
+            usage,
+            model,
+            unreported,
+            error,
+            mcp_startup,
+            offered_tools,
+            infra,
+            over_limit,
+        }
+    }
+
+    /// How the turn ended, and whether that was something other than the agent's doing. What the
+    /// gateway saw comes first: some agents print a provider's error as a message, and exit 0.
+    fn judge(
+        &self,
+        ended: Result<Ending, InfraError>,
+        log: &mut Log,
+        account: &TurnAccount,
+    ) -> (TurnStatus, Option<Stop>) {
+        let halted = matches!(ended, Ok(Ending::Halted));
+        if halted {
+            log.error = None;
+        }
+        let failure = account
+            .failure
+            .as_ref()
+            .or(account.side_failure.as_ref().filter(|_| log.error.is_some()));
+        let watched = self.access.is_watched() && account.calls == 0;
+        let never_began = log.error.as_ref().filter(|_| watched).map(|error| {
+            InfraError::permanent(format!("the agent failed before it called its model: {error}"))
+        });
+        let infra = ended
+            .err()
+            .or(failure.and_then(|failure| failure.infra()))
+            .or(log.infra.take())
+            .or(never_began);
+        let stop = self.access.ledger.stopped().cloned().or(infra.map(Stop::Infra));
+        match &stop {
+            Some(Stop::Limit(_)) => log.error = None,
+            Some(Stop::Infra(error)) => log.error = Some(error.message.clone()),
+            None => log.error = failure.map(|failure| failure.message.clone()).or(log.error.take()),
+        }
+        let status = match (&log.error, &stop) {
+            (Some(_), _) => TurnStatus::Error,
+            (None, None) if !halted => TurnStatus::Completed,
+            (None, _) => TurnStatus::Aborted,
+        };
+        (status, stop)
+    }
+
+    fn unreported(&self, log: &mut Log) -> Vec<Unreported> {
+        let adapter = self.harness.adapter();
+        let delegated =
+            log.calls().any(|record| adapter.opaque_subagents.contains(&&*record.call.native));
+        let unseen = |event: &Unreported| {
+            delegated || adapter.unreported.contains(event) || log.unreported.contains(event)
+        };
+        let events = [Unreported::WebSearch, Unreported::WebFetch].into_iter();
+        events.filter(|event| self.options.web_tools && unseen(event)).collect()
     }
 
     pub async fn finish(&self) -> AgentReport {
-        todo!()
+        let totals = self.access.ledger.totals();
+        let readable = self.harness.model_is_visible() && !self.harness.is_fake();
+        AgentReport {
+            served_models: readable.then(|| totals.models.into_iter().collect()),
+            served_effort: totals.effort,
+            start_retries: self.starts.retries.lock().clone(),
+            usd: totals.usd.or(self.usd.lock().filter(|_| !self.access.offline)),
+            tape: self.access.tape(),
+            provider_wait: totals.waited,
+            raw_transcript: self.raw.lock().clone(),
+        }
     }
 }

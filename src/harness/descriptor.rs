@@ -130,8 +130,19 @@ impl Harness {
 
     /// Who the agent calls. An `acp()` agent and the fake have no provider that reeval knows.
     pub(super) fn provider(&self) -> Option<Provider> {
-        let Kind::Known(_, own) = &self.kind else { return None };
-        Some(self.router.kind.provider().unwrap_or(*own))
+        let Kind::Known(adapter, own) = &self.kind else { return None };
+        let router = self.router.kind.provider();
+        Some(router.map_or(*own, |router| Provider { wire: adapter.router_wire, ..router }))
+    }
+
+    /// The model's name where `router` leads. Absent if that router does not have it.
+    pub(super) fn model_behind(&self, router: RouterKind) -> Option<String> {
+        let Kind::Known(adapter, own) = &self.kind else {
+            return (router == RouterKind::Direct).then(|| self.model().into());
+        };
+        let id = self.model().strip_prefix(&format!("{}/", own.name)).unwrap_or(self.model());
+        let usable = router == RouterKind::Direct || adapter.routers.contains(&router);
+        router.model_name(own.name, id).filter(|_| usable)
     }
 
     /// This harness behind the first of `routers` that serves it and has a key. With no key at
@@ -141,10 +152,9 @@ impl Harness {
             return Ok(self.clone());
         }
         let wanted = |kind| self.pinned.is_none_or(|pinned| pinned.kind == kind);
-        let served = |kind| kind == RouterKind::Direct || self.adapter().routers.contains(&kind);
         let able: Vec<Self> = routers
             .iter()
-            .filter(|router| wanted(router.kind) && served(router.kind))
+            .filter(|router| wanted(router.kind) && self.model_behind(router.kind).is_some())
             .map(|router| {
                 let fallbacks = self.pinned.and_then(|pin| pin.fallbacks).or(router.fallbacks);
                 Self { router: Router { fallbacks, ..*router }, ..self.clone() }

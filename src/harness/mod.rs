@@ -1,20 +1,32 @@
 //! Agents: how each is described, installed and driven, and the transcript that they share.
 
+mod access;
+mod acp;
 mod adapter;
 mod agent;
 mod agents;
+mod calls;
 mod descriptor;
+mod install;
+mod launch;
+mod lines;
+mod log;
 mod mcp;
 mod options;
 mod permissions;
+mod plugins;
+mod process;
 mod refusals;
+mod reports;
+mod session;
 mod transcript;
 
 pub use adapter::Layout;
-pub use agent::{Agent, AgentOptions, AgentReport, Plugin, TurnReport};
+pub use agent::Agent;
 pub use descriptor::Harness;
 pub use mcp::McpServer;
 pub use permissions::Permissions;
+pub use reports::{AgentOptions, AgentReport, Plugin, TurnReport};
 pub use transcript::{
     Call, EditKind, EventKind, McpStartup, TranscriptEvent, TurnStatus, Unreported,
 };

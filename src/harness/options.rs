@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use ts_rs::TS;
 
-use crate::model::{Router, RouterKind, Step};
+use crate::model::{RouterChoice, Step};
 use crate::units::Span;
 
 /// The options of a real agent.
@@ -37,15 +37,6 @@ pub struct HarnessOptions {
     /// Cursor only: the model's parameters. `fast` is `'false'` by default.
     #[ts(optional, type = "Record<string, string>")]
     pub params: Option<IndexMap<String, String>>,
-}
-
-/// A router, or its name.
-#[derive(Serialize, TS)]
-#[serde(untagged)]
-#[ts(export, export_to = "harness.ts")]
-pub enum RouterChoice {
-    Descriptor(Router),
-    Name(RouterKind),
 }
 
 /// Any agent that speaks the Agent Client Protocol.

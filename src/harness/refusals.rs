@@ -4,10 +4,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::adapter::Adapter;
 use super::descriptor::Kind;
 use super::permissions::CodexSandbox;
 use super::{AgentOptions, Harness, McpServer, Permissions};
-use crate::model::{RouterKind, Step};
+use crate::model::{Step, tools};
 use crate::shape;
 
 pub(super) static EXACT_VERSION: LazyLock<Regex> = LazyLock::new(|| {
@@ -62,13 +63,16 @@ impl Harness {
             errors
                 .push(format!("version: \"{version}\" is not exact. Write one such as \"1.2.3\"."));
         }
+        if options.version.is_some() && adapter.release.is_none() {
+            errors.push("version: reeval does not install this agent. Remove it.".into());
+        }
         match self.pinned.map(|pinned| pinned.kind) {
             Some(_) if self.is_scripted() => {
                 errors.push(
                     "gateway: a scripted model calls no provider. Remove one of them.".into(),
                 );
             }
-            Some(kind) if kind != RouterKind::Direct && !adapter.routers.contains(&kind) => {
+            Some(kind) if self.model_behind(kind).is_none() => {
                 errors.push(format!(
                     "gateway: {}() cannot serve this agent. Remove it.",
                     kind.name()
@@ -132,6 +136,13 @@ impl Harness {
             errors
                 .push(format!("webTools: {id} cannot turn its web tools off. Remove the option."));
         }
+        let mut keys = std::collections::HashMap::new();
+        for name in options.mcp.keys().filter(|_| !self.is_fake()) {
+            if let Some(other) = keys.insert(tools::fold(name), name) {
+                errors
+                    .push(format!("mcp.{name}: {id} cannot tell it from \"{other}\". Rename one."));
+            }
+        }
         let is_web = |step: &Step| matches!(step, Step::Search(_) | Step::Fetch(_));
         if !options.web_tools && self.script.iter().flat_map(|script| script.steps()).any(is_web) {
             errors.push(format!(
@@ -161,7 +172,13 @@ impl Harness {
 
     /// Why a real run is refused. A dry run still plans.
     pub fn unrunnable(&self) -> Option<String> {
-        None
+        let Adapter { factory, launch, .. } = self.adapter();
+        (launch.is_none() && !self.is_fake()).then(|| {
+            format!(
+                "{factory}() cannot run: its command line is not documented. Use another agent, \
+                 or acp() if its program speaks the Agent Client Protocol."
+            )
+        })
     }
 
     /// Whether the agent will start a sandbox of its own, which needs more system calls.

@@ -1,15 +1,26 @@
 //! The model's side of an attempt: who serves it, what it costs, and the stand-ins for it.
 
+mod failure;
+mod ledger;
 mod meter;
+mod player;
 mod provider;
 mod router;
 mod script;
+mod tap;
 mod tape;
+pub mod tools;
 mod usage;
+mod wire;
 
+pub use failure::Failure;
+pub use ledger::{Ledger, Stop, Terms, TurnAccount};
 pub use meter::{Meter, OverLimit, Price, Prices};
-pub use provider::{Provider, Wire, providers};
-pub use router::{Router, RouterKind};
+pub use player::SCRIPTED_USAGE;
+pub use provider::{Provider, providers};
+pub use router::{Router, RouterChoice, RouterKind};
 pub use script::{Script, Step, check_paths};
-pub use tape::Tape;
+pub use tap::{Playback, Source, Tap};
+pub use tape::{Folders, Tape};
 pub use usage::Usage;
+pub use wire::Wire;

@@ -1,16 +1,6 @@
 //! Model providers: where each one is, which key it takes and what it speaks.
 
-/// A public protocol for model calls.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Wire {
-    /// Anthropic Messages.
-    Messages,
-    /// OpenAI Responses.
-    Responses,
-    /// OpenAI Chat Completions.
-    Chat,
-    Gemini,
-}
+use super::Wire;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Provider {
@@ -58,14 +48,15 @@ pub mod providers {
         base: "/v1beta",
         wire: Some(Wire::Gemini),
     };
-    pub const XAI: Provider = chat("xai", &["XAI_API_KEY"], "api.x.ai", "/v1");
+    pub const XAI: Provider =
+        chat("xai", &["XAI_API_KEY"], "api.x.ai", "/v1").speaking(Wire::Responses);
     pub const OPENROUTER: Provider =
         chat("openrouter", &["OPENROUTER_API_KEY"], "openrouter.ai", "/api/v1");
     pub const VERCEL: Provider =
         chat("vercel", &["AI_GATEWAY_API_KEY", "VERCEL_OIDC_TOKEN"], "ai-gateway.vercel.sh", "/v1");
 
     /// Those that an agent with `provider/model` names can be pointed at.
-    const NAMED: [Provider; 16] = [
+    const NAMED: [Provider; 15] = [
         ANTHROPIC,
         OPENAI,
         GOOGLE,
@@ -79,7 +70,6 @@ pub mod providers {
         chat("groq", &["GROQ_API_KEY"], "api.groq.com", "/openai/v1"),
         chat("mistral", &["MISTRAL_API_KEY"], "api.mistral.ai", "/v1"),
         chat("moonshotai", &["MOONSHOT_API_KEY"], "api.moonshot.ai", "/v1"),
-        chat("opencode", &["OPENCODE_API_KEY"], "opencode.ai", "/zen/v1"),
         chat("togetherai", &["TOGETHER_API_KEY"], "api.together.xyz", "/v1"),
         chat("zai", &["ZHIPU_API_KEY"], "api.z.ai", "/api/paas/v4"),
     ];

@@ -24,6 +24,24 @@ impl RouterKind {
         }
     }
 
+    /// What this router calls the model `id` of `provider`. Routers name a model by its maker,
+    /// so they cannot stand in for a provider that only hosts other people's.
+    pub fn model_name(self, provider: &str, id: &str) -> Option<String> {
+        let maker = match (self, provider) {
+            _ if self == Self::Direct || provider == self.name() => return Some(id.into()),
+            (Self::Openrouter, "xai") => "x-ai",
+            (Self::Openrouter, "zai") => "z-ai",
+            (Self::Openrouter, "mistral") => "mistralai",
+            (
+                _,
+                "anthropic" | "openai" | "google" | "xai" | "deepseek" | "mistral" | "moonshotai"
+                | "zai",
+            ) => provider,
+            _ => return None,
+        };
+        Some(format!("{maker}/{id}"))
+    }
+
     /// Who is called in place of the model's own provider.
     pub fn provider(self) -> Option<Provider> {
         match self {
@@ -43,6 +61,15 @@ pub struct Router {
     /// Lets OpenRouter move a call to another provider of the same model. Off by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fallbacks: Option<bool>,
+}
+
+/// A router, or its name.
+#[derive(Serialize, ts_rs::TS)]
+#[serde(untagged)]
+#[ts(export, export_to = "harness.ts")]
+pub enum RouterChoice {
+    Descriptor(Router),
+    Name(RouterKind),
 }
 
 impl Router {

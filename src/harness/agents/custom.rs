@@ -3,9 +3,11 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use crate::errors::InfraError;
 use crate::gateway::HostPattern;
 use crate::harness::adapter::Adapter;
 use crate::harness::descriptor::{Kind, Read};
+use crate::harness::launch::{AcpDialect, Launch, Protocol, Setting};
 use crate::harness::options::{AcpOptions, HarnessOptions, Words};
 use crate::harness::refusals::EXACT_VERSION;
 use crate::shape;
@@ -16,8 +18,29 @@ pub static ADAPTER: Adapter = Adapter {
     example: "gemini-3.8-flash",
     sse: true,
     web_tools_optional: false,
+    launch: Some(launch),
     ..Adapter::BASE
 };
+
+fn launch(setting: &Setting) -> Result<Launch, InfraError> {
+    let Kind::Custom(custom) = &setting.harness.kind else {
+        unreachable!("only acp() has this adapter")
+    };
+    let model =
+        (!custom.argv.iter().any(|word| word.contains("{model}"))).then(|| setting.model.clone());
+    let dialect = AcpDialect { mcp: setting.mcp.clone(), model, ..AcpDialect::default() };
+    let mut words = custom.argv.iter().map(|word| word.replace("{model}", &setting.model));
+    let mut launch = Launch::new(Protocol::Acp(dialect), words.next().unwrap_or_default());
+    launch.args(words).set(custom.options.key.iter().map(|key| (key.env.as_str(), setting.key)));
+    if !custom.packages.is_empty() {
+        // The agent's own Node comes last, so that its commands keep the image's.
+        let [programs, node] =
+            ["app/node_modules/.bin", "node/bin"].map(|folder| setting.installed(folder));
+        let path = setting.env.get("PATH").map_or("", String::as_str);
+        launch.set([("PATH", format!("{programs}:{path}:{node}").as_str())]);
+    }
+    Ok(launch)
+}
 
 #[derive(Debug, Clone)]
 pub struct Custom {
@@ -47,8 +70,12 @@ impl Custom {
     fn new(options: AcpOptions) -> Result<Self, String> {
         let argv = split("command", &options.command)?;
         let install = options.install.iter().map(|words| split("install", words)).next();
-        let packages =
-            install.transpose()?.iter().flatten().map(package).collect::<Result<_, _>>()?;
+        let packages = install
+            .transpose()?
+            .iter()
+            .flatten()
+            .map(|spec| package(spec))
+            .collect::<Result<_, _>>()?;
         let hosts = patterns("hosts", options.hosts.as_deref().unwrap_or_default())?;
         let key_hosts = match &options.key {
             Some(key) if key.hosts.is_empty() => {
@@ -88,7 +115,7 @@ fn split(field: &str, words: &Words) -> Result<Vec<String>, String> {
     }
 }
 
-fn package(spec: &String) -> Result<(String, String), String> {
+fn package(spec: &str) -> Result<(String, String), String> {
     match spec.rsplit_once('@') {
         Some((name, version)) if !name.is_empty() && EXACT_VERSION.is_match(version) => {
             Ok((name.into(), version.into()))

@@ -1,7 +1,12 @@
 //! Goose, over ACP.
 
+use serde_json::{Value, json};
+
+use crate::errors::InfraError;
+use crate::harness::McpServer;
 use crate::harness::adapter::{Adapter, Layout};
-use crate::model::{RouterKind, providers};
+use crate::harness::launch::{AcpDialect, Launch, Protocol, Setting};
+use crate::model::{RouterKind, Wire, providers};
 
 pub static ADAPTER: Adapter = Adapter {
     kind: "goose",
@@ -13,5 +18,65 @@ pub static ADAPTER: Adapter = Adapter {
     expected_blocks: &["models.dev"],
     layout: Layout::skills("~/.config/goose/skills", ".goose/skills"),
     lacks_steps: &["search", "fetch"],
+    endpoints: &[("GET", "/v1beta/models"), ("POST", "/v1/chat/completions")],
+    tools: &["edit", "load_skill", "shell", "tree", "write"],
+    launch: Some(launch),
     ..Adapter::BASE
 };
+
+fn launch(setting: &Setting) -> Result<Launch, InfraError> {
+    // Servers that are sent over ACP start disabled, so they go in the file, as JSON, which is YAML.
+    let mut extensions =
+        json!({ "developer": { "enabled": true, "type": "builtin", "name": "developer" } });
+    for (name, server) in &setting.mcp {
+        extensions[name.to_lowercase()] = extension(name, server);
+    }
+    let mut launch = Launch::new(Protocol::Acp(AcpDialect::default()), "goose");
+    launch
+        .args(["acp"])
+        .needs_program_on_path()
+        .file("~/.config/goose/config.yaml", json!({ "extensions": extensions }))
+        .unset([
+            "XDG_CONFIG_HOME",
+            "XDG_DATA_HOME",
+            "GOOGLE_HOST",
+            "ANTHROPIC_HOST",
+            "OPENAI_BASE_URL",
+        ])
+        .set([("GOOSE_MODEL", setting.model.as_str()), ("GOOSE_MODE", "auto")])
+        .set(setting.harness.effort().map(|effort| ("GOOSE_THINKING_EFFORT", effort)))
+        .set(
+            ["GOOSE_TELEMETRY_OFF", "GOOSE_DISABLE_KEYRING", "GOOSE_DISABLE_SESSION_NAMING"]
+                .map(|name| (name, "1")),
+        );
+    let provider = setting.provider();
+    match provider.wire {
+        Some(Wire::Gemini) => {
+            launch.set([("GOOSE_PROVIDER", "google"), ("GOOGLE_API_KEY", setting.key)])
+        }
+        Some(Wire::Messages) => {
+            launch.set([("GOOSE_PROVIDER", "anthropic"), ("ANTHROPIC_API_KEY", setting.key)])
+        }
+        _ => launch.set([
+            ("GOOSE_PROVIDER", "openai"),
+            ("OPENAI_API_KEY", setting.key),
+            ("OPENAI_HOST", &format!("https://{}", provider.host)),
+            (
+                "OPENAI_BASE_PATH",
+                format!("{}/chat/completions", provider.base).trim_start_matches('/'),
+            ),
+        ]),
+    };
+    Ok(launch)
+}
+
+fn extension(name: &str, server: &McpServer) -> Value {
+    match server {
+        McpServer::Stdio { command, args, env } => {
+            json!({ "enabled": true, "type": "stdio", "name": name, "description": "", "cmd": command, "args": args, "envs": env })
+        }
+        McpServer::Http { url, headers } | McpServer::Sse { url, headers } => {
+            json!({ "enabled": true, "type": "streamable_http", "name": name, "description": "", "uri": url, "headers": headers })
+        }
+    }
+}

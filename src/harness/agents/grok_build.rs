@@ -1,7 +1,13 @@
 //! Grok Build, over ACP.
 
+use serde_json::json;
+
+use crate::errors::InfraError;
 use crate::harness::adapter::{Adapter, Layout, bare};
+use crate::harness::install::{Release, npm};
+use crate::harness::launch::{AcpDialect, Launch, Protocol, Setting, toml};
 use crate::model::{RouterKind, providers};
+use crate::sandbox::Part;
 
 pub static ADAPTER: Adapter = Adapter {
     kind: "grok-build",
@@ -14,5 +20,74 @@ pub static ADAPTER: Adapter = Adapter {
     plugin_parts: &["agents", "commands", "hooks"],
     lacks_steps: &["fetch"],
     remote_web_tools: &["search"],
+    endpoints: &[("GET", "/v1/models"), ("GET", "/v1/api-key"), ("POST", "/v1/chat/completions")],
+    tools: &[
+        "grep",
+        "list_dir",
+        "read_file",
+        "run_terminal_command",
+        "search_replace",
+        "search_tool",
+        "use_tool",
+        "web_search",
+        "write",
+        "x_search",
+    ],
+    opaque_subagents: &["spawn_subagent"],
+    loads_plugins: true,
+    release: Some(Release {
+        version: "1.0.41",
+        parts: |version, platform| {
+            let package = format!("@xai-official/grok-{}-{}", platform.os, platform.arch);
+            let program = Part::Brotli { from: format!("{PROGRAM}.br"), into: PROGRAM.into() };
+            Ok(vec![npm(&package, version, "grok"), program])
+        },
+    }),
+    launch: Some(launch),
     ..Adapter::BASE
 };
+
+const PROGRAM: &str = "grok/bin/grok";
+
+fn launch(setting: &Setting) -> Result<Launch, InfraError> {
+    let (model, provider, web) = (&setting.model, setting.provider(), setting.options.web_tools);
+    let mut config = json!({
+        "disable_web_search": !web,
+        "models": { "default": model, "session_summary": model, "default_reasoning_effort": setting.harness.effort() },
+        "features": { "backend_tools": web },
+        "cli": { "auto_update": false },
+    });
+    for feature in [
+        "telemetry",
+        "feedback",
+        "managed_config",
+        "campaigns",
+        "title_refresh",
+        "turn_summary",
+        "session_recap",
+        "ask_user_question",
+        "remote_fetch",
+    ] {
+        config["features"][feature] = false.into();
+    }
+    if provider != providers::XAI {
+        config["model"][model] =
+            json!({ "model": model, "base_url": provider.base_url(), "env_key": "XAI_API_KEY" });
+    }
+    // Otherwise a long prompt is cut, and the model is told to read the rest from a file.
+    let prompt_meta = Some(json!({ "verbatim": true }));
+    let dialect = AcpDialect { mcp: setting.mcp.clone(), prompt_meta, ..AcpDialect::default() };
+    let mut launch = Launch::new(Protocol::Acp(dialect), setting.installed(PROGRAM));
+    launch
+        .args(["agent", "--always-approve", "--no-leader", "--model", model])
+        .flag("--plugin-dir", setting.plugin_roots())
+        .args(["stdio"])
+        .file("~/.grok/config.toml", toml(config)?)
+        .unset(["GROK_HOME", "GROK_XAI_API_BASE_URL", "GROK_MODELS_BASE_URL"])
+        .set([
+            ("XAI_API_KEY", setting.key),
+            ("GROK_FOLDER_TRUST", "false"),
+            ("GROK_DISABLE_AUTOUPDATER", "1"),
+        ]);
+    Ok(launch)
+}

@@ -1,0 +1,210 @@
+//! Collects what an agent says of one turn, and turns it into transcript events.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::calls::{CallRecord, Names};
+use super::{EventKind, TranscriptEvent, TurnStatus, Unreported};
+use crate::errors::InfraError;
+use crate::model::Usage;
+use crate::units;
+
+pub struct Log {
+    pub turn: u32,
+    began: (Instant, Timestamp),
+    entries: Vec<Entry>,
+    /// Each call's place in `entries`.
+    calls: HashMap<String, usize>,
+    /// Whether the last entry is a message that more chunks may extend.
+    streaming: bool,
+    lines_read: usize,
+    /// The id with which the next turn goes on.
+    pub conversation: Option<String>,
+    /// What ended the turn.
+    pub error: Option<String>,
+    pub infra: Option<InfraError>,
+    /// The agent's own figures, which stand in where the gateway cannot read its model calls.
+    pub usage: Option<Usage>,
+    pub model: Option<String>,
+    /// The agent's own figure for the whole attempt so far.
+    pub usd: Option<f64>,
+    pub offered_tools: Vec<String>,
+    pub unreported: Vec<Unreported>,
+    pub raw: Option<String>,
+}
+
+struct Entry {
+    began: Instant,
+    ended: Option<Instant>,
+    what: What,
+}
+
+enum What {
+    Event(EventKind),
+    Call(Box<CallRecord>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Voice {
+    Text,
+    Reasoning,
+}
+
+impl Log {
+    pub fn new(turn: u32, prompt: &str) -> Self {
+        let mut log = Self {
+            turn,
+            began: (Instant::now(), Timestamp::now()),
+            entries: Vec::new(),
+            calls: HashMap::new(),
+            streaming: false,
+            lines_read: 0,
+            conversation: None,
+            error: None,
+            infra: None,
+            usage: None,
+            model: None,
+            usd: None,
+            offered_tools: Vec::new(),
+            unreported: Vec::new(),
+            raw: None,
+        };
+        log.push(What::Event(EventKind::Prompt { text: prompt.into() }));
+        log
+    }
+
+    /// Hands one line of the agent's output to its adapter.
+    pub fn read(&mut self, line: &str, read: fn(&Value, &mut Self)) {
+        if let Ok(event) = serde_json::from_str(line) {
+            self.read_event(&event, read);
+        }
+    }
+
+    pub fn read_event(&mut self, event: &Value, read: fn(&Value, &mut Self)) {
+        self.lines_read += 1;
+        if let Some(raw) = &mut self.raw {
+            raw.push_str(&format!("{event}\n"));
+        }
+        read(event, self);
+    }
+
+    pub fn answered(&self) -> bool {
+        self.lines_read > 0
+    }
+
+    fn push(&mut self, what: What) {
+        self.streaming = false;
+        self.entries.push(Entry { began: Instant::now(), ended: None, what });
+    }
+
+    /// A whole message.
+    pub fn say(&mut self, voice: Voice, text: &str) {
+        if !text.is_empty() {
+            self.push(What::Event(match voice {
+                Voice::Text => EventKind::Text { text: text.into() },
+                Voice::Reasoning => EventKind::Reasoning { text: text.into() },
+            }));
+        }
+    }
+
+    /// A piece of a message.
+    pub fn stream(&mut self, voice: Voice, piece: &str) {
+        let open = self.entries.last_mut().filter(|_| self.streaming);
+        match (open, voice) {
+            (
+                Some(Entry { what: What::Event(EventKind::Text { text }), ended, .. }),
+                Voice::Text,
+            )
+            | (
+                Some(Entry { what: What::Event(EventKind::Reasoning { text }), ended, .. }),
+                Voice::Reasoning,
+            ) => {
+                text.push_str(piece);
+                *ended = Some(Instant::now());
+            }
+            _ if piece.is_empty() => {}
+            _ => {
+                self.say(voice, piece);
+                self.streaming = true;
+            }
+        }
+    }
+
+    /// The call with this id, which begins now if it is new.
+    pub fn call(&mut self, id: &str) -> &mut CallRecord {
+        if !self.calls.contains_key(id) {
+            self.calls.insert(id.into(), self.entries.len());
+            self.push(What::Call(Box::new(CallRecord::new(id))));
+        }
+        match &mut self.entries[self.calls[id]].what {
+            What::Call(call) => call,
+            What::Event(_) => unreachable!("`calls` points only at calls"),
+        }
+    }
+
+    pub fn has_call(&self, id: &str) -> bool {
+        self.calls.contains_key(id)
+    }
+
+    pub fn calls(&mut self) -> impl Iterator<Item = &mut CallRecord> {
+        self.entries.iter_mut().filter_map(|entry| match &mut entry.what {
+            What::Call(call) => Some(&mut **call),
+            What::Event(_) => None,
+        })
+    }
+
+    /// The turn's events, from its prompt to its end.
+    pub fn into_events(
+        mut self,
+        retries: Vec<(Instant, String)>,
+        status: TurnStatus,
+        names: &Names,
+    ) -> Vec<TranscriptEvent> {
+        for (began, message) in retries {
+            let place = self.entries.partition_point(|entry| entry.began <= began).max(1);
+            self.entries.insert(
+                place,
+                Entry { began, ended: None, what: What::Event(EventKind::Retry { message }) },
+            );
+        }
+        if let Some(message) = self.error.take() {
+            self.push(What::Event(EventKind::Error { message }));
+        }
+        let (start, start_time) = self.began;
+        let event = |kind, began: Instant, took: Option<std::time::Duration>| TranscriptEvent {
+            kind,
+            turn: self.turn,
+            ts: format!("{:.3}", start_time + (began - start)),
+            at_ms: units::millis(began - start),
+            duration_ms: took.map(units::millis),
+        };
+        let mut events = Vec::new();
+        for Entry { began, ended, what } in self.entries {
+            match what {
+                What::Event(kind) => {
+                    events.push(event(kind, began, ended.map(|ended| ended - began)))
+                }
+                What::Call(call) => {
+                    let took = call.took.or(call.ended.map(|ended| ended - began));
+                    events.extend(
+                        call.into_events(names).into_iter().map(|kind| event(kind, began, took)),
+                    );
+                }
+            }
+        }
+        events.push(event(EventKind::TurnEnd { status }, Instant::now(), Some(start.elapsed())));
+        events
+    }
+}
+
+/// A string field of an agent's event, or the empty string.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn list(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}

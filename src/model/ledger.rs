@@ -1,0 +1,370 @@
+//! The account of one attempt's model calls: what they used, and whether the provider failed.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::HeaderMap;
+use indexmap::IndexSet;
+use parking_lot::Mutex;
+use tokio::sync::{SetOnce, watch};
+
+use super::tape::Saved;
+use super::wire::{Ask, Seen};
+use super::{Failure, Meter, OverLimit, Usage, Wire};
+use crate::errors::{InfraCause, InfraError};
+
+/// Failures in a row before reeval stops an agent that would go on retrying for minutes. Once a
+/// call has succeeded there is paid work to lose, so the agent gets longer.
+const FAILURES_AT_FIRST: u32 = 6;
+const FAILURES_LATER: u32 = 12;
+
+/// Why the attempt's agent must stop at once.
+#[derive(Debug, Clone)]
+pub enum Stop {
+    Infra(InfraError),
+    Limit(OverLimit),
+}
+
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Infra(error) => error.fmt(f),
+            Self::Limit(OverLimit::Attempt(why) | OverLimit::Budget(why)) => why.fmt(f),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Terms {
+    /// The variable that the key came from.
+    pub key_name: String,
+    /// The harness's model.
+    pub model: String,
+    pub meter: Option<Arc<Meter>>,
+    pub max_tokens: Option<u64>,
+}
+
+#[derive(Debug, Default)]
+pub struct TurnAccount {
+    pub calls: u32,
+    pub usage: Option<Usage>,
+    /// The first that the conversation was served by.
+    pub model: Option<String>,
+    pub offered_tools: IndexSet<String>,
+    /// Each failure that the agent tried again after, and when it came.
+    pub retries: Vec<(Instant, String)>,
+    /// Of the conversation's last call.
+    pub failure: Option<Failure>,
+    /// Of the last call that was not the conversation's. It matters only if the turn fails.
+    pub side_failure: Option<Failure>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Totals {
+    pub tokens: u64,
+    pub usd: Option<f64>,
+    pub models: IndexSet<String>,
+    pub effort: Option<String>,
+    /// From each call that failed to the next.
+    pub waited: Duration,
+}
+
+#[derive(Default)]
+struct State {
+    turn: TurnAccount,
+    totals: Totals,
+    calls: usize,
+    responses: BTreeMap<usize, Saved>,
+    failures_in_a_row: u32,
+    /// When the call of `turn.failure` began, and when it failed.
+    failed_call: Option<(Instant, Instant)>,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    terms: Terms,
+    state: Mutex<State>,
+    stop: SetOnce<Stop>,
+    in_flight: watch::Sender<usize>,
+}
+
+/// One model call. It enters the account when it is dropped, however it ended.
+pub(super) struct Call {
+    ledger: Arc<Ledger>,
+    wire: Option<Wire>,
+    model: String,
+    began: Instant,
+    headers: HeaderMap,
+    pub number: usize,
+    /// Its status is 0 until the provider answers.
+    pub saved: Saved,
+    pub body: Vec<u8>,
+    /// False if the agent hung up first.
+    pub ended: bool,
+    pub failure: Option<Failure>,
+}
+
+impl Ledger {
+    pub fn new(terms: Terms) -> Arc<Self> {
+        Arc::new(Self { terms, ..Self::default() })
+    }
+
+    pub fn stop(&self, stop: Stop) {
+        self.stop.set(stop).ok();
+    }
+
+    pub fn stopped(&self) -> Option<&Stop> {
+        self.stop.get()
+    }
+
+    pub async fn until_stopped(&self) {
+        self.stop.wait().await;
+    }
+
+    pub fn calls_this_turn(&self) -> u32 {
+        self.state.lock().turn.calls
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.state.lock().totals.clone()
+    }
+
+    pub(super) fn responses(&self) -> Vec<Saved> {
+        self.state.lock().responses.values().cloned().collect()
+    }
+
+    /// An agent may exit on a response's last event, a moment before the gateway sees its end.
+    pub async fn end_turn(&self) -> TurnAccount {
+        let mut in_flight = self.in_flight.subscribe();
+        let settled = async { in_flight.wait_for(|calls| *calls == 0).await.is_ok() };
+        tokio::time::timeout(Duration::from_secs(1), settled).await.ok();
+        let state = &mut *self.state.lock();
+        state.totals.waited +=
+            state.failed_call.take().map_or(Duration::ZERO, |(began, _)| began.elapsed());
+        std::mem::take(&mut state.turn)
+    }
+
+    /// Refuses a call once the attempt is stopped or the run's budget is spent.
+    pub fn admit(&self) -> Result<(), Stop> {
+        if let Some(why) = self.terms.meter.as_ref().and_then(|meter| meter.exhausted()) {
+            self.stop(Stop::Limit(OverLimit::Budget(why.into())));
+        }
+        self.stopped().cloned().map_or(Ok(()), Err)
+    }
+
+    pub(super) fn begin(
+        self: &Arc<Self>,
+        wire: Option<Wire>,
+        endpoint: String,
+        ask: &Ask,
+    ) -> Result<Call, Stop> {
+        self.admit()?;
+        let aside = ask.is_aside();
+        let state = &mut *self.state.lock();
+        state.calls += 1;
+        state.turn.calls += 1;
+        if !aside {
+            state.turn.offered_tools.extend(ask.tools.iter().map(|tool| tool.name.clone()));
+            state.totals.effort = state.totals.effort.take().or(ask.effort.clone());
+            if let (Some((began, failed)), Some(failure)) =
+                (state.failed_call.take(), &state.turn.failure)
+            {
+                state.totals.waited += began.elapsed();
+                state.turn.retries.push((failed, failure.message.clone()));
+            }
+        }
+        self.in_flight.send_modify(|calls| *calls += 1);
+        Ok(Call {
+            ledger: self.clone(),
+            wire,
+            model: ask.model.clone(),
+            began: Instant::now(),
+            headers: HeaderMap::new(),
+            number: state.calls,
+            saved: Saved { endpoint, aside, ..Saved::default() },
+            body: Vec::new(),
+            ended: false,
+            failure: None,
+        })
+    }
+
+    /// Notes a refusal of the key outside a model call.
+    pub(super) fn suspect(&self, status: u16, body: &str) {
+        let failure = Failure::of_status(status, &HeaderMap::new(), body, &self.terms.key_name);
+        let mut state = self.state.lock();
+        if failure.cause == Some(InfraCause::KeyRejected) && state.calls == 0 {
+            state.turn.side_failure = Some(failure);
+        }
+    }
+
+    /// Counts one response against the attempt's and the run's caps.
+    pub fn charge(&self, model: &str, usage: Usage) {
+        let cost = self
+            .terms
+            .meter
+            .as_ref()
+            .and_then(|meter| meter.charge(model, &self.terms.model, usage));
+        let state = &mut *self.state.lock();
+        state.turn.usage = Usage::sum([state.turn.usage, Some(usage)]);
+        let totals = &mut state.totals;
+        totals.usd = totals.usd.into_iter().chain(cost).reduce(|a, b| a + b);
+        totals.tokens = totals.tokens.saturating_add(usage.total());
+        if let Some(cap) = self.terms.max_tokens.filter(|cap| totals.tokens > *cap) {
+            let why = format!("used {} tokens, over maxTokens ({cap})", totals.tokens);
+            self.stop(Stop::Limit(OverLimit::Attempt(why)));
+        }
+    }
+
+    fn settle(&self, call: &mut Call) {
+        call.saved.body = String::from_utf8_lossy(&call.body).into_owned();
+        let succeeded = (200..300).contains(&call.saved.status);
+        let seen = match call.wire.filter(|_| succeeded) {
+            Some(wire) => wire.observe(&call.saved.body),
+            None => Seen { whole: succeeded, ..Seen::default() },
+        };
+        let key = &self.terms.key_name;
+        let failure = call.failure.take().or_else(|| match (&seen.error, call.saved.status) {
+            (Some(error), _) => Some(Failure::in_stream(error, key)),
+            (_, status @ 300..) => {
+                Some(Failure::of_status(status, &call.headers, &call.saved.body, key))
+            }
+            _ => (call.ended && !seen.whole)
+                .then(|| Failure::transient("the provider's response broke off".into())),
+        });
+        match (seen.usage, self.cap_name()) {
+            (Some(usage), _) => self.charge(&call.model, usage),
+            (None, Some(cap)) if seen.whole && call.ended && call.wire.is_some() => {
+                let why =
+                    format!("{cap} cannot be counted: {} reported no usage", call.saved.endpoint);
+                self.stop(Stop::Infra(InfraError::permanent(why)));
+            }
+            _ => {}
+        }
+        if failure.is_none() && !seen.whole {
+            return;
+        }
+        let state = &mut *self.state.lock();
+        if call.wire.is_some() && failure.as_ref().is_none_or(|failure| failure.cause.is_none()) {
+            state.responses.insert(call.number, call.saved.clone());
+        }
+        let served =
+            seen.model.or((call.wire.is_some() && failure.is_none()).then(|| call.model.clone()));
+        state.totals.models.extend(served.clone());
+        if call.saved.aside {
+            state.turn.side_failure = failure;
+            return;
+        }
+        state.turn.model = state.turn.model.take().or(served);
+        let transient = failure.as_ref().is_some_and(Failure::is_transient);
+        state.failures_in_a_row = if transient { state.failures_in_a_row + 1 } else { 0 };
+        state.failed_call = transient.then(|| (call.began, Instant::now()));
+        let patience = if state.totals.tokens == 0 { FAILURES_AT_FIRST } else { FAILURES_LATER };
+        match failure.as_ref().and_then(Failure::infra) {
+            Some(error) if error.cause == InfraCause::KeyRejected => self.stop(Stop::Infra(error)),
+            Some(error) if state.failures_in_a_row >= patience => {
+                self.stop(Stop::Infra(
+                    error.context(format!("{patience} model calls failed in a row")),
+                ));
+            }
+            _ => {}
+        }
+        (state.turn.failure, state.turn.side_failure) = (failure, None);
+    }
+
+    fn cap_name(&self) -> Option<&'static str> {
+        let of_run = self.terms.meter.as_ref().and_then(|meter| meter.cap_name());
+        self.terms.max_tokens.map(|_| "maxTokens").or(of_run)
+    }
+
+    /// False once the last call has failed in a way that no agent would try again after.
+    pub fn would_be_retried(&self) -> bool {
+        self.stopped().is_none()
+            && self.state.lock().turn.failure.as_ref().is_none_or(Failure::is_transient)
+    }
+
+    /// Enters a call that the fake harness pretends to have made.
+    pub fn pretend(self: &Arc<Self>, status: u16) {
+        let ask = Ask { continues: true, ..Ask::default() };
+        if let Ok(mut call) = self.begin(None, String::new(), &ask) {
+            call.responded(status, &HeaderMap::new());
+        }
+    }
+}
+
+impl Call {
+    pub fn responded(&mut self, status: u16, headers: &HeaderMap) {
+        let content_type =
+            headers.get(http::header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        self.saved.content_type = content_type.unwrap_or_default().into();
+        self.saved.status = status;
+        self.headers = headers.clone();
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        let ledger = self.ledger.clone();
+        ledger.settle(self);
+        ledger.in_flight.send_modify(|calls| *calls -= 1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const WHOLE: &str =
+        r#"{"type":"message","model":"m-1","usage":{"input_tokens":9,"output_tokens":1}}"#;
+
+    fn respond(ledger: &Arc<Ledger>, aside: bool, status: u16, body: &str) {
+        let ask = Ask { continues: !aside, ..Ask::default() };
+        let mut call = ledger.begin(Some(Wire::Messages), "a.test".into(), &ask).unwrap();
+        call.responded(status, &HeaderMap::new());
+        (call.body, call.ended) = (body.into(), true);
+    }
+
+    #[tokio::test]
+    async fn a_failure_that_was_retried_is_not_the_turns_and_is_not_saved() {
+        let ledger = Ledger::new(Terms::default());
+        respond(&ledger, false, 429, "");
+        respond(&ledger, false, 200, "data: {\"type\":\"message_start\"}");
+        respond(&ledger, false, 200, WHOLE);
+        let turn = ledger.end_turn().await;
+        let retries: Vec<_> = turn.retries.iter().map(|(_, why)| why.as_str()).collect();
+        assert_eq!(retries, ["the provider answered 429", "the provider's response broke off"]);
+        assert_eq!(
+            (turn.failure, turn.model.as_deref(), ledger.responses().len()),
+            (None, Some("m-1"), 1)
+        );
+    }
+
+    #[tokio::test]
+    async fn a_side_job_neither_hides_nor_makes_the_conversations_failure() {
+        let ledger = Ledger::new(Terms::default());
+        respond(&ledger, false, 500, "");
+        respond(&ledger, true, 200, WHOLE);
+        assert!(ledger.end_turn().await.failure.unwrap().is_transient());
+        respond(&ledger, true, 403, "");
+        assert!(ledger.stopped().is_none() && ledger.end_turn().await.failure.is_none());
+    }
+
+    #[test]
+    fn endless_retries_are_cut_short() {
+        let ledger = Ledger::new(Terms::default());
+        for _ in 0..FAILURES_AT_FIRST {
+            assert!(ledger.admit().is_ok());
+            ledger.pretend(529);
+        }
+        let expected = "6 model calls failed in a row: the provider answered 529";
+        assert_eq!(ledger.admit().unwrap_err().to_string(), expected);
+    }
+
+    #[test]
+    fn a_cap_is_never_left_uncounted() {
+        let ledger = Ledger::new(Terms { max_tokens: Some(50), ..Terms::default() });
+        respond(&ledger, false, 200, r#"{"type":"message"}"#);
+        assert!(ledger.admit().unwrap_err().to_string().starts_with("maxTokens cannot be counted"));
+    }
+}

@@ -1,0 +1,89 @@
+//! Anthropic Messages.
+
+use serde_json::{Value, json};
+
+use super::{Ask, Form, Offered, Reply, Say, Seen, list, text};
+
+pub fn ask(request: &Value, common: Ask) -> Ask {
+    let offered = |tool: &Value| Offered {
+        name: text(&tool["name"]).unwrap_or_default(),
+        namespace: None,
+        form: if tool.get("input_schema").is_some() { Form::Function } else { Form::Hosted },
+        schema: tool["input_schema"].clone(),
+    };
+    Ask {
+        effort: text(&request["output_config"]["effort"]),
+        tools: list(&request["tools"]).map(offered).collect(),
+        continues: request["thread"]["previous_message_id"].is_string(),
+        ..common
+    }
+}
+
+pub fn observe(event: &Value, seen: &mut Seen) {
+    let message = event.get("message").unwrap_or(event);
+    seen.model = seen.model.take().or(text(&message["model"]));
+    seen.whole |= event["type"] == "message_stop" || event["type"] == "message";
+    let Some(counts) = message.get("usage").filter(|usage| usage.is_object()) else { return };
+    // Later events repeat only the counts that have grown.
+    let usage = seen.usage.get_or_insert_default();
+    for (name, field) in [
+        ("input_tokens", &mut usage.input),
+        ("output_tokens", &mut usage.output),
+        ("cache_read_input_tokens", &mut usage.cache_read),
+        ("cache_creation_input_tokens", &mut usage.cache_write),
+    ] {
+        *field = counts[name].as_u64().unwrap_or(0).max(*field);
+    }
+    usage.reasoning =
+        counts["output_tokens_details"]["thinking_tokens"].as_u64().or(usage.reasoning);
+}
+
+pub fn render(reply: &Reply) -> (Value, Vec<Value>) {
+    let stop_reason = if reply.calls_a_tool() { "tool_use" } else { "end_turn" };
+    let mut message = json!({
+        "id": format!("msg_{}", reply.id),
+        "type": "message",
+        "role": "assistant",
+        "model": reply.model,
+        "content": [],
+        "stop_reason": null,
+        "stop_sequence": null,
+        "usage": {
+            "input_tokens": reply.usage.input,
+            "output_tokens": reply.usage.output,
+            "cache_read_input_tokens": reply.usage.cache_read,
+            "cache_creation_input_tokens": reply.usage.cache_write,
+        },
+    });
+    let mut events = vec![json!({ "type": "message_start", "message": message })];
+    let mut content = Vec::new();
+    for (index, say) in reply.says.iter().enumerate() {
+        let (start, delta, whole) = match say {
+            Say::Text(text) => (
+                json!({ "type": "text", "text": "" }),
+                json!({ "type": "text_delta", "text": text }),
+                json!({ "type": "text", "text": text }),
+            ),
+            Say::Call(tool, input) => {
+                let id = format!("toolu_{}_{index}", reply.id);
+                let block = |input| json!({ "type": "tool_use", "id": id, "name": tool.name, "input": input });
+                let delta =
+                    json!({ "type": "input_json_delta", "partial_json": input.to_string() });
+                (block(json!({})), delta, block(input.clone()))
+            }
+            Say::Hosted(_) => continue,
+        };
+        events.extend([
+            json!({ "type": "content_block_start", "index": index, "content_block": start }),
+            json!({ "type": "content_block_delta", "index": index, "delta": delta }),
+            json!({ "type": "content_block_stop", "index": index }),
+        ]);
+        content.push(whole);
+    }
+    let delta = json!({ "stop_reason": stop_reason, "stop_sequence": null });
+    events.push(json!({ "type": "message_delta", "delta": delta, "usage": message["usage"] }));
+    events.push(json!({ "type": "message_stop" }));
+    message["content"] = content.into();
+    message["stop_reason"] = stop_reason.into();
+    (message, events)
+}

@@ -1,0 +1,299 @@
+//! The public protocols for model calls: reading a request, reading a response, writing one.
+
+mod chat;
+mod gemini;
+mod messages;
+mod responses;
+
+use serde_json::{Value, json};
+
+use super::Usage;
+use crate::secrets::Endpoint;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Wire {
+    /// Anthropic Messages.
+    Messages,
+    /// OpenAI Responses.
+    Responses,
+    /// OpenAI Chat Completions.
+    Chat,
+    Gemini,
+}
+
+/// What a request asks of the model.
+#[derive(Debug, Default)]
+pub struct Ask {
+    pub model: String,
+    pub effort: Option<String>,
+    pub stream: bool,
+    pub tools: Vec<Offered>,
+    /// The answer must be a tool call.
+    pub forced: bool,
+    /// It carries only what is new since an earlier response, so it may leave the tools out.
+    pub continues: bool,
+    /// The newest tool result, where a script depends on it.
+    pub last_output: String,
+}
+
+impl Ask {
+    /// Whether this is a side job, such as a title or a summary, and not the conversation.
+    pub fn is_aside(&self) -> bool {
+        self.forced || !self.continues && self.tools.iter().all(|tool| tool.form == Form::Hosted)
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Offered {
+    pub name: String,
+    pub namespace: Option<String>,
+    pub form: Form,
+    pub schema: Value,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Form {
+    /// Takes JSON.
+    #[default]
+    Function,
+    /// Takes free text.
+    Text,
+    /// Run by the provider.
+    Hosted,
+}
+
+/// One part of a scripted response.
+#[derive(Debug, Clone)]
+pub enum Say {
+    Text(String),
+    Call(Offered, Value),
+    /// A search or fetch that the provider made itself. Only Responses has these.
+    Hosted(Value),
+}
+
+pub struct Reply<'a> {
+    /// Unique in the attempt.
+    pub id: String,
+    pub model: &'a str,
+    pub says: &'a [Say],
+    pub usage: Usage,
+}
+
+impl Reply<'_> {
+    fn calls_a_tool(&self) -> bool {
+        self.says.iter().any(|say| matches!(say, Say::Call(..)))
+    }
+}
+
+/// What a response told.
+#[derive(Debug, Default, PartialEq)]
+pub struct Seen {
+    pub model: Option<String>,
+    pub usage: Option<Usage>,
+    /// An error inside a 200 response.
+    pub error: Option<Value>,
+    /// Whether it got to its end.
+    pub whole: bool,
+}
+
+impl Wire {
+    /// The protocol that a POST to `path` speaks.
+    pub fn of(path: &str) -> Option<Self> {
+        [
+            ("/messages", Self::Messages),
+            ("/responses", Self::Responses),
+            ("/chat/completions", Self::Chat),
+            (":streamGenerateContent", Self::Gemini),
+            (":generateContent", Self::Gemini),
+        ]
+        .into_iter()
+        .find_map(|(end, wire)| path.ends_with(end).then_some(wire))
+    }
+
+    /// Where a key may be sent.
+    pub fn endpoints(self, base: &str) -> Vec<Endpoint> {
+        let paths: &[&str] = match self {
+            Self::Messages => &["/messages", "/messages/count_tokens"],
+            Self::Responses => &["/responses"],
+            Self::Chat => &["/chat/completions"],
+            Self::Gemini => &["/models/*:streamGenerateContent", "/models/*:generateContent"],
+        };
+        paths.iter().map(|path| Endpoint::new("POST", format!("{base}{path}"))).collect()
+    }
+
+    pub(super) fn ask(self, path: &str, request: &Value) -> Ask {
+        let common = Ask {
+            model: text(&request["model"]).unwrap_or_default(),
+            stream: request["stream"] == true,
+            forced: request["tool_choice"].get("name").is_some()
+                || request["tool_choice"].get("function").is_some(),
+            ..Ask::default()
+        };
+        match self {
+            Self::Messages => messages::ask(request, common),
+            Self::Responses => responses::ask(request, common),
+            Self::Chat => chat::ask(request, common),
+            Self::Gemini => gemini::ask(path, request),
+        }
+    }
+
+    /// Reads a response: server-sent events, or one JSON document.
+    pub(super) fn observe(self, body: &str) -> Seen {
+        let events: Vec<Value> = match serde_json::from_str(body) {
+            Ok(Value::Array(chunks)) => chunks,
+            Ok(whole) => vec![whole],
+            Err(_) => body.lines().filter_map(event_data).collect(),
+        };
+        let mut seen = Seen::default();
+        for event in &events {
+            if event["error"].is_object() {
+                seen.error = Some(event["error"].clone());
+            }
+            match self {
+                Self::Messages => messages::observe(event, &mut seen),
+                Self::Responses => responses::observe(event, &mut seen),
+                Self::Chat => chat::observe(event, &mut seen),
+                Self::Gemini => gemini::observe(event, &mut seen),
+            }
+        }
+        seen
+    }
+
+    /// A response's content type and body.
+    pub(super) fn render(self, reply: &Reply, stream: bool) -> (&'static str, String) {
+        let (whole, events) = match self {
+            Self::Messages => messages::render(reply),
+            Self::Responses => responses::render(reply),
+            Self::Chat => chat::render(reply),
+            Self::Gemini => gemini::render(reply),
+        };
+        if !stream {
+            return ("application/json", whole.to_string());
+        }
+        let frame = |event: &Value| match event["type"].as_str() {
+            Some(name) => format!("event: {name}\ndata: {event}\n\n"),
+            None => format!("data: {event}\n\n"),
+        };
+        let end = if self == Self::Chat { "data: [DONE]\n\n" } else { "" };
+        ("text/event-stream", events.iter().map(frame).collect::<String>() + end)
+    }
+
+    /// Where a streamed event holds a piece of a tool call's arguments.
+    pub(super) fn fragment(self, event: &mut Value) -> Option<&mut String> {
+        let pointer = match self {
+            Self::Messages => "/delta/partial_json",
+            Self::Responses => "/delta",
+            Self::Chat => "/choices/0/delta/tool_calls/0/function/arguments",
+            Self::Gemini => return None,
+        };
+        match event.pointer_mut(pointer)? {
+            Value::String(fragment) => Some(fragment),
+            _ => None,
+        }
+    }
+}
+
+/// An error body that the clients of all four protocols can read.
+pub fn error_body(status: u16, message: &str) -> String {
+    let kind = match status {
+        401 => "authentication_error",
+        429 => "rate_limit_error",
+        500.. => "api_error",
+        _ => "invalid_request_error",
+    };
+    json!({ "type": "error", "error": { "type": kind, "message": message } }).to_string()
+}
+
+pub fn event_data(line: &str) -> Option<Value> {
+    serde_json::from_str(line.strip_prefix("data:")?).ok()
+}
+
+fn text(value: &Value) -> Option<String> {
+    value.as_str().map(str::to_owned)
+}
+
+fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0)
+}
+
+fn list(value: &Value) -> impl DoubleEndedIterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+/// Both of OpenAI's protocols count cached tokens as input, under different names.
+fn openai_usage(usage: &Value, input: &str, output: &str) -> Option<Usage> {
+    let cached = &usage[format!("{input}_details")];
+    let (cache_read, cache_write) =
+        (count(&cached["cached_tokens"]), count(&cached["cache_write_tokens"]));
+    Some(Usage {
+        input: usage[input].as_u64()?.saturating_sub(cache_read).saturating_sub(cache_write),
+        output: count(&usage[output]),
+        cache_read,
+        cache_write,
+        reasoning: usage[format!("{output}_details")]["reasoning_tokens"].as_u64(),
+    })
+}
+
+fn openai_usage_json(usage: Usage, input: &str, output: &str) -> Value {
+    json!({
+        input: usage.all_input(),
+        format!("{input}_details"): { "cached_tokens": usage.cache_read },
+        output: usage.output,
+        format!("{output}_details"): { "reasoning_tokens": usage.reasoning.unwrap_or(0) },
+        "total_tokens": usage.total(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    const ALL: [Wire; 4] = [Wire::Messages, Wire::Responses, Wire::Chat, Wire::Gemini];
+
+    #[test]
+    fn usage_leaves_out_cached_tokens_in_every_protocol() {
+        let bodies = [
+            r#"data: {"type":"message_start","message":{"usage":{"input_tokens":60,"cache_read_input_tokens":40,"output_tokens":1}}}
+data: {"type":"message_delta","usage":{"output_tokens":20,"output_tokens_details":{"thinking_tokens":5}}}"#,
+            r#"{"status":"completed","usage":{"input_tokens":100,"input_tokens_details":{"cached_tokens":40},"output_tokens":20,"output_tokens_details":{"reasoning_tokens":5}}}"#,
+            r#"data:{"choices":[],"usage":{"prompt_tokens":100,"prompt_tokens_details":{"cached_tokens":40},"completion_tokens":20,"completion_tokens_details":{"reasoning_tokens":5}}}"#,
+            r#"[{"usageMetadata":{"promptTokenCount":100,"cachedContentTokenCount":40,"candidatesTokenCount":15,"thoughtsTokenCount":5}}]"#,
+        ];
+        let expected =
+            Usage { input: 60, output: 20, cache_read: 40, cache_write: 0, reasoning: Some(5) };
+        for (wire, body) in ALL.into_iter().zip(bodies) {
+            assert_eq!(wire.observe(body).usage, Some(expected), "{wire:?}");
+        }
+    }
+
+    #[test]
+    fn titles_and_hosted_searches_are_not_the_conversation() {
+        let aside = |request| Wire::Messages.ask("", &request).is_aside();
+        let bash = json!([{ "name": "Bash", "input_schema": {} }]);
+        assert!(aside(json!({})));
+        assert!(aside(json!({ "tools": [{ "type": "web_search_1", "name": "web_search" }] })));
+        assert!(aside(json!({ "tools": bash, "tool_choice": { "type": "tool", "name": "Bash" } })));
+        assert!(!aside(json!({ "tools": bash })));
+        assert!(!aside(json!({ "thread": { "previous_message_id": "m" } })));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_response_reads_back_and_is_not_whole_when_cut(
+            wire in 0usize..4, stream: bool, said in "\\PC{0,40}", input in 1u64..9999, cut in 0.0..0.5,
+        ) {
+            let usage = Usage { input, output: 7, cache_read: 3, ..Usage::default() };
+            let says = [Say::Text(said.clone()), Say::Call(Offered::default(), json!({ "a": said }))];
+            let reply = Reply { id: "1".into(), model: "m", says: &says, usage };
+            let (_, body) = ALL[wire].render(&reply, stream);
+            let seen = ALL[wire].observe(&body);
+            prop_assert_eq!((seen.whole, seen.model.as_deref(), &seen.error), (true, Some("m"), &None));
+            prop_assert_eq!(seen.usage.map(|usage| Usage { reasoning: None, ..usage }), Some(usage));
+            let part = &body[..body.floor_char_boundary((body.len() as f64 * cut) as usize)];
+            prop_assert!(!ALL[wire].observe(part).whole);
+        }
+    }
+}
