@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
-use h2::{Reason, RecvStream, SendStream};
+use h2::{RecvStream, SendStream};
 use serde::Serialize;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
@@ -156,11 +156,6 @@ impl Writer {
             // This fails only on a channel that is over already.
             let _ = self.send.send_data(Bytes::new(), true);
         }
-    }
-
-    /// Ends both directions with an error.
-    pub fn cancel(&mut self) {
-        self.send.send_reset(Reason::CANCEL);
     }
 
     /// Resolves when the other side cancels the channel.

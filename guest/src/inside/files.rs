@@ -29,7 +29,9 @@ pub fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
 pub fn open_regular(path: &Path, flags: i32) -> io::Result<File> {
     let flags = flags | libc::O_NONBLOCK | libc::O_NOCTTY;
     let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
-    if file.metadata()?.is_file() { Ok(file) } else { Err(not_regular()) }
+    let metadata = file.metadata()?;
+    // One with no name is the guest's own, reached by a link through /proc.
+    if metadata.is_file() && metadata.nlink() > 0 { Ok(file) } else { Err(not_regular()) }
 }
 
 /// `None` if the file is larger than `limit`, or grows past it.

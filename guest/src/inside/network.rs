@@ -208,31 +208,24 @@ async fn relay(mut socket: TcpStream, mut reader: Reader, writer: &mut Writer) -
         }
         to_socket.shutdown().await
     };
-    // This never fails the pair: the host may hang up while its last bytes wait for a slow client.
+    // Only the socket can fail the pair: the host may hang up while its last bytes still wait for
+    // a slow client.
     let outward = async {
         let mut buffer = BytesMut::new();
         loop {
             if buffer.capacity() < CHUNK / 16 {
                 buffer.reserve(CHUNK / 4);
             }
-            let read = tokio::select! {
+            let count = tokio::select! {
                 biased;
-                () = writer.cancelled() => break,
-                read = from_socket.read_buf(&mut buffer) => read,
+                () = writer.cancelled() => 0,
+                read = from_socket.read_buf(&mut buffer) => read?,
             };
-            match read {
-                Ok(0) => writer.finish(),
-                Ok(_) if writer.send(buffer.split().freeze()).await.is_ok() => continue,
-                Ok(_) => {}
-                Err(_) => writer.cancel(),
+            if count == 0 || writer.send(buffer.split().freeze()).await.is_err() {
+                writer.finish();
+                return Ok(());
             }
-            break;
         }
-        Ok(())
     };
-    let relayed = tokio::try_join!(inward, outward);
-    if relayed.is_err() {
-        writer.cancel();
-    }
-    relayed.map(drop)
+    tokio::try_join!(inward, outward).map(drop)
 }

@@ -50,7 +50,8 @@ pub async fn serve(setup: Setup, input: OwnedFd, output: OwnedFd) -> io::Result<
         while let Some((reader, mut writer)) = acceptor.accept().await {
             let guest = guest.clone();
             tokio::spawn(async move {
-                // A failure here is the host's hanging up, which it knows about.
+                // Somebody hung up. The channel still ends in order, because a reset would drop
+                // an answer that is on its way, and the host takes that for a broken guest.
                 let _ = guest.answer(reader, &mut writer).await;
                 writer.finish();
             });

@@ -29,7 +29,7 @@ const PATHS_LIMIT: usize = 48 << 20;
 /// The most that one diff reads only in order to show it.
 const SHOWN_LIMIT: u64 = 256 << 20;
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Diff {
     patch: String,
@@ -93,7 +93,7 @@ impl Workspace {
 
     pub fn list(&self) -> Reply<Vec<String>> {
         let mut paths = Vec::new();
-        walk(&self.root, |path, _| paths.push(path));
+        walk(&self.root, |found| paths.extend(found.unless_ignored().map(|(path, _)| path)));
         check_count(paths.iter())?;
         paths.sort_unstable();
         Ok(paths.iter().map(|path| text(path)).collect())
@@ -101,11 +101,11 @@ impl Workspace {
 
     pub fn snapshot(&self) -> Reply<()> {
         let Baseline { store, originals, last, .. } = &mut *locked(&self.baseline);
-        let (started, mut found) = (SystemTime::now(), Vec::new());
-        walk(&self.root, |path, stamp| found.push((path, stamp)));
+        let (started, mut files) = (SystemTime::now(), Vec::new());
+        walk(&self.root, |found| files.extend(found.unless_ignored()));
         last.clear();
         originals.clear();
-        for (path, stamp) in found {
+        for (path, stamp) in files {
             let content = store.look_at(&self.root.join(&path), stamp);
             let stamp_decides = stamp.settled_by(started) || matches!(content, Content::Unknown);
             let original = Original {
@@ -190,23 +190,25 @@ impl Baseline {
     fn suspects(&mut self, root: &Path) -> BTreeMap<OsString, Option<Stamp>> {
         self.diffs += 1;
         let mut suspects = BTreeMap::new();
-        walk(root, |path, stamp| {
-            let unchanged = self.originals.get_mut(&path).is_some_and(|original| {
-                original.met_in = self.diffs;
-                original.unchanged_with == Some(stamp)
-            });
-            if !unchanged {
-                suspects.insert(path, Some(stamp));
+        let mut check = |path: &OsStr, original: &Original, stamp: Option<Stamp>| {
+            if stamp.is_none() || stamp != original.unchanged_with {
+                suspects.insert(path.to_owned(), stamp);
             }
+        };
+        let mut added = Vec::new();
+        walk(root, |found| match self.originals.get_mut(found.path) {
+            Some(original) => {
+                original.met_in = self.diffs;
+                check(found.path, original, found.stamp());
+            }
+            None => added.extend(found.unless_ignored()),
         });
-        // The rest are deleted, or ignored.
+        // The rest are deleted, or in an ignored folder.
         for (path, original) in self.originals.iter().filter(|(_, file)| file.met_in != self.diffs)
         {
-            let stamp = Stamp::at(&root.join(path));
-            if stamp.is_none() || stamp != original.unchanged_with {
-                suspects.insert(path.clone(), stamp);
-            }
+            check(path, original, Stamp::at(&root.join(path)));
         }
+        suspects.extend(added.into_iter().map(|(path, stamp)| (path, Some(stamp))));
         suspects
     }
 }

@@ -1,5 +1,6 @@
 //! Writing a patch in git's format, up to a limit.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
@@ -71,7 +72,7 @@ impl Patch {
             (.., Some(old), Some(new)) => {
                 // A line ends at a line feed only; the library would end one at a lone CR too.
                 let [old, new] =
-                    [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+                    [&old, &new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
                 let mut config = TextDiff::configure();
                 let diff =
                     config.deadline(self.deadline).newline_terminated(true).diff_slices(&old, &new);
@@ -83,10 +84,12 @@ impl Patch {
     }
 }
 
-fn text_of(side: Side<'_>) -> Option<&str> {
+fn text_of(side: Side<'_>) -> Option<Cow<'_, str>> {
     match side {
-        None => Some(""),
-        Some((_, Content::Whole(bytes))) if !bytes.contains(&0) => str::from_utf8(bytes).ok(),
+        None => Some("".into()),
+        Some((_, Content::Whole(bytes))) if !bytes.contains(&0) => {
+            Some(String::from_utf8_lossy(bytes))
+        }
         Some(_) => None,
     }
 }

@@ -3,8 +3,8 @@
 //! The `ignore` crate's own walker would open a `.gitignore` that the agent has made a FIFO or a
 //! link to `/dev/zero`, so only its matcher is used.
 
-use std::ffi::OsString;
-use std::fs::{self, Metadata};
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, DirEntry, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -64,27 +64,48 @@ struct Rules {
     outer: Option<Rc<Rules>>,
 }
 
-/// Calls `visit` with each file and link, by its path from `root`, in no order.
+/// Something that is not a folder. Its rules and its stamp each cost time, so both wait to be asked.
+pub struct Found<'a> {
+    /// From the root.
+    pub path: &'a OsStr,
+    entry: &'a DirEntry,
+    rules: Option<&'a Rules>,
+}
+
+impl Found<'_> {
+    pub fn stamp(&self) -> Option<Stamp> {
+        Stamp::of(&self.entry.metadata().ok()?)
+    }
+
+    /// Its path and stamp, unless it is ignored or is neither a file nor a link.
+    pub fn unless_ignored(&self) -> Option<(OsString, Stamp)> {
+        if is_ignored(self.rules, Path::new(self.path), false) {
+            return None;
+        }
+        Some((self.path.into(), self.stamp()?))
+    }
+}
+
+/// Visits what is in every folder that is not ignored, in no order.
 /// Links are not followed, and a folder that cannot be read counts as empty.
-pub fn walk(root: &Path, mut visit: impl FnMut(OsString, Stamp)) {
+pub fn walk(root: &Path, mut visit: impl FnMut(Found)) {
     let mut waiting = vec![(PathBuf::new(), None)];
+    let mut path = PathBuf::new();
     while let Some((folder, outer)) = waiting.pop() {
-        let absolute = root.join(&folder);
-        let rules = match read_rules(&absolute.join(".gitignore"), &folder) {
+        let entries = fs::read_dir(root.join(&folder)).into_iter().flatten().map_while(Result::ok);
+        let entries: Vec<_> = entries.map(|entry| (entry.file_name(), entry)).collect();
+        let gitignore = entries.iter().find(|(name, _)| name == ".gitignore");
+        let rules = match gitignore.and_then(|(_, file)| read_rules(&file.path(), &folder)) {
             Some(own) => Some(Rc::new(Rules { own, outer })),
             None => outer,
         };
-        for entry in fs::read_dir(&absolute).into_iter().flatten().map_while(Result::ok) {
-            let (name, is_dir) =
-                (entry.file_name(), entry.file_type().is_ok_and(|kind| kind.is_dir()));
-            let path = folder.join(&name);
-            if name == ".git" || is_ignored(rules.as_deref(), &path, is_dir) {
-                continue;
-            }
-            if is_dir {
-                waiting.push((path, rules.clone()));
-            } else if let Some(stamp) = entry.metadata().ok().as_ref().and_then(Stamp::of) {
-                visit(path.into_os_string(), stamp);
+        for (name, entry) in entries.iter().filter(|(name, _)| name != ".git") {
+            path.clone_from(&folder);
+            path.push(name);
+            if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                visit(Found { path: path.as_os_str(), entry, rules: rules.as_deref() });
+            } else if !is_ignored(rules.as_deref(), &path, true) {
+                waiting.push((path.clone(), rules.clone()));
             }
         }
     }
