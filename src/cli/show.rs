@@ -1,11 +1,87 @@
-//! `reeval show`.
+//! `reeval show`: a run's results, or some of its attempts in full.
 
-use super::{Context, Outcome};
+use std::path::PathBuf;
+
+use super::{Context, Outcome, exit};
 use crate::errors::Problem;
+use crate::record::{Run, Store, Stored};
+use crate::report;
+
+const EXAMPLES: &str = "\
+Examples:
+  reeval show                       The latest run's results
+  reeval show latest~1 --md         The run before it, as Markdown
+  reeval show latest \"adds zod\"     That eval's attempts: transcript, checks, diff and egress
+  reeval show --json                The whole record";
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// latest, latest~N, a run id or its start, a commit, or a record's file
+    #[arg(default_value = "latest")]
+    run: String,
+    /// Show in full the attempts whose key, `<eval id> # <cell key>#<n>`, holds this
+    filter: Option<String>,
+    /// Print the record
+    #[arg(long)]
+    json: bool,
+    /// Print the summary as Markdown
+    #[arg(long, conflicts_with_all = ["json", "filter"])]
+    md: bool,
+}
 
-pub async fn run(_args: Args, _cx: &Context) -> Outcome {
-    Err(Problem::new("the command \"show\" is not built").into())
+pub async fn run(args: Args, cx: &Context) -> Outcome {
+    let (root, mut stored) = find(&args.run, "show", cx).await?;
+    if let Some(filter) = &args.filter {
+        narrow(&mut stored.run, filter)?;
+    }
+    let color = report::has_color(&cx.env);
+    // The file itself, since it may hold keys that a later release added.
+    let file = || std::fs::read_to_string(stored.record_file.as_ref()?).ok();
+    super::print(&match (args.json, &args.filter) {
+        (true, None) => file().unwrap_or_else(|| json(&stored.run)),
+        (true, Some(_)) => json(&stored.run),
+        (false, Some(_)) => report::attempts_in_full(&stored, &root, color),
+        (false, None) if args.md => report::markdown(&stored.run),
+        (false, None) => report::overview(&stored, &root, color),
+    });
+    Ok(exit::OK)
+}
+
+/// The project's root, and its run.
+pub(super) async fn find(
+    reference: &str,
+    command: &str,
+    cx: &Context,
+) -> Result<(PathBuf, Stored), Problem> {
+    let root = cx.root()?;
+    let file =
+        reference.ends_with(".json").then(|| cx.cwd.join(reference).to_string_lossy().into_owned());
+    let reference = file.as_deref().unwrap_or(reference);
+    let mut warnings = Vec::new();
+    let found = Store::new(&root).find(reference, &mut warnings);
+    let _ = command;
+    report::warn(&warnings);
+    Ok((root, found?))
+}
+
+pub(super) fn json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("a record is plain data") + "\n"
+}
+
+fn narrow(run: &mut Run, filter: &str) -> Result<(), Problem> {
+    let example =
+        run.attempts().next().map(|attempt| format!(" A key is like \"{}\".", attempt.key));
+    for eval in &mut run.evals {
+        eval.attempts.retain(|attempt| attempt.key.contains(filter));
+    }
+    run.evals.retain(|eval| !eval.attempts.is_empty());
+    if run.evals.is_empty() {
+        let example = report::printable(&example.unwrap_or_default());
+        return Err(Problem::new(format!(
+            "no attempt of run {} matches \"{filter}\".{example}",
+            run.run_id
+        )));
+    }
+    Ok(())
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::declared::{PluginOptions, PluginOrigin, PluginPart, keep_to, read_built, required};
-use super::skills::{self, DEFAULT_EXCLUDE, PRIVATE, Skill};
+use super::skills::{DEFAULT_EXCLUDE, PRIVATE};
 use super::sources::Source;
 use super::tree::{Node, Tree, exclusions, inner_path, normalise, relative_to};
 use crate::{harness, shape};
@@ -28,11 +28,9 @@ const PARTS: [(PluginPart, &str, &str); 6] = [
 #[derive(Debug, Clone)]
 pub struct Plugin {
     pub name: String,
-    pub origin: String,
     pub parts: Vec<PluginPart>,
     /// Without the parts that `only` left out.
     pub files: Tree,
-    pub skills: Vec<Skill>,
     pub servers: Vec<(String, Server)>,
     pub build: Build,
 }
@@ -245,18 +243,10 @@ impl Choice {
                 parts.push(part);
             }
         }
-        let paths = |key: &str| {
-            let value = manifest.get(key).cloned().unwrap_or_default();
-            value.as_array().cloned().unwrap_or_else(|| vec![value])
-        };
-        let mut skills = skills::of_plugin(&files, "skills", &self.origin)?;
-        for folder in paths("skills").iter().filter_map(|path| normalise(path.as_str()?)) {
-            let more = skills::of_plugin(&files, &folder, &self.origin)?;
-            skills.retain(|skill| more.iter().all(|other| other.name != skill.name));
-            skills.extend(more);
-        }
+        let listed = manifest.get("mcpServers").cloned().unwrap_or_default();
+        let listed = listed.as_array().cloned().unwrap_or_else(|| vec![listed]);
         let mut servers = Vec::new();
-        for entry in [json!(".mcp.json")].into_iter().chain(paths("mcpServers")) {
+        for entry in [json!(".mcp.json")].into_iter().chain(listed) {
             servers.extend(read_servers(&files, entry)?);
         }
         // The agent is told of the servers with the environment's own, and must not start them twice.
@@ -264,8 +254,7 @@ impl Choice {
         if manifest.shift_remove("mcpServers").is_some() {
             files.0.insert(MANIFEST.into(), Node::text(json!(manifest).to_string()));
         }
-        let (origin, build) = (self.origin.clone(), self.build.clone());
-        Ok(Plugin { name, origin, parts, files, skills, servers, build })
+        Ok(Plugin { name, parts, files, servers, build: self.build.clone() })
     }
 }
 

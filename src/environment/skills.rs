@@ -24,8 +24,6 @@ pub const PRIVATE: [&str; 4] = [".git", ".reeval/", ".env", ".env.local"];
 pub struct Skill {
     pub name: String,
     pub placement: Placement,
-    /// Where it came from, for the record.
-    pub origin: String,
     pub files: Tree,
 }
 
@@ -143,19 +141,6 @@ impl RemoteSkills {
     }
 }
 
-/// The skills in one of a plugin's folders.
-pub fn of_plugin(plugin: &Tree, folder: &str, origin: &str) -> Result<Vec<Skill>, String> {
-    let check = |(dir, files): (String, Tree)| {
-        let name =
-            checked_name(&dir, &files).map_err(|why| format!("the skill in {dir}: {why}"))?;
-        Ok(Skill { name, placement: Placement::Harness, origin: origin.to_owned(), files })
-    };
-    at_top(&plugin.subtree(folder), folder.rsplit('/').next().unwrap_or(folder))
-        .into_iter()
-        .map(check)
-        .collect()
-}
-
 /// A directory that holds a `SKILL.md`: its name and its files.
 type Candidate = (String, Tree);
 
@@ -187,12 +172,7 @@ impl Selection {
             checked.map_err(|why| format!("the skill in {dir} ({origin}): {why}"))?;
             if skills.iter().all(|skill| skill.name != name) {
                 let files = files.without(&excluded);
-                skills.push(Skill {
-                    name,
-                    placement: self.placement,
-                    origin: origin.clone(),
-                    files,
-                });
+                skills.push(Skill { name, placement: self.placement, files });
             } else if self.only.is_none() {
                 return Err(format!("{origin} has two skills named \"{name}\". Rename one."));
             }
@@ -261,12 +241,7 @@ fn inline(field: &str, options: SkillOptions, root: &Path) -> Result<Skill, Stri
     }
     let manifest = format!("---\nname: {name}\ndescription: {description}\n---\n\n{content}\n");
     files.0.insert(MANIFEST.into(), Node::text(manifest));
-    Ok(Skill {
-        name,
-        placement: options.placement.unwrap_or_default(),
-        origin: "inline".into(),
-        files,
-    })
+    Ok(Skill { name, placement: options.placement.unwrap_or_default(), files })
 }
 
 #[derive(Default, Deserialize)]

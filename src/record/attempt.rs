@@ -10,8 +10,9 @@ use super::FileRef;
 use crate::environment::Hash;
 use crate::gateway::Egress;
 use crate::harness::{EventKind, McpStartup, TranscriptEvent, TurnStatus, Unreported, Usage};
+use crate::sandbox::DiffFile;
 
-/// The recorder fills in `key`, `id`, `cell`, `n`, `case`, `effort`, `files` and each check's `log`.
+/// The recorder fills in `key`, `id`, `cell`, `n`, `effort`, `files` and each check's `log`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Attempt {
@@ -171,6 +172,12 @@ pub struct ChangedFile {
     pub path: String,
     /// `added`, `modified` or `deleted`.
     pub status: String,
+}
+
+impl From<&DiffFile> for ChangedFile {
+    fn from(file: &DiffFile) -> Self {
+        Self { path: file.path.clone(), status: format!("{:?}", file.status).to_lowercase() }
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

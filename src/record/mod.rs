@@ -1,10 +1,35 @@
 //! The record of a run: its format, how it is scored, and how it is written and found again.
 
 mod attempt;
+mod clip;
+mod compare;
+mod debug;
+mod estimate;
+mod families;
+mod header;
+mod history;
+mod journal;
+mod origin;
+mod paths;
+mod recorder;
+mod remarks;
 mod schema;
+mod score;
+mod stats;
+mod store;
+#[cfg(test)]
+pub mod testing;
 
 pub use attempt::*;
+pub use clip::clip;
+pub use compare::FEWEST_FOR_EFFECT;
+pub use estimate::estimate;
+pub use origin::Origin;
+pub use paths::SUMMARY;
+pub use recorder::{Recorder, RunInfo, Saved};
+pub use remarks::{Remark, remarks};
 pub use schema::*;
+pub use store::{Listed, Store, Stored};
 
 /// One attempt of a plan.
 #[derive(

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::{Answer, Attempt, Outcome};
 use crate::environment::{Hash, Summary as ContentsSummary};
 use crate::harness::Usage;
+use crate::sandbox::ImageInfo;
 
 pub const KIND: &str = "reeval-run";
 pub const SCHEMA_VERSION: u32 = 1;
@@ -136,7 +137,7 @@ pub struct Stack {
     pub context: Vec<Hash>,
     /// The keys of each cell's `fingerprintParts`.
     pub fingerprint_scope: Vec<String>,
-    pub images: Vec<Value>,
+    pub images: Vec<ImageInfo>,
     pub harnesses: Vec<StackHarness>,
     pub judge: StackJudge,
 }
@@ -170,6 +171,8 @@ pub struct Environment {
     pub overrides: Vec<String>,
     pub digest: String,
     pub setup: Vec<String>,
+    /// It has steps that ran once, before any attempt, so no attempt's `egress` shows their traffic.
+    pub cached: bool,
     pub mcp: Vec<String>,
     #[serde(flatten)]
     pub contents: ContentsSummary,
@@ -187,7 +190,17 @@ pub struct PlanSize {
     pub cells: usize,
     pub attempts: usize,
     pub estimate_ms: u64,
-    pub sandbox_warnings: Vec<Value>,
+    pub sandbox_warnings: Vec<SandboxWarning>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SandboxWarning {
+    #[serde(rename = "where")]
+    pub sandbox: String,
+    /// The first eval file that uses the sandbox.
+    pub file: String,
+    pub message: String,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -279,6 +292,7 @@ pub struct Eval {
     pub key: String,
     pub slug: String,
     pub file: String,
+    pub line: Option<u32>,
     pub group: Vec<String>,
     pub name: String,
     pub fingerprint: String,

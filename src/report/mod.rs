@@ -1,1 +1,30 @@
-//! What people read: the terminal and the written reports.
+//! Everything that people read: the plan, a run's progress, and its results.
+//!
+//! Results are drawn from the record alone, so `run`, `show` and `summary.md` agree.
+
+mod arms;
+mod attempt;
+mod blocks;
+mod egress;
+mod failures;
+mod json;
+mod markdown;
+mod options;
+mod page;
+mod plan;
+mod progress;
+mod reporter;
+mod results;
+mod streams;
+mod tags;
+mod words;
+
+pub use attempt::attempts_in_full;
+pub use egress::{Suggestion, Traffic};
+pub use markdown::markdown;
+pub use options::{OutputOptions, has_color};
+pub use page::printable;
+pub use plan::{ImageRow, PlanView, plan_json, plan_text};
+pub use reporter::{Event, Reporter};
+pub use results::overview;
+pub use streams::{warn, write_err, write_out};

@@ -1,0 +1,203 @@
+//! Fetches with the user's own git and npm, so that their logins, mirrors and proxies apply.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+
+use super::sources::{Remote, Repo};
+use super::tree::{Node, Tree, exclusions};
+use crate::host_env::HostEnv;
+use crate::units;
+
+const TIMEOUT: Duration = Duration::from_secs(600);
+
+/// A git hook sets these, and they would point every command at the user's own repository.
+const REPOSITORY_VARIABLES: [&str; 6] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_COMMON_DIR",
+    "GIT_NAMESPACE",
+];
+
+/// The repository's own attributes would make `git archive` drop and rewrite files.
+const AS_COMMITTED: &str =
+    "* -export-ignore -export-subst -text -filter -ident -working-tree-encoding\n";
+
+const AUTHOR: &str = "reeval <reeval@localhost> 946684800 +0000";
+const WORKSPACE_CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\
+                                \tbare = false\n[user]\n\tname = reeval\n\temail = reeval@localhost\n";
+
+pub struct Fetcher {
+    pub root: PathBuf,
+    pub env: HostEnv,
+}
+
+impl Fetcher {
+    pub async fn fetch(&self, remote: &Remote) -> Result<Tree, String> {
+        let dir = scratch()?;
+        let fetching = async {
+            match remote {
+                Remote::Git(repo) => self.commit(repo, dir.path()).await,
+                Remote::Npm(spec) => self.package(spec, dir.path()).await,
+            }
+        };
+        let fetched = tokio::time::timeout(TIMEOUT, fetching).await;
+        fetched.unwrap_or_else(|_| Err(format!("it took over {}", units::duration(TIMEOUT))))
+    }
+
+    async fn commit(&self, repo: &Repo, dir: &Path) -> Result<Tree, String> {
+        let reference = repo.reference.as_deref().unwrap_or("HEAD");
+        let fetch = async |args: &[&str]| {
+            let mut git = self.git(dir, &[]);
+            self.authenticate(&mut git, repo)?;
+            git.args(["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"]).args(args);
+            run(git, &[]).await
+        };
+        run(self.git(dir, &["init", "--quiet", "--bare", "--template="]), &[]).await?;
+        let commit = match fetch(&["--depth=1", "--", &repo.url, reference]).await {
+            Ok(_) => "FETCH_HEAD".to_owned(),
+            Err(why) if repo.reference.is_none() => return Err(why),
+            // A server cannot be asked for a short hash, or for `main~2`.
+            Err(_) => {
+                let all = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
+                fetch(&["--", &repo.url, all[0], all[1], "+HEAD:refs/fetched"]).await?;
+                run(self.git(dir, &["symbolic-ref", "HEAD", "refs/fetched"]), &[]).await?;
+                let wanted = format!("{reference}^{{commit}}");
+                let found = run(self.git(dir, &["rev-parse", "--quiet", "--verify", &wanted]), &[]);
+                let found = found
+                    .await
+                    .map_err(|_| format!("it has no commit, tag or branch \"{reference}\""))?;
+                String::from_utf8_lossy(&found).trim().to_owned()
+            }
+        };
+        let attributes = async {
+            tokio::fs::create_dir_all(dir.join("info")).await?;
+            tokio::fs::write(dir.join("info/attributes"), AS_COMMITTED).await
+        };
+        attributes.await.map_err(|error| error.to_string())?;
+        let archive = dir.join("tree.tar");
+        run(self.git(dir, &["archive", "--format=tar", "--output=tree.tar", &commit]), &[]).await?;
+        unblocked(move || Tree::from_tar(std::io::BufReader::new(std::fs::File::open(archive)?), 0))
+            .await
+    }
+
+    /// Git offers the token only to the repository's own host, and it is in no argument or file.
+    fn authenticate(&self, git: &mut Command, repo: &Repo) -> Result<(), String> {
+        let Some(name) = &repo.token else { return Ok(()) };
+        let token = self.env.get(name).ok_or(format!("its token, {name}, is not set"))?;
+        let url = url::Url::parse(&repo.url).map_err(|error| error.to_string())?;
+        let helper = format!(
+            "credential.{}.helper=!f() {{ printf 'username=x-access-token\\npassword=%s\\n' \
+             \"$REEVAL_GIT_TOKEN\"; }}; f",
+            url.origin().ascii_serialization()
+        );
+        git.args(["-c", "credential.helper=", "-c", &helper]).env("REEVAL_GIT_TOKEN", token.trim());
+        Ok(())
+    }
+
+    async fn package(&self, spec: &str, dir: &Path) -> Result<Tree, String> {
+        let mut npm = self.command(if cfg!(windows) { "npm.cmd" } else { "npm" }, &self.root);
+        npm.args(["pack", "--ignore-scripts", "--loglevel=error", "--no-update-notifier"]);
+        npm.arg("--pack-destination").arg(dir).args(["--", spec]);
+        run(npm, &[]).await?;
+        let dir = dir.to_owned();
+        unblocked(move || {
+            let packed = dir.read_dir()?.next().ok_or(std::io::ErrorKind::NotFound)??;
+            Tree::from_tar(flate2::read::GzDecoder::new(std::fs::File::open(packed.path())?), 1)
+        })
+        .await
+    }
+
+    /// The `.git` of a repository whose one commit holds `files`. It is made from the files alone,
+    /// so nothing of their history can be in it.
+    pub async fn first_commit(&self, files: &Tree) -> Result<Tree, String> {
+        let dir = scratch()?;
+        let git = |args: &[&str]| {
+            let mut git = self.git(dir.path(), &["-c", "core.logAllRefUpdates=false"]);
+            git.args(["-c", "core.ignoreCase=false"]).args(args).env_remove("GIT_DEFAULT_HASH");
+            git.env("GIT_CONFIG_GLOBAL", dir.path().join("none")).env("GIT_CONFIG_NOSYSTEM", "1");
+            git
+        };
+        run(git(&["init", "--quiet", "--template="]), &[]).await?;
+        run(git(&["fast-import", "--quiet"]), &import_stream(files)).await?;
+        run(git(&["read-tree", "refs/heads/main"]), &[]).await?;
+        let made = dir.path().join(".git");
+        let mut repository = unblocked(move || {
+            exclusions([])
+                .and_then(|none| Tree::from_dir(&made, &none))
+                .map_err(std::io::Error::other)
+        })
+        .await?;
+        repository.0.insert("HEAD".into(), Node::text("ref: refs/heads/main\n"));
+        repository.0.insert("config".into(), Node::text(WORKSPACE_CONFIG));
+        Ok(repository)
+    }
+
+    fn git(&self, dir: &Path, args: &[&str]) -> Command {
+        let mut git = self.command("git", dir);
+        git.args(["-c", "gc.auto=0", "-c", "maintenance.auto=false"]);
+        git.args(["-c", "safe.bareRepository=all"]).args(args).env("GIT_TERMINAL_PROMPT", "0");
+        git
+    }
+
+    fn command(&self, program: &str, dir: &Path) -> Command {
+        let mut command = Command::new(program);
+        let vars = self.env.iter().filter(|(name, _)| !REPOSITORY_VARIABLES.contains(name));
+        command.env_clear().envs(vars).current_dir(dir).kill_on_drop(true);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+}
+
+fn import_stream(files: &Tree) -> Vec<u8> {
+    let header = format!("commit refs/heads/main\ncommitter {AUTHOR}\ndata 15\nInitial commit\n");
+    let mut stream = header.into_bytes();
+    for (path, node) in &files.0 {
+        let (mode, bytes) = match node {
+            Node::File { bytes, executable: true } => ("100755", &bytes[..]),
+            Node::File { bytes, .. } => ("100644", &bytes[..]),
+            Node::Link { target } => ("120000", target.as_bytes()),
+        };
+        let path = path.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+        stream.extend(format!("M {mode} inline \"{path}\"\ndata {}\n", bytes.len()).bytes());
+        stream.extend_from_slice(bytes);
+        stream.push(b'\n');
+    }
+    stream
+}
+
+/// The error is what the program said.
+async fn run(mut command: Command, input: &[u8]) -> Result<Vec<u8>, String> {
+    let program = command.as_std().get_program().to_string_lossy().into_owned();
+    let cannot_run = |error| format!("can't run {program}: {error}. Is it on the PATH?");
+    let mut child = command.spawn().map_err(cannot_run)?;
+    let stdin = child.stdin.take();
+    let feed = async move {
+        if let Some(mut stdin) = stdin {
+            // A program that stops reading says why in its own words.
+            let _ = stdin.write_all(input).await;
+        }
+    };
+    let output = tokio::join!(feed, child.wait_with_output()).1.map_err(cannot_run)?;
+    match output.status.success() {
+        true => Ok(output.stdout),
+        false => Err(format!("{program} said: {}", String::from_utf8_lossy(&output.stderr).trim())),
+    }
+}
+
+fn scratch() -> Result<tempfile::TempDir, String> {
+    let dir = tempfile::Builder::new().prefix("reeval-fetch-").tempdir();
+    dir.map_err(|error| format!("can't make a temporary folder: {error}"))
+}
+
+pub async fn unblocked<T: Send + 'static>(
+    work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
+) -> Result<T, String> {
+    let done = tokio::task::spawn_blocking(work).await.map_err(|error| error.to_string())?;
+    done.map_err(|error| error.to_string())
+}

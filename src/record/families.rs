@@ -1,0 +1,193 @@
+//! Pools the cases of a family. Attempts at one case are not independent, so the case is the unit.
+
+use indexmap::IndexMap;
+
+use super::compare::{effort, scored};
+use super::score::{unmeasured, worst};
+use super::stats::{self, Pairs};
+use super::{
+    Attempt, Cell, Count, Eval, Family, FamilyLift, FamilyRate, Interval, LiftVerdict, Outcome,
+};
+
+/// With fewer cases that differ, no test can reach significance.
+const FEWEST_DISCORDANT: usize = 6;
+
+pub(super) fn pool(evals: &[Eval]) -> Vec<Family> {
+    let mut families: IndexMap<&str, Vec<&Eval>> = IndexMap::new();
+    for eval in evals {
+        if let Some(family) = &eval.family {
+            families.entry(&family.id).or_default().push(eval);
+        }
+    }
+    families.values().filter_map(|cases| family(cases)).collect()
+}
+
+fn family(cases: &[&Eval]) -> Option<Family> {
+    let first = cases.first()?;
+    let membership = first.family.as_ref()?;
+    let cells: IndexMap<&str, &Cell> =
+        cases.iter().flat_map(|case| &case.cells).map(|cell| (cell.key.as_str(), cell)).collect();
+    let lifts: Vec<_> = cells.values().filter_map(|cell| lift(cases, cell)).collect();
+    let gated = lifts.iter().filter(|lift| lift.min_lift.is_some()).map(|lift| lift.outcome);
+    Some(Family {
+        id: membership.id.clone(),
+        file: first.file.clone(),
+        group: first.group.clone(),
+        name: membership.name.clone(),
+        cases: membership.cases,
+        ran: cases.iter().filter(|case| case.cells.iter().any(|it| it.pass_rate.is_some())).count(),
+        outcome: worst(cases.iter().map(|case| case.outcome).chain(gated)),
+        rates: cells.keys().filter_map(|key| rate(cases, key)).collect(),
+        lifts,
+    })
+}
+
+fn cell_of<'a>(case: &'a Eval, key: &str) -> Option<&'a Cell> {
+    case.cells.iter().find(|cell| cell.key == key)
+}
+
+fn scored_count(case: &Eval, key: &str) -> Option<Count> {
+    cell_of(case, key).map(Cell::count).filter(|count| count.counted > 0)
+}
+
+fn rate(cases: &[&Eval], key: &str) -> Option<FamilyRate> {
+    let counts: Vec<Count> = cases.iter().filter_map(|case| scored_count(case, key)).collect();
+    let rates: Vec<f64> = counts.iter().filter_map(|count| count.rate()).collect();
+    let total = Some(counts.iter().copied().sum::<Count>()).filter(|total| total.counted > 0)?;
+    let over_cases = stats::t_cases(&rates).filter(|_| total.counted as usize > counts.len());
+    let interval = over_cases.unwrap_or_else(|| stats::wilson(total));
+    Some(FamilyRate {
+        cell: key.to_owned(),
+        cases: counts.len(),
+        pass: total.pass,
+        counted: total.counted,
+        rate: stats::mean(&rates),
+        interval: Interval { lo: interval.lo.max(0.0), ..interval },
+    })
+}
+
+fn lift(cases: &[&Eval], cell: &Cell) -> Option<FamilyLift> {
+    let keys = [&cell.key, cell.control.as_ref()?];
+    let paired = cases.iter().filter_map(|case| {
+        Some((*case, (scored_count(case, keys[0])?, scored_count(case, keys[1])?)))
+    });
+    let (paired, counts): (Vec<&Eval>, Vec<(Count, Count)>) = paired.unzip();
+    let arms = cases.iter().flat_map(|case| keys.map(|key| cell_of(case, key))).flatten();
+    let lost: u32 = arms.map(|cell| cell.infra_error).sum();
+    let mut lift = FamilyLift {
+        variant: keys[0].clone(),
+        vs: keys[1].clone(),
+        min_lift: cell.min_lift,
+        within_noise: true,
+        p: 1.0,
+        outcome: unmeasured(lost),
+        ..FamilyLift::default()
+    };
+    if paired.is_empty() {
+        // An unmeasured lift is kept only so that its gate cannot pass unseen.
+        return cell.min_lift.map(|_| lift);
+    }
+
+    let (variant, control): (Vec<f64>, Vec<f64>) =
+        counts.iter().filter_map(|(variant, control)| variant.rate().zip(control.rate())).unzip();
+    let differences: Vec<f64> = variant.iter().zip(&control).map(|(v, c)| v - c).collect();
+    (lift.variant_rate, lift.control_rate) = (stats::mean(&variant), stats::mean(&control));
+    (lift.interval, lift.p) = test(&counts, &differences);
+    lift.pairs = counts.len();
+    lift.discordant = differences.iter().filter(|difference| **difference != 0.0).count();
+    lift.points = lift.variant_rate - lift.control_rate;
+    lift.within_noise = lift.interval.holds_zero();
+    lift.verdict = match lift.points > 0.0 {
+        _ if lift.discordant < FEWEST_DISCORDANT => LiftVerdict::Insufficient,
+        _ if lift.within_noise || lift.p >= stats::SIGNIFICANT => LiftVerdict::Noise,
+        true => LiftVerdict::Lift,
+        false => LiftVerdict::Drop,
+    };
+    lift.outcome = match cell.min_lift {
+        Some(min_lift) if lift.interval.lo < min_lift => {
+            if lost > 0 && paired.len() * 2 < cases.len() {
+                Outcome::InfraError
+            } else {
+                Outcome::Fail
+            }
+        }
+        _ => Outcome::Pass,
+    };
+    let [variant, control]: [Vec<&Attempt>; 2] = keys.map(|key| {
+        scored(paired.iter().flat_map(|case| &case.attempts).filter(|it| it.cell == *key))
+    });
+    lift.effort = effort(&variant, &control);
+    Some(lift)
+}
+
+fn test(counts: &[(Count, Count)], differences: &[f64]) -> (Interval, f64) {
+    if counts.iter().any(|(variant, control)| variant.counted > 1 || control.counted > 1) {
+        let interval = stats::t_cases(differences).unwrap_or_else(|| {
+            stats::newcombe(counts.iter().map(|it| it.0).sum(), counts.iter().map(|it| it.1).sum())
+        });
+        return (interval, stats::wilcoxon(differences));
+    }
+    let mut pairs = Pairs::default();
+    for (variant, control) in counts {
+        *match (variant.pass, control.pass) {
+            (0, 0) => &mut pairs.neither,
+            (0, _) => &mut pairs.control_only,
+            (_, 0) => &mut pairs.variant_only,
+            _ => &mut pairs.both,
+        } += 1;
+    }
+    (stats::newcombe_paired(pairs), stats::mcnemar(pairs))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::testing::{compared, run};
+    use crate::record::{Gate, Membership, Method, Run};
+
+    /// Each case is `<control's results>/<variant's>`.
+    fn family(cases: &str, min_lift: Option<f64>) -> Run {
+        run(cases.split(' ').map(|case| {
+            let (control, variant) = case.split_once('/').unwrap();
+            let mut eval = compared("e", control, variant);
+            eval.family = Some(Membership { id: "f".into(), ..Membership::default() });
+            (eval.cells[1].gate, eval.cells[1].min_lift) = (Gate::None, min_lift);
+            eval
+        }))
+    }
+
+    fn lift(cases: &str) -> FamilyLift {
+        family(cases, None).families.remove(0).lifts.remove(0)
+    }
+
+    #[test]
+    fn single_attempts_are_paired_and_need_six_that_differ() {
+        let six = lift("f/p f/p f/p f/p f/p f/p p/p i/p");
+        assert_eq!((six.pairs, six.discordant, six.verdict), (7, 6, LiftVerdict::Lift));
+        assert_eq!(six.interval.method, Method::NewcombePaired);
+        assert_eq!(lift("f/p f/p f/p f/p f/p p/p").verdict, LiftVerdict::Insufficient);
+        assert_eq!(lift("p/f p/f p/f p/f p/f p/f").verdict, LiftVerdict::Drop);
+        assert_eq!(lift("p/f p/f p/f f/p f/p f/p").verdict, LiftVerdict::Noise);
+    }
+
+    #[test]
+    fn several_attempts_weigh_each_case_once() {
+        let run = family("ff/pp ff/pf pf/pi", None);
+        let (lift, rate) = (&run.families[0].lifts[0], &run.families[0].rates[1]);
+        assert_eq!((lift.interval.method, rate.interval.method), (Method::TCases, Method::TCases));
+        assert!((lift.points - 2.0 / 3.0).abs() < 1e-12);
+        assert_eq!((rate.pass, rate.counted, rate.rate), (4, 5, 2.5 / 3.0));
+    }
+
+    #[test]
+    fn cases_that_all_agree_do_not_claim_certainty() {
+        assert!(lift("ff/pp ff/pp").interval.lo < 0.5);
+    }
+
+    #[test]
+    fn min_lift_gates_the_pool_and_not_each_case() {
+        let cases = "f/p f/p f/p f/p f/p f/p p/p";
+        assert_eq!([0.2, 0.8].map(|min| family(cases, Some(min)).exit_code()), [0, 1]);
+        assert_eq!(family("i/p i/p", Some(0.0)).exit_code(), 3);
+    }
+}

@@ -1,0 +1,268 @@
+//! The record of a run that has a plan and no attempts yet.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde_json::json;
+
+use super::paths::slug;
+use super::*;
+use crate::digest::sha256;
+use crate::environment::{FileHashes, Hash, relative_to};
+use crate::plan::{self, Plan, PlannedEval, Var};
+use crate::secrets::Redactor;
+use crate::units::millis;
+
+const LOCKFILES: [&str; 5] =
+    ["package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock"];
+const FINGERPRINT_SCOPE: [&str; 7] =
+    ["sources", "harness", "environment", "image", "agentCli", "judge", "context"];
+
+/// Blocks while it hashes the project's files.
+pub(super) fn describe(plan: &Plan, info: &RunInfo, redactor: &Redactor) -> Run {
+    let mut header = Header { plan, redactor, known: Known::default() };
+    let evals: Vec<Eval> = plan.evals.iter().map(|eval| header.eval(eval)).collect();
+    let lockfiles =
+        LOCKFILES.iter().filter_map(|name| header.hash(&plan.root.join(name))).collect();
+    let Known { environments, harnesses, packages, warnings, .. } = header.known;
+    let (origin, defaults) = (&info.origin, &plan.defaults);
+    let mut profile = json!(plan.profile);
+    redactor.json(&mut profile);
+    Run {
+        kind: KIND.into(),
+        schema_version: SCHEMA_VERSION,
+        run_id: origin.run_id.clone(),
+        local: plan.local,
+        replay_of: info.replay_of.clone(),
+        started_at: origin.started_at,
+        author: origin.author.clone(),
+        git: origin.git.clone(),
+        runner: origin.runner.clone(),
+        dependencies: Dependencies { lockfiles },
+        stack: Stack {
+            reeval: env!("CARGO_PKG_VERSION").into(),
+            node: info.node_version.clone(),
+            os: std::env::consts::OS.into(),
+            arch: std::env::consts::ARCH.into(),
+            packages,
+            fingerprint_scope: FINGERPRINT_SCOPE.map(Into::into).into(),
+            harnesses: harnesses.into_values().collect(),
+            judge: StackJudge {
+                model: defaults.judge_model.clone(),
+                threshold: Some(defaults.threshold),
+                version: 1,
+                ..StackJudge::default()
+            },
+            ..Stack::default()
+        },
+        environments: environments.into_values().filter(|it| !it.name.is_empty()).collect(),
+        profile: Some(profile).filter(|profile| !profile.is_null()),
+        budget: (plan.budget != plan::Budget::default()).then(|| json!(plan.budget)),
+        plan: PlanSize {
+            evals: evals.len(),
+            cells: plan.cells().count(),
+            attempts: plan.attempts(),
+            estimate_ms: millis(info.estimate),
+            sandbox_warnings: warnings.into_values().flatten().collect(),
+        },
+        config: Config {
+            sandbox: Some(defaults.sandbox.clone()),
+            environment: defaults.environment.clone(),
+            runs: Some(defaults.runs),
+            judge_model: defaults.judge_model.clone(),
+            threshold: Some(defaults.threshold),
+            timeout_ms: Some(millis(defaults.timeout)),
+            concurrency: info.concurrency,
+            config_hash: plan.config_hash.clone(),
+        },
+        redaction: Redaction { version: 1 },
+        suite_gate: plan.suite_gate.map(|pass_rate| SuiteGate { pass_rate, harnesses: Vec::new() }),
+        evals,
+        ..Run::default()
+    }
+}
+
+struct Header<'a> {
+    plan: &'a Plan,
+    redactor: &'a Redactor,
+    known: Known,
+}
+
+/// What many evals share, and so is worked out once.
+#[derive(Default)]
+struct Known {
+    files: FileHashes,
+    slugs: HashSet<String>,
+    cells: HashMap<*const plan::Cell, Cell>,
+    environments: IndexMap<(Option<String>, String), Environment>,
+    harnesses: IndexMap<String, StackHarness>,
+    packages: IndexMap<String, String>,
+    warnings: IndexMap<String, Vec<SandboxWarning>>,
+}
+
+impl Header<'_> {
+    fn clean(&self, text: &str) -> String {
+        self.redactor.text(text).into_owned()
+    }
+
+    fn hash(&mut self, file: &Path) -> Option<Hash> {
+        Some(Hash { sha256: self.known.files.of(file)?, path: relative_to(&self.plan.root, file) })
+    }
+
+    fn eval(&mut self, eval: &PlannedEval) -> Eval {
+        let sources: Vec<Hash> = eval.sources.iter().filter_map(|file| self.hash(file)).collect();
+        let sources_digest = sha256(json!(sources).to_string());
+        let cells = eval.cells.iter().map(|planned| {
+            let mut cell = self.cell(planned, &eval.file);
+            cell.fingerprint_parts.sources.clone_from(&sources_digest);
+            cell
+        });
+        let cells = cells.collect();
+        let id = self.clean(&eval.id);
+        // Among thousands of ids that start alike, two can share the slug's short hash.
+        let mut slug = slug(&id);
+        while !self.known.slugs.insert(slug.clone()) {
+            slug.push('_');
+        }
+        Eval {
+            key: id.clone(),
+            id,
+            slug,
+            file: eval.file.clone(),
+            line: eval.line,
+            group: eval.group.iter().map(|name| self.clean(name)).collect(),
+            name: self.clean(&eval.name),
+            sources,
+            tags: eval.tags.clone(),
+            compare: (eval.compare.as_ref())
+                .map(|it| Compare { baseline: it.baseline.clone(), from: it.from.clone() }),
+            todo: eval.todo,
+            skip_reason: eval.skipped.clone(),
+            cells,
+            family: eval.family.as_ref().map(|family| Membership {
+                id: self.clean(&family.id),
+                name: self.clean(&family.name),
+                case: family.case,
+                cases: family.cases,
+            }),
+            ..Eval::default()
+        }
+    }
+
+    fn cell(&mut self, planned: &Arc<plan::Cell>, file: &str) -> Cell {
+        if let Some(cell) = self.known.cells.get(&Arc::as_ptr(planned)) {
+            return cell.clone();
+        }
+        let (harness, sandbox) = (&planned.harness, &planned.sandbox);
+        let model = Some(harness.model().to_owned()).filter(|model| !model.is_empty());
+        let effort = harness.effort().map(str::to_owned);
+        let agent: Option<crate::sandbox::AgentInstall> = None;
+        self.known.packages.extend(agent.iter().map(|it| (it.name.clone(), it.version.clone())));
+        self.known.harnesses.entry(harness.id().to_owned()).or_insert_with(|| StackHarness {
+            id: harness.id().to_owned(),
+            kind: harness.kind().to_owned(),
+            model: model.clone(),
+            effort: effort.clone(),
+            ..StackHarness::default()
+        });
+        self.known.warnings.entry(sandbox.id().to_owned()).or_insert_with(|| {
+            let (sandbox_id, file) = (sandbox.id().to_owned(), file.to_owned());
+            let warning = |message| SandboxWarning {
+                sandbox: sandbox_id.clone(),
+                file: file.clone(),
+                message,
+            };
+            sandbox.warnings().into_iter().map(warning).collect()
+        });
+        // What the shell passes on differs between machines, and is not the eval's own.
+        let own_vars = planned.vars.iter().filter(|(_, var)| !matches!(var, Var::Inherited(_)));
+        let setting = json!([
+            self.environment(&planned.environment),
+            own_vars.collect::<Vec<_>>(),
+            planned.policies,
+            planned.permissions,
+            planned.web_tools,
+        ]);
+        let environment_digest = sha256(setting.to_string());
+        let judge = &planned.sdk_options.judge;
+        let cell = Cell {
+            key: planned.key.clone(),
+            harness: harness.id().to_owned(),
+            environment: planned.environment.name.clone().unwrap_or_else(|| "-".into()),
+            sandbox: sandbox.id().to_owned(),
+            role: planned.role.into(),
+            variant: planned.variant.clone(),
+            control: planned.control.clone(),
+            harness_kind: harness.kind().to_owned(),
+            fingerprint_parts: FingerprintParts {
+                harness: sha256(json!([harness.id(), harness.kind(), model, effort]).to_string()),
+                environment: environment_digest.clone(),
+                agent_cli: agent.map(|agent| agent.to_string()),
+                judge: judge.model.as_ref().map(|model| {
+                    let name = model.get("modelId").or(model.get("kind")).unwrap_or(model);
+                    sha256(json!([name, judge.threshold, judge.state]).to_string())
+                }),
+                ..FingerprintParts::default()
+            },
+            model,
+            effort,
+            environment_digest,
+            gate: match planned.gate {
+                plan::Gate::All => Gate::All,
+                plan::Gate::None => Gate::None,
+                plan::Gate::Suite => Gate::Suite,
+                plan::Gate::PassRate(floor) => Gate::PassRate(floor),
+            },
+            min_lift: planned.min_lift,
+            overrides: planned.overrides.clone(),
+            runs: planned.runs,
+            best_of: planned.best_of,
+            ..Cell::default()
+        };
+        self.known.cells.insert(Arc::as_ptr(planned), cell.clone());
+        cell
+    }
+
+    /// Its digest, which also covers what its host files hold.
+    fn environment(&mut self, planned: &plan::Environment) -> String {
+        let key = (planned.name.clone(), planned.digest.clone());
+        if let Some(environment) = self.known.environments.get(&key) {
+            return environment.digest.clone();
+        }
+        let contents = planned.contents.summary(&mut self.known.files);
+        let digest = sha256(json!([planned.digest, contents]).to_string());
+        let vars = &planned.vars;
+        let environment = Environment {
+            name: planned.name.clone().unwrap_or_default(),
+            parent: planned.parent.clone(),
+            overrides: planned.overrides.clone(),
+            digest: digest.clone(),
+            setup: planned.setup.iter().map(|step| self.clean(&step.run)).collect(),
+            cached: planned.contents.has_builds() || planned.setup.iter().any(|step| step.cache),
+            mcp: planned.mcp.keys().cloned().collect(),
+            contents,
+            vars: names(vars, |var| matches!(var, Var::Literal(_))),
+            secrets: names(vars, |var| matches!(var, Var::Secret(_))),
+            brokered: names(vars, |var| matches!(var, Var::Secret(it) if !it.hosts.is_empty())),
+            unset: names(vars, |var| matches!(var, Var::Unset)),
+            egress: json!(planned.egress),
+        };
+        self.known.environments.insert(key, environment);
+        digest
+    }
+}
+
+fn names(vars: &BTreeMap<String, Var>, keep: impl Fn(&Var) -> bool) -> Vec<String> {
+    vars.iter().filter(|(_, var)| keep(var)).map(|(name, _)| name.clone()).collect()
+}
+
+impl From<plan::Role> for Role {
+    fn from(role: plan::Role) -> Self {
+        match role {
+            plan::Role::Control => Self::Control,
+            plan::Role::Variant => Self::Variant,
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Where a run's files go, and how they are written.
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use crate::digest::sha256;
+
+pub const JOURNAL: &str = "journal.jsonl";
+pub const SUMMARY: &str = "summary.md";
+pub const INSIGHTS: &str = "insights.json";
+pub const DURATIONS: &str = "durations.json";
+
+/// A project's `.reeval` folder.
+#[derive(Debug, Clone)]
+pub struct Scratch(pub PathBuf);
+
+impl Scratch {
+    pub fn of(root: &Path) -> Self {
+        Self(root.join(".reeval"))
+    }
+
+    pub fn runs(&self) -> PathBuf {
+        self.0.join("runs")
+    }
+
+    pub fn staging(&self) -> PathBuf {
+        self.0.join("staging")
+    }
+
+    pub fn debug(&self) -> PathBuf {
+        self.0.join("debug")
+    }
+
+    pub fn current(&self) -> PathBuf {
+        self.0.join("current")
+    }
+}
+
+/// A folder name for a key: readable, and set apart from similar keys by a hash.
+pub fn slug(key: &str) -> String {
+    format!("{}-{}", words(key, 60), &sha256(key)[..6]).trim_start_matches('-').to_owned()
+}
+
+/// Lower-case letters and digits, with one `-` for each run of anything else.
+pub fn words(text: &str, longest: usize) -> String {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let mut joined = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
+    joined.truncate(longest);
+    joined.trim_end_matches('-').to_owned()
+}
+
+/// Says which file an error is about.
+pub fn at(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+/// Makes the folders that it needs.
+pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> io::Result<()> {
+    create(path)?.write_all(bytes.as_ref()).map_err(at(path))
+}
+
+pub fn create(path: &Path) -> io::Result<std::fs::File> {
+    let created = match std::fs::File::create(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            let dir = path.parent().unwrap_or(path);
+            std::fs::create_dir_all(dir).and_then(|()| std::fs::File::create(path))
+        }
+        other => other,
+    };
+    created.map_err(at(path))
+}
+
+/// The file is whole or absent, even after a power cut.
+pub fn write_json(path: &Path, value: &impl serde::Serialize) -> io::Result<()> {
+    let draft = path.with_extension("draft");
+    let mut file = BufWriter::with_capacity(1 << 16, create(&draft)?);
+    let written = (serde_json::to_writer_pretty(&mut file, value).map_err(io::Error::from))
+        .and_then(|()| file.write_all(b"\n"))
+        .and_then(|()| file.into_inner()?.sync_data())
+        .and_then(|()| std::fs::rename(&draft, path));
+    if written.is_err() {
+        let _ = std::fs::remove_file(&draft);
+    }
+    written.map_err(at(path))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn a_slug_is_readable() {
+        assert_eq!(slug("cursor:composer-2.5/-/docker"), "cursor-composer-2-5-docker-76739b");
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_key_gives_a_safe_folder_name(key in "\\PC{0,90}") {
+            let slug = slug(&key);
+            prop_assert!((6..=67).contains(&slug.len()) && !slug.starts_with('-'));
+            prop_assert!(slug.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-')));
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Advice about the evals themselves. It never changes an outcome.
+
+use serde::Serialize;
+
+use super::compare::FEWEST_FOR_EFFECT;
+use super::{Attempt, Cell, CheckVerdict, Eval, Run};
+use crate::units;
+
+const FEWEST_FOR_FLAKY: u32 = 6;
+const SLOW_MCP_MS: u64 = 2000;
+const CONNECTION_ERRORS: [&str; 4] =
+    ["ENETUNREACH", "EHOSTUNREACH", "Network is unreachable", "No route to host"];
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Remark {
+    pub kind: &'static str,
+    pub eval: String,
+    pub text: String,
+    /// `<file>:<line>`, where the fix goes.
+    pub at: String,
+    /// Worth showing only with `-v`.
+    pub minor: bool,
+}
+
+/// The weightiest first.
+pub fn remarks(run: &Run) -> Vec<Remark> {
+    let mut remarks: Vec<Remark> = run.evals.iter().flat_map(about_eval).collect();
+    remarks.sort_by_key(|remark| remark.minor);
+    remarks
+}
+
+fn about_eval(eval: &Eval) -> Vec<Remark> {
+    let mut remarks = Vec::<Remark>::new();
+    let mut add = |kind, minor, label: Option<&str>, text: String| {
+        let assertions = eval.attempts.iter().flat_map(|attempt| &attempt.assertions);
+        let own = assertions.filter(|it| Some(&*it.label) == label).find_map(|it| it.at.clone());
+        let at = own.unwrap_or_else(|| format!("{}:{}", eval.file, eval.line.unwrap_or(1)));
+        if remarks.iter().all(|remark| remark.kind != kind) {
+            remarks.push(Remark { kind, eval: eval.id.clone(), text, at, minor });
+        }
+    };
+    if eval.attempts.iter().any(dialled_past_the_gateway) {
+        let text = "a connection failed, yet the gateway refused nothing. Only names lead out of \
+                    the sandbox: use a name, and list any port but 80 and 443 as host:port.";
+        add("proxy-only-egress", false, None, text.into());
+    }
+    let startups = eval.attempts.iter().flat_map(|it| &it.turns).flat_map(|it| &it.mcp_startup);
+    if let Some(slow) = startups.max_by_key(|it| it.ms).filter(|it| it.ms >= SLOW_MCP_MS) {
+        let took = units::duration(std::time::Duration::from_millis(slow.ms));
+        let text = format!(
+            "the MCP server \"{}\" took {took} to start. Install it in a cached setup step.",
+            slow.server
+        );
+        add("slow-mcp-start", false, None, text);
+    }
+    for cell in &eval.cells {
+        for check in cell.checks.iter().filter(|check| !check.tracked) {
+            let (label, pass, ran) = (&check.label, check.results.pass, check.results.ran());
+            if ran >= FEWEST_FOR_FLAKY && (1..ran).contains(&pass) && eval.compare.is_none() {
+                let text = format!(
+                    "\"{label}\" passed {pass} of {ran} times in the same setting. See whether the agent varies, or the check."
+                );
+                add("flaky-check", false, Some(label), text);
+            }
+            if ran >= FEWEST_FOR_EFFECT && check.verdict == Some(CheckVerdict::BothPass) {
+                let text =
+                    format!("\"{label}\" passed in both arms, so it cannot show a difference.");
+                add("check-never-fails", true, Some(label), text);
+            }
+        }
+        if eval.family.is_none() && has_too_few_tries(cell) {
+            let text = format!(
+                "a compare needs {FEWEST_FOR_EFFECT} scored attempts a side to show an effect. Raise `runs`."
+            );
+            add("too-few-tries", true, None, text);
+        }
+    }
+    remarks
+}
+
+fn has_too_few_tries(cell: &Cell) -> bool {
+    cell.lift
+        .as_ref()
+        .is_some_and(|it| it.control.counted.min(it.variant.counted) < FEWEST_FOR_EFFECT)
+}
+
+fn dialled_past_the_gateway(attempt: &Attempt) -> bool {
+    let refused_nothing = (attempt.egress.as_ref()).is_some_and(|it| {
+        it.recorded && !it.partial && it.blocked.is_empty() && it.unresolved.is_empty()
+    });
+    let message = attempt.error.as_ref().map_or("", |error| &error.message);
+    refused_nothing && CONNECTION_ERRORS.iter().any(|sign| message.contains(sign))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gateway::Egress;
+    use crate::harness::McpStartup;
+    use crate::record::testing::{arm, compared, eval, run};
+    use crate::record::{AttemptError, ErrorKind, Gate, Turn};
+
+    fn kinds(eval: Eval) -> Vec<&'static str> {
+        remarks(&run([eval])).iter().map(|remark| remark.kind).collect()
+    }
+
+    #[test]
+    fn each_remark_has_its_cause() {
+        let plain = |results| eval("e", [arm("c", Gate::All, results)]);
+        assert_eq!(kinds(plain("pppppf")), ["flaky-check"]);
+        assert!(kinds(plain("ppppf")).is_empty() && kinds(plain("ffffff")).is_empty());
+        assert_eq!(kinds(compared("e", "f", "p")), ["too-few-tries"]);
+        assert_eq!(kinds(compared("e", "pppp", "pppp")), ["check-never-fails"]);
+
+        let mut eval = plain("f");
+        let mcp_startup = vec![McpStartup { server: "docs".into(), ms: 2000 }];
+        eval.attempts[0].turns.push(Turn { mcp_startup, ..Turn::default() });
+        eval.attempts[0].egress = Some(Egress { recorded: true, ..Egress::default() });
+        eval.attempts[0].error =
+            Some(AttemptError::new(ErrorKind::Assertion, "connect ENETUNREACH"));
+        assert_eq!(kinds(eval), ["proxy-only-egress", "slow-mcp-start"]);
+    }
+}

@@ -1,0 +1,184 @@
+//! The intervals and tests behind a compare. All are two-sided, at 95%.
+
+use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, Normal, StudentsT};
+
+use super::{Count, Interval, Method};
+
+pub const SIGNIFICANT: f64 = 0.05;
+const Z: f64 = 1.959_963_984_540_054;
+
+/// Past this many values a rank test uses the normal curve, as counting grows with the fourth power.
+const MOST_EXACT: usize = 100;
+
+impl Count {
+    pub fn rate(self) -> Option<f64> {
+        (self.counted > 0).then(|| f64::from(self.pass) / f64::from(self.counted))
+    }
+}
+
+impl std::iter::Sum for Count {
+    fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
+        counts.fold(Self::default(), |sum, count| Self {
+            pass: sum.pass + count.pass,
+            counted: sum.counted + count.counted,
+        })
+    }
+}
+
+impl Interval {
+    fn new(lo: f64, hi: f64, method: Method) -> Self {
+        Self { lo: lo.max(-1.0), hi: hi.min(1.0), level: 1.0 - SIGNIFICANT, method }
+    }
+
+    pub fn holds_zero(&self) -> bool {
+        self.lo <= 0.0 && self.hi >= 0.0
+    }
+}
+
+/// Of a rate. Something must have been counted.
+pub fn wilson(count: Count) -> Interval {
+    let (pass, n) = (f64::from(count.pass), f64::from(count.counted));
+    let centre = (pass + Z * Z / 2.0) / (n + Z * Z);
+    let half = Z * (pass * (n - pass) / n + Z * Z / 4.0).sqrt() / (n + Z * Z);
+    let lo = if count.pass == 0 { 0.0 } else { centre - half };
+    let hi = if count.pass == count.counted { 1.0 } else { centre + half };
+    Interval::new(lo, hi, Method::Wilson)
+}
+
+/// Of the difference between two independent rates.
+pub fn newcombe(variant: Count, control: Count) -> Interval {
+    combine(variant, control, 0.0, Method::NewcombeWilson)
+}
+
+/// Cases that were tried once on each side, by which side passed.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Pairs {
+    pub both: u32,
+    pub variant_only: u32,
+    pub control_only: u32,
+    pub neither: u32,
+}
+
+/// Of the difference between two rates over the same cases: Newcombe's method 10.
+pub fn newcombe_paired(pairs: Pairs) -> Interval {
+    let cells = [pairs.both, pairs.variant_only, pairs.control_only, pairs.neither];
+    let counted = cells.iter().sum();
+    let [a, b, c, d] = cells.map(f64::from);
+    let margins = (a + b) * (c + d) * (a + c) * (b + d);
+    let agreement = match a * d - b * c {
+        positive if positive > 0.0 => (positive - f64::from(counted) / 2.0).max(0.0),
+        other => other,
+    };
+    combine(
+        Count { pass: pairs.both + pairs.variant_only, counted },
+        Count { pass: pairs.both + pairs.control_only, counted },
+        if margins == 0.0 { 0.0 } else { agreement / margins.sqrt() },
+        Method::NewcombePaired,
+    )
+}
+
+fn combine(variant: Count, control: Count, correlation: f64, method: Method) -> Interval {
+    let (pv, pc) = (variant.rate().unwrap_or(0.0), control.rate().unwrap_or(0.0));
+    let (v, c) = (wilson(variant), wilson(control));
+    let reach = |x: f64, y: f64| (x * x - 2.0 * correlation * x * y + y * y).max(0.0).sqrt();
+    let lift = pv - pc;
+    Interval::new(lift - reach(pv - v.lo, c.hi - pc), lift + reach(v.hi - pv, pc - c.lo), method)
+}
+
+/// McNemar's exact p.
+pub fn mcnemar(pairs: Pairs) -> f64 {
+    let fewer = pairs.variant_only.min(pairs.control_only).into();
+    let coin = Binomial::new(0.5, (pairs.variant_only + pairs.control_only).into());
+    coin.map_or(1.0, |coin| (2.0 * coin.cdf(fewer)).min(1.0))
+}
+
+/// Of the mean of one value a case. `None` if they are all equal, which would claim certainty.
+pub fn t_cases(values: &[f64]) -> Option<Interval> {
+    let (n, centre) = (values.len() as f64, mean(values));
+    let variance = values.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / (n - 1.0);
+    let t = StudentsT::new(0.0, 1.0, n - 1.0).ok().filter(|_| variance > 1e-18)?;
+    let half = t.inverse_cdf(1.0 - SIGNIFICANT / 2.0) * (variance / n).sqrt();
+    Some(Interval::new(centre - half, centre + half, Method::TCases))
+}
+
+/// The p of Wilcoxon's signed-rank test. Zeros are dropped, and ties share their rank.
+pub fn wilcoxon(differences: &[f64]) -> f64 {
+    // Rates are fractions, so 2/3 − 1/3 must tie with 1/3.
+    let rounded = differences.iter().map(|value| (value * 1e9).round());
+    let values: Vec<f64> = rounded.filter(|value| *value != 0.0).collect();
+    let ranks = doubled_ranks(&values.iter().map(|value| value.abs()).collect::<Vec<_>>());
+    let positive = ranks.iter().zip(&values).filter(|(_, value)| **value > 0.0);
+    let observed: usize = positive.map(|(rank, _)| rank).sum();
+    let total: usize = ranks.iter().sum();
+    if ranks.len() > MOST_EXACT {
+        let variance = ranks.iter().map(|rank| (*rank as f64).powi(2)).sum::<f64>() / 4.0;
+        return normal_tails((observed as f64 - total as f64 / 2.0).abs(), variance);
+    }
+    let mut ways = vec![0.0; total + 1];
+    ways[0] = 1.0;
+    for rank in ranks {
+        (rank..=total).rev().for_each(|sum| ways[sum] += ways[sum - rank]);
+    }
+    exact_tails(&ways, observed)
+}
+
+/// The p of the Mann-Whitney test. Ties share their rank.
+pub fn mann_whitney(a: &[f64], b: &[f64]) -> f64 {
+    let (a, b) = if a.len() <= b.len() { (a, b) } else { (b, a) };
+    let mut ranks = doubled_ranks(&[a, b].concat());
+    let observed: usize = ranks[..a.len()].iter().sum();
+    if ranks.len() > MOST_EXACT {
+        let (n, sizes) = (ranks.len() as f64, (a.len() * b.len()) as f64);
+        let spread: f64 = ranks.iter().map(|rank| (*rank as f64 - (n + 1.0)).powi(2)).sum();
+        // Less 1 for continuity: half a rank, doubled.
+        let distance = (observed as f64 - a.len() as f64 * (n + 1.0)).abs() - 1.0;
+        return normal_tails(distance, sizes * spread / (n * (n - 1.0)));
+    }
+    ranks.sort_unstable();
+    let highest: usize = ranks[b.len()..].iter().sum();
+    // `ways[k][sum]` counts the choices of k ranks that add up to `sum`.
+    let mut ways = vec![vec![0.0; highest + 1]; a.len() + 1];
+    ways[0][0] = 1.0;
+    for (seen, rank) in ranks.into_iter().enumerate() {
+        for k in (1..=a.len().min(seen + 1)).rev() {
+            (rank..=highest.min(k * rank)).for_each(|sum| ways[k][sum] += ways[k - 1][sum - rank]);
+        }
+    }
+    exact_tails(&ways[a.len()], observed)
+}
+
+/// Twice each value's rank, so that the shared rank of a tie is whole too.
+fn doubled_ranks(values: &[f64]) -> Vec<usize> {
+    let sorted = sorted(values);
+    let rank = |value: &f64| {
+        sorted.partition_point(|it| it < value) + sorted.partition_point(|it| it <= value) + 1
+    };
+    values.iter().map(rank).collect()
+}
+
+fn exact_tails(ways: &[f64], observed: usize) -> f64 {
+    let sum = |ways: &[f64]| ways.iter().sum::<f64>();
+    (2.0 * sum(&ways[..=observed]).min(sum(&ways[observed..])) / sum(ways)).min(1.0)
+}
+
+fn normal_tails(distance: f64, variance: f64) -> f64 {
+    if variance <= 0.0 {
+        return 1.0;
+    }
+    (2.0 * Normal::standard().sf(distance / variance.sqrt())).min(1.0)
+}
+
+pub fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+pub fn median(values: &[f64]) -> Option<f64> {
+    let sorted = sorted(values);
+    Some((sorted.get(sorted.len() / 2)? + sorted[(sorted.len() - 1) / 2]) / 2.0)
+}
+
+fn sorted(values: &[f64]) -> Vec<f64> {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted
+}
