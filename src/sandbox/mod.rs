@@ -47,7 +47,7 @@ fn file_digest(path: &Path) -> io::Result<String> {
 }
 
 /// The end of a program's output, where it says what went wrong.
-fn last_lines(output: &[u8]) -> String {
+pub fn last_lines(output: &[u8]) -> String {
     let end = String::from_utf8_lossy(&output[output.len().saturating_sub(4096)..]);
     let lines: Vec<&str> = end.trim().lines().collect();
     lines[lines.len().saturating_sub(20)..].join("\n")

@@ -30,6 +30,10 @@ pub fn config(
     purpose: Purpose,
 ) -> ContainerCreateBody {
     let mut capabilities: BTreeSet<&str> = GUEST_CAPABILITIES.iter().copied().collect();
+    if purpose.keep_network {
+        // The guest configures only a network that has been cut.
+        capabilities.remove("NET_ADMIN");
+    }
     capabilities.extend(spec.capabilities.iter().map(String::as_str));
     if purpose.building {
         capabilities.extend(BUILD_CAPABILITIES);

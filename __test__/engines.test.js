@@ -1,0 +1,226 @@
+// Other engines, and other ways to reach one. Each runs in the test's own network namespace.
+import assert from 'node:assert/strict'
+import { execFileSync } from 'node:child_process'
+import { createHash } from 'node:crypto'
+import { once } from 'node:events'
+import fs from 'node:fs'
+import os from 'node:os'
+import path from 'node:path'
+import { after, before, describe, test } from 'node:test'
+import { client, needs } from './support/engine.js'
+import { hasNetwork, network } from './support/network.js'
+import { config, project, scratch, until } from './support/project.js'
+
+const canHostEngines = (programs) =>
+  needs(['docker', 'busybox', ...programs], hasNetwork && process.getuid() === 0, 'root')
+
+const IMAGE = 'localhost/shell'
+const HEAD = `import fs from 'node:fs'
+import { defineEnvironment, evaluate, expect } from 'reeval'
+import { docker, podman } from 'reeval/sandbox'
+const say = async (c, command) => (await c.exec(command)).stdout.trim()
+`
+const WORKS = "evaluate('works', async (c) => expect(await say(c, 'id -un')).toBe('reeval'))"
+
+const evals = (source, sandbox = 'docker()') =>
+  project({
+    'reeval.config.ts': config(`sandbox: ${sandbox}`).replace('{ docker,', '{ docker, podman,'),
+    'evals/a.eval.ts': HEAD + source,
+  })
+
+/** Starts `command(dir, host)` for the tests of one `describe`, with an image in it. */
+function engine(command, ready) {
+  const self = {}
+  let child
+  before(async () => {
+    self.net = await network()
+    self.dir = fs.mkdtempSync(path.join(os.tmpdir(), 'reeval-engine-'))
+    self.host = `unix://${self.dir}/api.sock`
+    child = await self.net.daemon(command(self), ready)
+    Object.assign(self, client(self.host))
+    await until(() => self.docker(['version']).catch(() => false), 'the engine')
+    await self.busybox(IMAGE)
+    // An empty /run hides this machine's own engines from the search.
+    const prefix = ['sh', '-c', 'mount -t tmpfs none /run && exec "$@"', 'sh']
+    self.options = (env) =>
+      self.net.options({
+        prefix,
+        env: { DOCKER_HOST: self.host, REEVAL_BASE_IMAGE: IMAGE, ...env },
+      })
+  })
+  after(async () => {
+    child.ref()
+    child.kill()
+    await once(child, 'exit')
+    self.net.close()
+    fs.rmSync(self.dir, { recursive: true, force: true })
+  })
+  return self
+}
+
+/** Only `'allow-all'` may reach a host without the gateway. */
+async function provesPolicies(own, sandbox, env) {
+  const { address, requests } = await own.net.http('a.test')
+  const { passed, attempt } = await evals(
+    `const direct = (c, path) => c.exec(\`wget -Y off -qO- http://${address}/\${path}\`)
+    evaluate('open', { egress: 'allow-all' }, async (c) => {
+      expect(await say(c, 'ls /sys/class/net')).toContain('eth0')
+      expect((await direct(c, 'open')).stdout).toBe('a.test')
+    })
+    evaluate('proxy', { egress: 'proxy' }, async (c) => {
+      expect(await say(c, 'ls /sys/class/net')).toBe('lo')
+      expect(await say(c, 'wget -qO- http://a.test/proxy')).toBe('a.test')
+    })
+    evaluate('closed', { egress: 'deny-all' }, async (c) => {
+      expect(await say(c, 'ls /sys/class/net')).toBe('lo')
+      expect((await direct(c, 'closed')).exitCode).not.toBe(0)
+    })`,
+    sandbox,
+  ).run([], own.options(env))
+  for (const name of ['open', 'proxy', 'closed']) passed(name)
+  assert.deepEqual(requests.map(({ url }) => url).sort(), ['/open', '/proxy'])
+  assert.equal(attempt('proxy').egress.contacted[0].host, 'a.test')
+}
+
+describe('Docker with a bridge', canHostEngines(['dockerd']), () => {
+  const own = engine(({ dir, host, net }) => {
+    const { key, cert } = net.ca.leaf('localhost')
+    const files = { 'key.pem': key, 'cert.pem': cert, 'ca.pem': fs.readFileSync(net.ca.file) }
+    for (const [name, content] of Object.entries(files)) {
+      fs.writeFileSync(path.join(dir, name), content)
+    }
+    const settings = {
+      hosts: [host, 'tcp://127.0.0.1:2376'],
+      tlsverify: true,
+      tlscacert: `${dir}/ca.pem`,
+      tlscert: `${dir}/cert.pem`,
+      tlskey: `${dir}/key.pem`,
+      'data-root': `${dir}/data`,
+      'exec-root': `${dir}/run`,
+      pidfile: `${dir}/pid`,
+      'containerd-namespace': path.basename(dir),
+      iptables: false,
+      dns: ['192.0.2.53'],
+    }
+    fs.writeFileSync(`${dir}/settings.json`, JSON.stringify(settings))
+    return ['dockerd', `--config-file=${dir}/settings.json`]
+  }, /API listen on/)
+
+  test("keeps its network under 'allow-all', and under no other policy", () => provesPolicies(own))
+
+  test('is found by its context, then at the usual sockets', async () => {
+    const [home, p] = [scratch(), evals(WORKS)]
+    const options = own.options({ HOME: home, XDG_RUNTIME_DIR: `${home}/run`, DOCKER_HOST: '' })
+    function write(file, content) {
+      fs.mkdirSync(path.dirname(path.join(home, file)), { recursive: true })
+      fs.writeFileSync(path.join(home, file), JSON.stringify(content))
+    }
+    const meta = `.docker/contexts/meta/${createHash('sha256').update('work').digest('hex')}/meta.json`
+    const pointContext = (Host) => write(meta, { Name: 'work', Endpoints: { docker: { Host } } })
+    const found = async () => {
+      const { checks } = JSON.parse((await p.reeval(['doctor', '--json'], options)).stdout)
+      return checks.find(({ id }) => id === 'docker').endpoint
+    }
+
+    write('.docker/config.json', { currentContext: 'work' })
+    pointContext(`unix://${home}/stopped.sock`)
+    const none = await p.reeval(['run'], options)
+    assert.equal(none.code, 2)
+    const inOrder = /context "work".*Docker .*rootless Docker.*Desktop.*Colima.*Podman.*--local/s
+    assert.match(none.stderr, inOrder)
+
+    // Each is earlier in the search than the one before it.
+    for (const socket of ['.colima/default', '.docker/run', 'run']) {
+      fs.mkdirSync(path.join(home, socket), { recursive: true })
+      fs.symlinkSync(`${own.dir}/api.sock`, path.join(home, socket, 'docker.sock'))
+      assert.equal(await found(), `unix://${home}/${socket}/docker.sock`)
+    }
+    pointContext(own.host)
+    assert.equal(await found(), own.host)
+    ;(await p.run([], options)).passed('works')
+  })
+
+  test('is reached over TLS, with a client certificate', async () => {
+    const env = { DOCKER_HOST: 'tcp://localhost:2376', DOCKER_TLS_VERIFY: '1' }
+    const run = await evals(WORKS).run([], own.options({ ...env, DOCKER_CERT_PATH: own.dir }))
+    run.passed('works')
+  })
+
+  test('is not taken for Podman', async () => {
+    const { code, stderr } = await evals(WORKS, 'podman()').reeval(['run'], own.options())
+    assert.equal(code, 2)
+    assert.match(stderr, /no Podman engine answered.*this is Docker; use docker\(\) for it/s)
+  })
+
+  const needsRegistry = canHostEngines(['docker-registry', 'htpasswd'])
+  test("pulls a missing image with the user's login", needsRegistry, async () => {
+    const [dir, server] = [scratch(), '127.0.0.1:5000']
+    fs.writeFileSync(`${dir}/users`, execFileSync('htpasswd', ['-Bbn', 'me', 'canary-password']))
+    const settings = {
+      version: '0.1',
+      storage: { inmemory: {} },
+      http: { addr: server },
+      auth: { htpasswd: { realm: 'test', path: `${dir}/users` } },
+    }
+    fs.writeFileSync(`${dir}/registry.yml`, JSON.stringify(settings))
+    await own.net.daemon(['docker-registry', 'serve', `${dir}/registry.yml`], /listening on/)
+    const auths = { [server]: { auth: btoa('me:canary-password') } }
+    fs.writeFileSync(`${dir}/config.json`, JSON.stringify({ auths }))
+    const image = `${server}/team/shell`
+    await own.derive(image, IMAGE)
+    await own.docker(['push', image], { DOCKER_CONFIG: dir })
+    await own.docker(['rmi', image])
+
+    const p = evals(WORKS, `docker({ image: '${image}' })`)
+    const planned = await p.reeval(['run', '--dry-run'], own.options())
+    assert.match(planned.stdout, /✗ docker:127.* will be pulled/)
+    const refused = await p.reeval(['image', 'build'], own.options({ DOCKER_CONFIG: scratch() }))
+    assert.equal(refused.code, 3)
+    assert.match(refused.stderr, /no image 127.*`docker login`/)
+
+    const { passed, record, output } = await p.run(['-vv'], own.options({ DOCKER_CONFIG: dir }))
+    passed('works')
+    assert.match(record.images[0].repoDigests[0], /team\/shell@sha256:/)
+    assert.doesNotMatch(output + p.written(), /canary-password/)
+  })
+})
+
+describe('Podman', canHostEngines(['podman']), () => {
+  const own = engine(
+    ({ dir, host }) => [
+      ...['podman', `--root=${dir}/data`, `--runroot=${dir}/run`, `--tmpdir=${dir}/tmp`],
+      ...['--cgroup-manager=cgroupfs', '--events-backend=none', '--log-level=info'],
+      ...['system', 'service', '--time=0', host],
+    ],
+    /API service listening/,
+  )
+  const asPodman = () => own.options({ DOCKER_HOST: '', CONTAINER_HOST: own.host })
+
+  test('builds layers and runs attempts with no network', async () => {
+    const { passed, attempt } = await evals(
+      `const setup = [{ run: 'echo cached > step', cache: true }]
+      const environment = defineEnvironment('layers', { egress: 'deny-all', setup })
+      evaluate('a', { environment }, async (c) => {
+        expect(await say(c, 'cat /installed step; id -un; ls /sys/class/net')).toBe('0\\ncached\\nreeval\\nlo')
+        expect(await say(c, 'grep CapEff /proc/self/status')).toMatch(/\\s0{16}$/)
+        await c.exec('wget -Y off -q http://b.test/')
+      })`,
+      "podman({ install: ['id -u > /installed'] })",
+    ).run([], asPodman())
+    passed('a')
+    assert.equal(attempt('a').egress.blocked[0].host, 'b.test')
+    assert.equal(await own.docker(['ps', '--all', '--quiet']), '')
+  })
+
+  test('serves docker() too, and leaves nothing after SIGKILL', async () => {
+    const p = evals(`evaluate('waits', async (c) => {
+      fs.writeFileSync('waiting', '')
+      await c.exec('sleep 600')
+    })`)
+    const { child } = p.start(['run'], own.options())
+    await until(() => fs.existsSync(path.join(p.dir, 'waiting')), 'the attempt')
+    assert.notDeepEqual(await own.containersOf(child.pid), [])
+    child.kill('SIGKILL')
+    await until(async () => (await own.containersOf(child.pid)).length === 0, 'its removal', 30_000)
+  })
+})
