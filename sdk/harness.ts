@@ -1,7 +1,8 @@
 import { descriptor, withId } from './author/descriptor.js'
-import type { AcpOptions, FakeHarnessOptions, HarnessOptions } from './generated/harness.js'
+import type { AcpOptions, FakeHarnessOptions, HarnessOptions } from './author/given.js'
 
-export type { AcpOptions, FakeHarnessOptions, Step } from './generated/harness.js'
+export type { AcpOptions, FakeHarnessOptions } from './author/given.js'
+export type { Step } from './generated/harness.js'
 
 export type HarnessKind = NonNullable<FakeHarnessOptions['layout']>
 export type AgentOptions = Omit<HarnessOptions, 'params'>

@@ -28,6 +28,7 @@ export {
   type EnvironmentSpec,
   type ServiceFunction,
 } from './author/environment.js'
+export type { Permissions, StateOptions } from './author/given.js'
 export type {
   CaptureOptions,
   CaseOptions,
@@ -46,8 +47,6 @@ export { expect } from './expect/expect.js'
 export type { Assertion, Matchers, Text } from './expect/types.js'
 export type { AttemptInfo, CellInfo as Cell, ExecResult } from './generated/calls.js'
 export type { Egress, RequestLog } from './generated/egress.js'
-export type { Permissions } from './generated/harness.js'
-export type { StateOptions } from './generated/options.js'
 export type { TokenUsage, TranscriptEvent } from './generated/transcript.js'
 export type { Duration } from './generated/units.js'
 export type { JSONValue } from './json.js'

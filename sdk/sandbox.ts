@@ -1,5 +1,6 @@
 import { descriptor, hostPath } from './author/descriptor.js'
-import type { DockerOptions, FakeSandboxOptions, LocalOptions } from './generated/sandbox.js'
+import type { DockerOptions } from './author/given.js'
+import type { FakeSandboxOptions, LocalOptions } from './generated/sandbox.js'
 
 export type { DockerOptions, FakeSandboxOptions, LocalOptions }
 

@@ -1,7 +1,8 @@
 // The builders of environments: exports of `reeval`, and the argument of its callbacks.
-import type { GitOptions, PluginOptions, SkillOptions } from '../generated/environment.js'
+import type { GitOptions } from '../generated/environment.js'
 import { descriptor, hostPath } from './descriptor.js'
 import { directory } from './directory.js'
+import type { PluginOptions, SkillOptions } from './given.js'
 
 /** A file on the host, read when an attempt starts. */
 export interface HostFile {

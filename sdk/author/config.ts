@@ -1,7 +1,8 @@
 import type { Price, RouterChoice } from '../generated/harness.js'
-import type { AnalysisSettings, ConfigOptions, ProfileOptions } from '../generated/options.js'
+import type { AnalysisSettings } from '../generated/options.js'
 import type { JudgeOptions, Model } from '../judging/types.js'
 import type { Builders } from './builders.js'
+import type { ConfigOptions, ProfileOptions } from './given.js'
 import type { Defaults } from './options.js'
 
 /** A named way to run the suite, picked by `--profile`. */

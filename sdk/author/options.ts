@@ -1,19 +1,19 @@
 // The options that hold functions or descriptors. The planner's own types give the rest.
-import type { Permissions } from '../generated/harness.js'
-import type {
-  CaptureOptions as CaptureSettings,
-  CompareSettings,
-  QuestionEntry,
-  QuestionSettings,
-  ScopedOptions,
-  SharedOptions,
-  StateOptions,
-} from '../generated/options.js'
+
+import type { CaptureOptions as CaptureSettings, SharedOptions } from '../generated/options.js'
 import type { HarnessDescriptor } from '../harness.js'
 import type { JudgeOptions, Model } from '../judging/types.js'
 import type { SandboxDescriptor } from '../sandbox.js'
 import type { Secret } from './builders.js'
 import type { Environment } from './environment.js'
+import type {
+  CompareSettings,
+  Permissions,
+  QuestionEntry,
+  QuestionSettings,
+  ScopedOptions,
+  StateOptions,
+} from './given.js'
 
 /**
  * Where the sandbox may connect.

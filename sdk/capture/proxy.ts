@@ -7,8 +7,8 @@ import { type Duplex, pipeline } from 'node:stream'
 import type { Attempt } from '../run/attempt.js'
 
 const LOOPBACK = /^(localhost|.+\.localhost|127\.0\.0\.1|\[::1\]|0\.0\.0\.0)$/
-/** A port that the page asks for either listens by now or is refused. */
-const OTHER_PORT_WAIT_MS = 1
+/** How long another port of the sandbox, such as the page's API, has to be listening. */
+const OTHER_PORT_WAIT_MS = 2000
 
 export interface PageProxy {
   server: string

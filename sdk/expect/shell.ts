@@ -73,6 +73,8 @@ class Splitter {
       } else if (char === '#') {
         this.restOfLine()
       } else if (';&|()\n'.includes(char)) {
+        // What comes before an unopened `)` is a pattern of `case`.
+        if (char === ')') words = []
         finish()
         this.at++
         if (char === '(' && depth < DEEPEST_NESTING) this.list(')', depth + 1)

@@ -106,7 +106,7 @@ export function judgeCall(planned: PlannedJudge, given: JudgeCallOptions): Judge
     maxConcurrent: options.maxConcurrent ?? planned.maxConcurrent,
     providerOptions: options.providerOptions ?? planned.providerOptions,
     gateway: (routerKind(options.gateway) as string | undefined) ?? planned.gateway,
-    state: { ...lower, ...nested, ...flat },
+    state: { ...lower, ...nested, ...flat } as PlannedState,
     on: options.on,
     artifacts:
       typeof artifacts === 'boolean'

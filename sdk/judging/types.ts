@@ -1,5 +1,5 @@
+import type { JudgeSettings, StateOptions } from '../author/given.js'
 import type { RouterChoice } from '../generated/harness.js'
-import type { JudgeSettings, StateOptions } from '../generated/options.js'
 import type { JSONValue } from '../json.js'
 import type { Capture, Turn } from '../run/types.js'
 

@@ -67,6 +67,8 @@ export async function runBody(request: BodyCall): Promise<BodyError | undefined>
     })
   })
   await strayErrorsReported()
+  // The core has stopped waiting, and will hear of an outage when it ends the attempt.
+  if (attempt.controller.signal.aborted) return undefined
   const failure = verdict(attempt.failures.splice(0), thrown)
   attempt.failed ||= failure !== undefined
   return failure
@@ -83,6 +85,7 @@ export async function endAttempt(token: number): Promise<BodyError | undefined> 
   const attempt = attempts.get(token)
   if (!attempt) return undefined
   attempt.stage = 'ending'
+  if (attempt.controller.signal.aborted) await strayErrorsReported()
   const { evidence, options, deferred, failures } = attempt
   if (attempt.request.keepForQuestions) keptForQuestions.set(token, { evidence, options })
   for (let cleanUp = deferred.pop(); cleanUp; cleanUp = deferred.pop()) {

@@ -1,0 +1,312 @@
+// `c.judge`: what it shows, what it accepts, and each provider, against mocks.
+import assert from 'node:assert/strict'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { assertPassed, evals } from './support/evals.js'
+import { providers } from './support/providers.js'
+
+const CANARY = 'canary-8d2e6b1f4a7c9035'
+const AT_ONCE = { 'retry-after': '0' }
+const calls = { now: 0, most: 0 }
+
+const mock = await providers(async ({ body }) => {
+  const tries = (text) => (body.includes(text) ? mock.asked(text).length : 0)
+  if (tries('Always down?')) return { status: 503, headers: AT_ONCE }
+  if (tries('Down for long?')) return { status: 429, headers: { 'retry-after': '30' } }
+  if (tries('Bad key?')) return { status: 401 }
+  if ([1, 2].includes(tries('Busy twice?'))) return { status: 429, headers: AT_ONCE }
+  if (tries('Rambles?') === 1) return 'I would say so.'
+  if (tries('In turn?')) {
+    calls.most = Math.max(calls.most, ++calls.now)
+    await sleep(30)
+    calls.now--
+  }
+  return { reason: 'it looks right', probability: 0.9 }
+})
+
+const { passes, fails, breaks, gives } = evals({
+  settings: `gateway: [{ kind: 'direct' }, { kind: 'vercel' }, { kind: 'openrouter' }],
+    env: { CANARY: secret({ hosts: ['a.test'] }) }`,
+  prepare: () => ({ env: { ...mock.env, CANARY } }),
+  prelude: `
+/** What a judge with these options is shown. */
+async function shown(c, options) {
+  let seen
+  await c.judge('Seen?', { ...options, model: fakeJudge({ score: (state) => ((seen = state), 1) }) })
+  return seen
+}
+const OPENAI = { model: 'openai/gpt-5', on: 'text' }
+`,
+})
+
+gives(
+  'a verdict passes from the threshold up, and matters only once asserted',
+  [
+    () => ({ judge: { model: fakeJudge({ score: 0.8 }) } }),
+    async (c) => {
+      await c.send('go')
+      const verdict = await c.judge('Good?')
+      assert.deepEqual(verdict, {
+        verdict: 'pass',
+        score: 0.8,
+        threshold: 0.8,
+        question: 'Good?',
+        model: 'fake',
+      })
+      expect(verdict).toPass()
+      assert.equal((await c.judge('Great?', { threshold: 0.9 })).verdict, 'fail')
+    },
+  ],
+  (attempt) => {
+    assertPassed(attempt)
+    assert.deepEqual(
+      attempt.judgements.map(({ verdict }) => verdict),
+      ['pass', 'fail'],
+    )
+    assert.equal(attempt.assertions[0].label, 'Good?')
+    assert.ok(attempt.files.judgeInput)
+  },
+)
+
+gives(
+  'a verdict that is asserted and fails has the kind judge',
+  [
+    async (c) =>
+      expect(await c.judge('Good?', { model: fakeJudge({ score: 0.3 }), on: 'x' })).toPass(),
+  ],
+  ({ error }) => {
+    assert.equal(error.kind, 'judge')
+    assert.match(error.message, /"Good\?"\nit scored 0\.3, and the threshold is 0\.8/)
+  },
+)
+
+passes(
+  'each key of the state shows its part, and only when it is on',
+  () => ({
+    judge: { state: { files: false } },
+    harness: fakeHarness({
+      reasoning: 'hm',
+      script: [
+        [{ write: { 'src/a.js': 'A\n', 'src/é "b".md': 'B\n' } }, { reply: 'one' }],
+        [{ exec: 'seq 1000' }, { reply: 'two' }],
+      ],
+    }),
+  }),
+  async (c) => {
+    const first = await c.send('first')
+    await c.send('second')
+    await Promise.all([c.exec('echo hi'), c.exec('false')])
+    c.observe('size', 3)
+
+    assert.deepEqual(Object.keys(await shown(c)), ['task', 'output', 'diff'])
+    assert.deepEqual(await shown(c, { task: true, output: true }), {
+      task: 'second',
+      output: 'two',
+    })
+    assert.deepEqual(await shown(c, { on: first, output: true }), { output: 'one' })
+    assert.deepEqual(await shown(c, { on: { n: 1 }, task: true }), {
+      task: 'second',
+      output: { n: 1 },
+    })
+    assert.deepEqual(await shown(c, { task: true, turns: 'all' }), {
+      turns: [{ task: 'first' }, { task: 'second' }],
+    })
+
+    const some = await shown(c, { files: true, diff: ['src/', '!*.js'] })
+    assert.deepEqual(some.files, ['added src/é "b".md'])
+    assert.ok(some.diff.includes('+B') && !some.diff.includes('+A'))
+    const whole = await shown(c, { state: { contents: ['*.js', 'nothing.txt'] } })
+    assert.deepEqual(whole.contents, { 'src/a.js': 'A\n', 'nothing.txt': null })
+    assert.ok(whole.diff.includes('+B') && !whole.diff.includes('+A'))
+
+    const transcript = async (detail) => (await shown(c, { transcript: detail })).transcript
+    const outputOf = (entries) => entries.find(({ type }) => type === 'tool').output
+    assert.equal(outputOf(await transcript(true)).length, 300)
+    assert.match(outputOf(await transcript('full')), /\n1000\n$/)
+    assert.deepEqual(
+      (await transcript('tools')).map(({ type }) => type),
+      ['tool'],
+    )
+
+    assert.equal((await shown(c, { checks: true })).checks.length, 2)
+    assert.deepEqual(await shown(c, { checks: ['echo hi'], observations: true }), {
+      checks: [{ command: 'echo hi', exitCode: 0, stdout: 'hi\n', stderr: '' }],
+      observations: { size: 3 },
+    })
+  },
+)
+
+passes(
+  'a marker stands in for what is generated, binary or minified',
+  () => ({
+    harness: fakeHarness({
+      files: {
+        'node_modules/a/index.js': 'HIDDEN',
+        'node_modules/b/index.js': 'HIDDEN',
+        'package-lock.json': 'HIDDEN',
+        'app.js.map': 'HIDDEN',
+        'logo.png': 'HIDDEN\0',
+        'min.js': `HIDDEN${'x'.repeat(1000)}`,
+        'src/build/kept.js': 'SHOWN',
+      },
+    }),
+  }),
+  async (c) => {
+    await c.send('go')
+    const { diff } = await shown(c)
+    assert.ok(diff.includes('+SHOWN') && !diff.includes('HIDDEN'), diff)
+    assert.equal(diff.match(/^\[left out: /gm).length, 5)
+  },
+)
+
+passes('a call that makes no sense throws', async (c) => {
+  const model = fakeJudge()
+  await assert.rejects(c.judge('Good?', { on: 'x' }), /has no model/)
+  await assert.rejects(c.judge('Good?', { model }), /nothing to judge/)
+  const turn = await c.send('go')
+  await assert.rejects(c.judge(' ', { model }), /question must be/)
+  for (const [options, message] of [
+    [{ threshold: 80 }, /threshold must be from 0 to 1/],
+    [{ treshold: 1 }, /Did you mean 'threshold'/],
+    [{ state: { dif: true } }, /Did you mean 'diff'/],
+    [{ transcript: 'all' }, /'tools' or 'full'/],
+    [{ model: 'gpt-5' }, /'provider\/model'/],
+    [{ checks: ['npm test'] }, /`checks` names 'npm test'/],
+    [{ artifacts: ['home'] }, /`artifacts` names 'home'/],
+    [{ on: { ...turn } }, /not a copy/],
+    [{ on: 'x', state: { output: false } }, /`output: false` hides it/],
+    [{ model: fakeJudge({ score: () => 2 }) }, /from 0 to 1/],
+  ]) {
+    await assert.rejects(c.judge('Good?', { model, ...options }), message)
+  }
+})
+
+const ROUTES = [
+  ['anthropic/claude-sonnet-5', undefined, '/anthropic/messages', 'ANTHROPIC_API_KEY'],
+  ['openai/gpt-5', undefined, '/openai/responses', 'OPENAI_API_KEY'],
+  ['google/gemini-3-flash', undefined, '/google/models/', 'GOOGLE_GENERATIVE_AI_API_KEY'],
+  ['typesafe-ai/jev-1.14.0', undefined, '/typesafe/systemone', 'TYPESAFE_AI_API_KEY'],
+  ['mistral/large', undefined, '/vercel/v3/ai/language-model', 'AI_GATEWAY_API_KEY'],
+  ['typesafe-ai/jev', 'vercel', '/vercel/v4/ai/decision-model', 'AI_GATEWAY_API_KEY'],
+  ['openai/gpt-5-mini', 'openrouter', '/openrouter/api/v1/chat', 'OPENROUTER_API_KEY'],
+  ['typesafe-ai/jev-1.13.0', 'openrouter', '/openrouter/api/alpha/decisions', 'OPENROUTER_API_KEY'],
+]
+
+for (const [model, gateway, path, key] of ROUTES) {
+  gives(
+    `${model} is asked through ${gateway ?? 'the first gateway that serves it'}`,
+    [
+      `() => ({ judge: ${JSON.stringify({ model, gateway })} })`,
+      `async (c) => expect(await c.judge('Fine, ${model}?', { on: 'said ' + process.env.CANARY })).toPass()`,
+    ],
+    (attempt) => {
+      assertPassed(attempt)
+      assert.deepEqual([attempt.judgements[0].model, attempt.judgements[0].score], [model, 0.9])
+      const [request, ...more] = mock.asked(`Fine, ${model}?`)
+      assert.ok(request.path.startsWith(path) && more.length === 0, request.path)
+      const keys = Object.keys(mock.env).filter((name) =>
+        JSON.stringify(request.headers).includes(mock.env[name]),
+      )
+      assert.deepEqual(keys, [key])
+      assert.ok(request.body.includes('said [REDACTED]'), request.body)
+      assert.equal(request.body.includes('"allow_fallbacks":false'), gateway === 'openrouter')
+    },
+  )
+}
+
+gives(
+  'providerOptions reach the provider, and its model and reason come back',
+  [
+    async (c) => {
+      const providerOptions = { openai: { reasoningEffort: 'low' } }
+      const { resolvedModel, reason } = await c.judge('With options?', {
+        ...OPENAI,
+        providerOptions,
+      })
+      assert.deepEqual([resolvedModel, reason], ['served', 'it looks right'])
+    },
+  ],
+  (attempt) => {
+    assertPassed(attempt)
+    assert.equal(JSON.parse(mock.asked('With options?')[0].body).reasoning.effort, 'low')
+  },
+)
+
+passes(
+  "a model object of the AI SDK's is used as it is",
+  () => ({
+    judge: {
+      model: new (class {
+        provider = 'acme.decision'
+        modelId = 'judge-1'
+        #score = 0.85
+        async doDecide({ state, questions }) {
+          assert.deepEqual([state[0].value.output, questions.verdict.instructions], ['x', 'Own?'])
+          return { answers: { verdict: { type: 'boolean', probability: this.#score } } }
+        }
+      })(),
+    },
+  }),
+  async (c) => {
+    expect(await c.judge('Own?', { on: 'x' })).toMatchObject({ score: 0.85, model: 'acme/judge-1' })
+    const { createAnthropic } = await import(
+      `${process.cwd()}/node_modules/reeval/node_modules/@ai-sdk/anthropic`
+    )
+    expect(
+      await c.judge('Object?', { on: 'x', model: createAnthropic()('claude-sonnet-5') }),
+    ).toPass()
+  },
+)
+
+gives(
+  'a busy provider and an unusable answer are tried again',
+  [async (c) => void (await c.judge('Busy twice?', OPENAI), await c.judge('Rambles?', OPENAI))],
+  (attempt) => {
+    assertPassed(attempt)
+    assert.deepEqual(
+      attempt.judgements.map(({ retries }) => retries),
+      [2, 1],
+    )
+  },
+)
+
+gives(
+  'an outage resolves to a failure after six tries, and is an infra error even unasserted',
+  [async (c) => c.observe('verdict', await c.judge('Always down?', OPENAI))],
+  ({ outcome, error, observations: { verdict } }) => {
+    assert.deepEqual([outcome, verdict.verdict, verdict.score], ['infra_error', 'error', null])
+    assert.match(error.message, /openai\/gpt-5 failed after 6 tries: HTTP 503/)
+    assert.equal(mock.asked('Always down?').length, 6)
+  },
+)
+
+gives(
+  'a rejected key is not tried again, and no negation makes it pass',
+  [async (c) => expect(await c.judge('Bad key?', OPENAI)).not.toPass()],
+  ({ outcome, error, assertions }) => {
+    assert.deepEqual([outcome, assertions[0].status], ['infra_error', 'error'])
+    assert.match(error.message, /HTTP 401/)
+  },
+)
+
+breaks(
+  "an outage that outlasts the attempt's timeout is still an outage",
+  /the judge openai\/gpt-5/,
+  () => ({ timeout: '1s' }),
+  async (c) => void (await c.judge('Down for long?', OPENAI)),
+)
+
+fails('an outage does not excuse an earlier failure', /expected 1 to be 2/, async (c) => {
+  expect.soft(1).toBe(2)
+  expect(await c.judge('Bad key? Again.', OPENAI)).toPass()
+})
+
+gives(
+  'maxConcurrent caps the calls to a provider',
+  [
+    async (c) =>
+      void (await Promise.all(
+        [1, 2, 3].map(() => c.judge('In turn?', { ...OPENAI, maxConcurrent: 1 })),
+      )),
+  ],
+  (attempt) => assert.deepEqual([attempt.judgements.length, calls.most], [3, 1]),
+)
