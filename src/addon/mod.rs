@@ -7,8 +7,11 @@ use napi::threadsafe_function::ThreadsafeFunction;
 use napi_derive::napi;
 
 use crate::cli;
-use crate::run::calls;
+use crate::gateway::HostPattern;
+use crate::harness::Harness;
 use crate::run::host::{Host, Transport};
+use crate::run::{calls, dispatch, output, watchdog};
+use crate::units::Span;
 
 /// A call or its answer, as `generated/calls.ts` describes them.
 #[napi(object)]
@@ -56,4 +59,52 @@ pub async fn run_command_line(
 ) -> u32 {
     let host = Host::new(JsHost(host));
     cli::main(argv, launch.bin_dir.into(), launch.node_version, host).await.into()
+}
+
+/// Answers an `AttemptCall`.
+#[napi]
+pub async fn attempt_call(attempt: u32, message: Message) -> Message {
+    dispatch::call(attempt, message.into()).await.into()
+}
+
+/// Adds a `Note` to the attempt's record.
+#[napi]
+pub fn attempt_note(attempt: u32, json: String) -> napi::Result<()> {
+    dispatch::note(attempt, &json).map_err(napi::Error::from_reason)
+}
+
+/// Shows what eval code wrote, with secrets masked.
+#[napi]
+pub fn print(attempt: Option<u32>, text: String) {
+    output::print(attempt, text);
+}
+
+#[napi]
+pub fn redact(text: String) -> String {
+    output::redactor().text(&text).into_owned()
+}
+
+/// Says which attempt's code is on the stack, or 0 for none.
+#[napi]
+pub fn set_running(attempt: u32) {
+    watchdog::set_running(attempt);
+}
+
+/// The id of a harness, given as JSON, or null if it is not valid.
+#[napi]
+pub fn harness_id(json: String) -> Option<String> {
+    Some(Harness::parse(&serde_json::from_str(&json).ok()?).ok()?.id().to_owned())
+}
+
+/// A duration, given as JSON, in milliseconds, or null if it is not one.
+#[napi]
+pub fn duration_ms(json: String) -> Option<f64> {
+    Some(serde_json::from_str::<Span>(&json).ok()?.0.as_secs_f64() * 1e3)
+}
+
+/// Throws if `pattern` is not a host pattern.
+#[napi]
+pub fn host_matches(pattern: String, host: String, port: u16) -> napi::Result<bool> {
+    let pattern: HostPattern = pattern.parse().map_err(napi::Error::from_reason)?;
+    Ok(pattern.matches(&host, port))
 }

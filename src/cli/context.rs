@@ -1,10 +1,17 @@
-//! What every command is given.
+//! What every command is given, and the way from a project's files to its plan.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
 
 use crate::errors::Problem;
 use crate::host_env::HostEnv;
+use crate::plan::{self, Callbacks, Handle, Plan, Request, Suite};
+use crate::run::calls::HostCall;
 use crate::run::host::Host;
+use crate::run::output;
+use crate::secrets::Redactor;
 
 pub struct Context {
     pub cwd: PathBuf,
@@ -16,6 +23,15 @@ pub struct Context {
     pub bin_dir: PathBuf,
     pub node_version: String,
     pub host: Host,
+}
+
+/// A project whose config has loaded.
+pub struct Project {
+    pub root: PathBuf,
+    pub config_file: PathBuf,
+    /// With the root's `.env` files.
+    pub env: HostEnv,
+    pub config: Value,
 }
 
 impl Context {
@@ -35,10 +51,81 @@ impl Context {
 
     /// The config's folder, or the current one for commands that need no config.
     pub fn root(&self) -> Result<PathBuf, Problem> {
-        Ok(self.cwd.clone())
+        match plan::find_config(&self.cwd, self.config.as_deref()) {
+            Ok(file) => Ok(folder_of(&file)),
+            Err(problem) if self.config.is_some() => Err(problem),
+            Err(_) => Ok(self.cwd.clone()),
+        }
     }
 
     pub fn redact(&self, text: &str) -> String {
-        text.to_owned()
+        output::redactor().text(text).into_owned()
+    }
+
+    /// `command` and `profile` are what the config's callback is told.
+    pub async fn load(&self, command: &str, profile: Option<&str>) -> Result<Project, Problem> {
+        let config_file = plan::find_config(&self.cwd, self.config.as_deref())?;
+        let root = folder_of(&config_file);
+        let vars: BTreeMap<String, String> =
+            self.host.call(HostCall::LoadEnv { root: root.clone() }).await.map_err(Problem::new)?;
+        let env: HostEnv = vars.into_iter().collect();
+        output::redact_with(Redactor::new([], &env));
+        let call = HostCall::LoadConfig {
+            root: root.clone(),
+            config_file: config_file.clone(),
+            command: command.into(),
+            profile: profile.or(env.get("REEVAL_PROFILE")).map(Into::into),
+        };
+        let config = self.host.call(call).await;
+        let config = config.map_err(|why| Problem::in_file(name_of(&config_file), why))?;
+        Ok(Project { root, config_file, env, config })
+    }
+
+    pub async fn plan(&self, project: &Project, request: &Request) -> Result<Plan, Vec<Problem>> {
+        let in_config = |problem: Problem| Problem {
+            file: problem.file.or_else(|| Some(name_of(&project.config_file))),
+            ..problem
+        };
+        let files = plan::discover(&project.root, &project.config, &request.filters)
+            .map_err(|problems| problems.into_iter().map(in_config).collect::<Vec<_>>())?;
+        let suite: Suite = self
+            .host
+            .call(HostCall::LoadFiles { files })
+            .await
+            .map_err(|why| vec![Problem::new(why)])?;
+        let js = BlockingHost(self.host.clone());
+        let plan = tokio::task::block_in_place(|| plan::plan(&suite, request, &project.env, &js))?;
+        output::redact_with(Redactor::new(plan.secret_values(), &project.env));
+        Ok(plan)
+    }
+}
+
+fn folder_of(file: &Path) -> PathBuf {
+    file.parent().unwrap_or(file).to_owned()
+}
+
+fn name_of(file: &Path) -> String {
+    file.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Lets the planner, which is not async, call JavaScript.
+struct BlockingHost(Host);
+
+impl BlockingHost {
+    fn ask<T: serde::de::DeserializeOwned>(&self, call: HostCall) -> Result<T, String> {
+        tokio::runtime::Handle::current().block_on(self.0.call(call))
+    }
+}
+
+impl Callbacks for BlockingHost {
+    fn call(&self, function: Handle, args: Vec<Value>) -> Result<Value, String> {
+        self.ask(HostCall::CallFunction { handle: function.0, args })
+    }
+
+    fn read_env_files(
+        &self,
+        paths: &[PathBuf],
+    ) -> Result<Vec<Option<BTreeMap<String, String>>>, String> {
+        self.ask(HostCall::ReadEnvFiles { paths: paths.to_vec() })
     }
 }

@@ -9,14 +9,14 @@ mod init;
 mod run;
 mod show;
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
 use crate::errors::{InfraError, Problem};
+pub use crate::report::write_out as print;
 use crate::run::host::Host;
-pub use context::Context;
+pub use context::{Context, Project};
 
 pub mod exit {
     pub const OK: u8 = 0;
@@ -102,6 +102,9 @@ pub async fn main(argv: Vec<String>, bin_dir: PathBuf, node_version: String, hos
         Ok(cli) => cli,
         Err(error) => return explain_usage(&error),
     };
+    if std::env::var_os("REEVAL_DEBUG").is_some_and(|value| !value.is_empty()) {
+        crate::run::output::log_internals();
+    }
     let cx = match Context::new(cli.config, bin_dir, node_version, host) {
         Ok(cx) => cx,
         Err(problem) => return refuse(&problem.to_string()),
@@ -115,12 +118,25 @@ pub async fn main(argv: Vec<String>, bin_dir: PathBuf, node_version: String, hos
         Command::Image(args) => image::run(args, &cx).await,
         Command::Completions(args) => completions::run(args, &cx).await,
     };
+    conclude(&cx, outcome)
+}
+
+fn conclude(cx: &Context, outcome: Outcome) -> u8 {
     outcome.unwrap_or_else(|failure| {
         for problem in &failure.problems {
             refuse(&cx.redact(&problem.to_string()));
         }
         failure.code
     })
+}
+
+/// Ends the process when the event loop may never turn again to do so.
+fn quit_without_node(cx: &Context, outcome: Outcome) -> ! {
+    unsafe extern "C" {
+        // Unlike `exit`, it runs none of Node's handlers, which need the blocked thread.
+        safe fn _exit(code: std::ffi::c_int) -> !;
+    }
+    _exit(conclude(cx, outcome).into())
 }
 
 fn explain_usage(error: &clap::Error) -> u8 {
@@ -141,12 +157,6 @@ fn explain_usage(error: &clap::Error) -> u8 {
 }
 
 fn refuse(message: &str) -> u8 {
-    let _ = writeln!(std::io::stderr(), "reeval: {message}");
+    crate::report::write_err(&format!("reeval: {}\n", crate::report::printable(message)));
     exit::REFUSED
-}
-
-/// Writes to stdout. Unlike `print!` it survives a reader that has left, as `| head` does.
-pub fn print(text: &str) {
-    let mut stdout = std::io::stdout().lock();
-    let _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
 }

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use ts_rs::TS;
 
+use crate::plan::{Question, Role, SdkOptions};
+use crate::record::{Assertion, Judgement};
 use crate::units::Span;
 
 /// Names one try of an attempt, for as long as it runs. Never 0.
@@ -89,11 +92,7 @@ pub enum HostCall {
     /// The client hung up. Answer: null.
     CancelService { exchange: u32 },
     /// Asks one eval's questions after its attempts. Answer: the record's `answers`.
-    AskQuestions {
-        #[ts(type = "unknown")]
-        questions: Value,
-        attempts: Vec<FinishedAttempt>,
-    },
+    AskQuestions { questions: Vec<Question>, attempts: Vec<FinishedAttempt> },
     /// Stops Node from dying of SIGINT and SIGTERM, which the core then handles. Answer: null.
     HoldSignals,
     /// Shows that the event loop turns. Answer: null.
@@ -112,8 +111,7 @@ pub struct BodyCall {
     pub case: Option<usize>,
     pub info: AttemptInfo,
     /// The merged `judge`, `capture` and `question` options.
-    #[ts(type = "unknown")]
-    pub options: Value,
+    pub options: Arc<SdkOptions>,
     /// The harness's catalogue of tools.
     pub tool_names: Vec<String>,
     /// The MCP servers that the environment declares.
@@ -145,7 +143,7 @@ pub struct CellInfo {
     pub environment: String,
     pub sandbox: String,
     #[ts(type = "'control' | 'variant'")]
-    pub role: Value,
+    pub role: Role,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[ts(optional)]
     pub variant: Option<String>,
@@ -167,10 +165,10 @@ pub struct FinishedAttempt {
 pub struct BodyError {
     pub kind: BodyErrorKind,
     pub message: String,
-    /// `<file>:<line>:<column>` in the author's code, relative to the root.
+    /// An infra error that another try would not cure.
     #[ts(optional)]
-    pub at: Option<String>,
-    /// The code frame around `at`, uncoloured.
+    pub permanent: Option<bool>,
+    /// The author's lines around the throw, uncoloured.
     #[ts(optional)]
     pub frame: Option<String>,
 }
@@ -222,16 +220,13 @@ pub enum AttemptCall {
     /// Answer: the paths of the workspace's files.
     ListFiles,
     /// Waits until the sandbox's `port` listens. Answer: a port on the host's 127.0.0.1 that leads
-    /// there until the attempt ends.
-    ForwardPort { port: u16, timeout_ms: u64 },
+    /// there until the attempt ends. With no `port` it leads to the attempt's gateway, as a proxy,
+    /// and is null in the fake sandbox.
+    ForwardPort { port: Option<u16>, timeout_ms: u64 },
     /// Answer: `Egress`.
     Egress,
     /// Answer: `RequestLog[]`.
     Requests,
-    /// Whether `pattern` (a host pattern) matches each `[host, port]`. Answer: `boolean[]`.
-    MatchHosts { pattern: String, hosts: Vec<(String, u16)> },
-    /// The attempt's automatic hosts, as patterns. Answer: `string[]`.
-    AutomaticHosts,
     /// The PNG is the bytes. Answer: `{ path, sha256, bytes }`.
     SaveArtifact { name: String },
     /// Answer: null, with the next chunk of a service's request as bytes, or none at its end.
@@ -286,12 +281,10 @@ pub struct Background {
 #[ts(export, export_to = "calls.ts")]
 pub enum Note {
     Assertion {
-        #[ts(type = "import('./record.js').Assertion")]
-        assertion: Value,
+        assertion: Assertion,
     },
     Judgement {
-        #[ts(type = "import('./record.js').Judgement")]
-        judgement: Value,
+        judgement: Judgement,
         /// What the judge was shown, for `judge-input.json`.
         #[ts(type = "unknown")]
         input: Value,

@@ -1,4 +1,83 @@
 //! The scheduler and the life of an attempt.
+//!
+//! `scheduler` owns the run and starts attempts. Each try of one is a `live::Live`, which the
+//! eval's body drives through `dispatch`. Whatever happens goes to the `journal`, the only place
+//! that redacts, records and prints.
 
+mod attempt;
+mod boot;
 pub mod calls;
+mod clock;
+mod commands;
+pub mod dispatch;
 pub mod host;
+pub mod journal;
+mod kit;
+mod live;
+pub mod output;
+mod ports;
+mod questions;
+mod queue;
+mod redaction;
+pub mod replay;
+mod scheduler;
+mod services;
+mod signals;
+mod snapshot;
+mod turns;
+mod variables;
+pub mod watchdog;
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
+
+use self::calls::HostCall;
+use self::host::Host;
+use self::journal::Journal;
+pub use self::kit::{bare_recipe, recipe};
+use self::replay::Replay;
+pub use self::scheduler::{Ending, schedule};
+pub use self::signals::Signals;
+use crate::gateway::Network;
+use crate::host_env::HostEnv;
+use crate::model::Meter;
+use crate::plan::{Cell, Plan, PlannedEval};
+use crate::record::Slot;
+use crate::sandbox::Sandboxes;
+use crate::secrets::Redactor;
+
+/// What the attempts of a run have in common.
+pub struct Shared {
+    pub plan: Arc<Plan>,
+    pub env: HostEnv,
+    pub host: Host,
+    pub journal: Journal,
+    pub redactor: Arc<Redactor>,
+    pub network: Arc<Network>,
+    pub sandboxes: Arc<Sandboxes>,
+    pub meter: Arc<Meter>,
+    pub replay: Option<Replay>,
+    pub concurrency: usize,
+    pub asks_questions: bool,
+    /// Cancelled when running attempts must stop.
+    pub interrupted: CancellationToken,
+    /// Cancelled when JavaScript is no longer waited for.
+    pub abandoned: CancellationToken,
+}
+
+impl Shared {
+    fn eval(&self, slot: Slot) -> &PlannedEval {
+        &self.plan.evals[slot.eval]
+    }
+
+    fn cell(&self, slot: Slot) -> &Arc<Cell> {
+        &self.eval(slot).cells[slot.cell]
+    }
+
+    /// `None` once JavaScript has been abandoned.
+    async fn ask<T: DeserializeOwned>(&self, call: HostCall) -> Option<Result<T, String>> {
+        self.abandoned.run_until_cancelled(self.host.call(call)).await
+    }
+}

@@ -1,0 +1,321 @@
+//! The life of an attempt: its body, its teardown, its verdict, and further tries.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+
+use super::Shared;
+use super::calls::{AttemptInfo, BodyCall, BodyError, BodyErrorKind, CellInfo, HostCall, Token};
+use super::journal::Entry;
+use super::kit::Kit;
+use super::live::{Draft, Halt, Live};
+use crate::errors::{InfraCause, InfraError};
+use crate::harness::{AgentReport, EventKind};
+use crate::model::Usage;
+use crate::plan::SnapshotWhen;
+use crate::record::{
+    Activity, Attempt, AttemptError, AttemptFile, ErrorKind, Outcome, Resource, Retry, Slot,
+};
+use crate::sandbox::SandboxSpec;
+use crate::units;
+
+const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
+const DEFER_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// How a try ended.
+#[derive(Default)]
+pub struct Tried {
+    pub attempt: Attempt,
+    pub files: Vec<(AttemptFile, Bytes)>,
+    pub infra: Option<InfraError>,
+    /// Absent if its body never ran.
+    pub body: Option<(Token, AttemptInfo)>,
+}
+
+impl Tried {
+    pub fn infra_error(error: InfraError) -> Self {
+        let mut tried = Self::default();
+        tried.settle(Err(Ended::Halted(Halt::Infra(error))));
+        tried
+    }
+
+    fn settle(&mut self, verdict: Result<(), Ended>) {
+        let failed = |kind, message| (Outcome::Fail, Some(AttemptError::new(kind, message)));
+        (self.attempt.outcome, self.attempt.error) = match verdict {
+            Ok(()) => (Outcome::Pass, None),
+            Err(Ended::Halted(Halt::OverLimit(why))) => failed(ErrorKind::Timeout, why),
+            Err(Ended::Halted(Halt::Cancelled(why))) => failed(ErrorKind::Aborted, why),
+            Err(Ended::Halted(Halt::Infra(error))) => {
+                let mut recorded = AttemptError::new(ErrorKind::Infra, &error.message);
+                if let InfraCause::OutOfMemory { kills } = error.cause {
+                    recorded.resource = Some(Resource::Oom { kills });
+                }
+                self.infra = Some(error);
+                (Outcome::InfraError, Some(recorded))
+            }
+            Err(Ended::Threw(BodyError { kind, message, frame, permanent })) => {
+                let kind = match kind {
+                    BodyErrorKind::Assertion => ErrorKind::Assertion,
+                    BodyErrorKind::Judge => ErrorKind::Judge,
+                    BodyErrorKind::Infra => {
+                        let error = match permanent {
+                            Some(true) => InfraError::permanent(message),
+                            _ => InfraError::transient(message),
+                        };
+                        return self.settle(Err(Ended::Halted(Halt::Infra(error))));
+                    }
+                };
+                (Outcome::Fail, Some(AttemptError { frame, ..AttemptError::new(kind, message) }))
+            }
+        };
+    }
+}
+
+/// Why a try did not pass.
+enum Ended {
+    Halted(Halt),
+    Threw(BodyError),
+}
+
+/// Tries until the result says something about the agent, or no tries are left. It counts once.
+pub async fn run(run: Arc<Shared>, slot: Slot, kit: Kit) -> Tried {
+    run.journal.send(Entry::Started(slot));
+    let mut earlier = Vec::new();
+    loop {
+        let (started_at, began) = (Timestamp::now(), Instant::now());
+        let mut tried = match Live::enter(run.clone(), slot, kit.clone()) {
+            Ok(live) => live.play().await,
+            Err(error) => Tried::infra_error(error),
+        };
+        tried.attempt.started_at = Some(started_at);
+        tried.attempt.duration_ms = units::millis(began.elapsed());
+        if let Some(InfraError { message, cause: InfraCause::Transient { retry_after } }) =
+            &tried.infra
+            && earlier.len() < run.plan.retries as usize
+            && run.meter.exhausted().is_none()
+        {
+            let wait = backoff(earlier.len(), *retry_after);
+            let why = message.lines().next().unwrap_or_default();
+            let text = format!("infra error: {why} · trying again in {}", units::duration(wait));
+            run.journal.send(Entry::Step(slot, text));
+            if run.interrupted.run_until_cancelled(tokio::time::sleep(wait)).await.is_some() {
+                earlier.push(Retry { error: message.clone(), waited_ms: units::millis(wait) });
+                continue;
+            }
+        }
+        tried.attempt.retries = earlier;
+        return tried;
+    }
+}
+
+/// Doubles, with jitter so that attempts that failed together do not return together.
+fn backoff(earlier_tries: usize, retry_after: Option<Duration>) -> Duration {
+    let doubled = FIRST_BACKOFF * (1 << earlier_tries.min(8));
+    let jittered = doubled.mul_f64(rand::random_range(0.5..1.0));
+    jittered.max(retry_after.unwrap_or_default()).min(LONGEST_BACKOFF)
+}
+
+impl Live {
+    async fn play(self: Arc<Self>) -> Tried {
+        let info = self.info();
+        let thrown = self.run_body(info.clone()).await;
+        let deferred = self.run_deferred().await;
+        self.stop.cancel();
+        self.calls.close();
+        self.run.abandoned.run_until_cancelled(self.calls.wait()).await;
+
+        let verdict = match (self.out_of_memory().await, self.halted(), thrown.or(deferred)) {
+            // The time ran out while a judge was down.
+            (None, Some(Halt::OverLimit(_)), Some(error)) if error.kind == BodyErrorKind::Infra => {
+                Err(Ended::Threw(error))
+            }
+            (_, Some(halt @ Halt::Cancelled(_)), _) | (None, Some(halt), _) => {
+                Err(Ended::Halted(halt))
+            }
+            (Some(error), ..) => Err(Ended::Halted(Halt::Infra(error))),
+            (None, None, Some(error)) => Err(Ended::Threw(error)),
+            (None, None, None) => Ok(()),
+        };
+        self.snapshot_if(SnapshotWhen::End, "workspace").await;
+        if verdict.is_err() {
+            self.snapshot_if(SnapshotWhen::Failure, "workspace").await;
+        }
+        let report = self.tear_down().await;
+        let mut tried = self.write_up(report);
+        tried.body = Some((self.token, info));
+        tried.settle(verdict);
+        tried
+    }
+
+    fn info(&self) -> AttemptInfo {
+        let cell = &self.cell;
+        AttemptInfo {
+            id: format!("{}#{}", cell.key, self.slot.n),
+            uid: uuid::Uuid::new_v4().simple().to_string(),
+            n: self.slot.n,
+            cell: CellInfo {
+                key: cell.key.clone(),
+                harness: cell.harness.id().to_owned(),
+                environment: cell.environment.name.clone().unwrap_or_else(|| "-".into()),
+                sandbox: cell.sandbox.id().to_owned(),
+                role: cell.role,
+                variant: cell.variant.clone(),
+            },
+        }
+    }
+
+    /// Returns when the body does, or when the attempt is halted.
+    async fn run_body(&self, info: AttemptInfo) -> Option<BodyError> {
+        let (run, eval) = (&self.run, self.run.eval(self.slot));
+        let call = HostCall::RunBody(Box::new(BodyCall {
+            attempt: self.token,
+            body: eval.body.expect("an eval with cells has a body").0,
+            case: eval.case,
+            info,
+            options: self.cell.sdk_options.clone(),
+            tool_names: self.cell.harness.tool_names(),
+            mcp_servers: self.mcp_names.clone(),
+            fake_sandbox: matches!(*self.cell.sandbox, SandboxSpec::Fake(_)),
+            keep_for_questions: run.asks_questions && !eval.questions.is_empty(),
+        }));
+        let timeout = self.cell.timeout;
+        let halt = tokio::select! {
+            biased;
+            () = self.stop.cancelled() => None,
+            () = run.interrupted.cancelled() => Some(Halt::Cancelled("the run was interrupted".into())),
+            error = async { self.sandbox.wait().await.lost().await } => Some(Halt::Infra(error)),
+            ended = run.host.call(call) => match ended {
+                Ok(thrown) => return thrown,
+                Err(why) => Some(Halt::Infra(InfraError::permanent(why))),
+            },
+            () = self.clock.reaches(timeout) => Some(Halt::OverLimit(format!(
+                "timed out after {}. Raise the eval's `timeout` if it needs longer.",
+                units::duration(timeout)
+            ))),
+        };
+        halt.into_iter().for_each(|halt| self.halt(halt));
+        let reason = match self.halted()? {
+            Halt::Infra(error) => error.message,
+            Halt::OverLimit(why) | Halt::Cancelled(why) => why,
+        };
+        run.ask::<IgnoredAny>(HostCall::AbortBody { attempt: self.token, reason }).await;
+        // A stopped turn must be over before deferred functions clean up after it.
+        self.calls.close();
+        run.abandoned.run_until_cancelled(self.calls.wait()).await;
+        None
+    }
+
+    async fn run_deferred(&self) -> Option<BodyError> {
+        let ending = self.run.ask(HostCall::EndAttempt { attempt: self.token });
+        let message = match tokio::time::timeout(DEFER_TIMEOUT, ending).await {
+            Ok(ended) => match ended? {
+                Ok(thrown) => return thrown,
+                Err(why) => why,
+            },
+            Err(_) => {
+                format!("c.defer: a function did not end in {}", units::duration(DEFER_TIMEOUT))
+            }
+        };
+        Some(BodyError { kind: BodyErrorKind::Assertion, message, permanent: None, frame: None })
+    }
+
+    async fn out_of_memory(&self) -> Option<InfraError> {
+        let kills =
+            self.run.interrupted.run_until_cancelled(self.sandbox.get()?.oom_kills()).await?;
+        let message = format!(
+            "the sandbox ran out of memory, and the kernel killed {kills} of its processes. Raise \
+             docker({{ memory }})."
+        );
+        (kills > 0).then_some(InfraError { message, cause: InfraCause::OutOfMemory { kills } })
+    }
+
+    async fn tear_down(&self) -> AgentReport {
+        let began = Instant::now();
+        let report = self.agent.finish().await;
+        self.background.lock().clear();
+        if let Some(sandbox) = self.sandbox.get() {
+            sandbox.destroy().await;
+            self.detail(
+                "teardown",
+                format!("sandbox destroyed in {}", units::duration(began.elapsed())),
+            );
+        }
+        self.gateway.close().await;
+        self.retire();
+        report
+    }
+
+    fn write_up(&self, report: AgentReport) -> Tried {
+        let Draft { mut attempt, transcript, patch, setup_log, judge_inputs, mut files, .. } =
+            std::mem::take(&mut *self.draft.lock());
+        let egress = self.gateway.egress();
+        if let Some(line) = egress.expected_blocks_line() {
+            self.detail("teardown", line);
+        }
+        attempt.egress = Some(egress);
+        attempt.image_id = self.kit.prepared.image().map(|image| image.id);
+        attempt.env = self.variables.names.clone();
+        attempt.context = self.kit.fetched.context();
+        attempt.usage = Usage::sum(attempt.turns.iter().map(|turn| turn.usage));
+        attempt.activity = Activity::of(&transcript);
+        attempt.served_models = report.served_models;
+        attempt.served_effort = report.served_effort;
+        attempt.usd = report.usd;
+        attempt.timings.provider_wait_ms = units::millis(report.provider_wait);
+        attempt.start_retries = (report.start_retries.into_iter())
+            .map(|(error, waited)| Retry { error, waited_ms: units::millis(waited) })
+            .collect();
+        if self.cell.policies.agent.is_restricted() {
+            let was_used = |tool: &&str| {
+                transcript.iter().any(|event| match event.kind {
+                    EventKind::WebSearch { .. } => tool.contains("search"),
+                    EventKind::WebFetch { .. } => tool.contains("fetch"),
+                    _ => false,
+                })
+            };
+            let beyond = self.cell.harness.web_tools_beyond_policy();
+            attempt.beyond_policy = beyond.into_iter().filter(was_used).map(Into::into).collect();
+        }
+
+        let written = [
+            (AttemptFile::SetupLog, setup_log),
+            (AttemptFile::Diff, patch.into_bytes()),
+            (AttemptFile::Transcript, json_lines(&transcript)),
+            (
+                AttemptFile::JudgeInput,
+                json_lines((!judge_inputs.is_empty()).then_some(&judge_inputs)),
+            ),
+            (AttemptFile::RawTranscript, report.raw_transcript.unwrap_or_default().into()),
+            (AttemptFile::Tape, json_lines(&report.tape)),
+        ];
+        let written = written.into_iter().filter(|(_, content)| !content.is_empty());
+        files.extend(written.map(|(kind, content)| (kind, content.into())));
+        Tried { attempt, files, ..Tried::default() }
+    }
+}
+
+fn json_lines(items: impl IntoIterator<Item = impl serde::Serialize>) -> Vec<u8> {
+    let mut lines = Vec::new();
+    for item in items {
+        serde_json::to_writer(&mut lines, &item).expect("the record's types are JSON");
+        lines.push(b'\n');
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn backoff_grows_and_honours_retry_after_up_to_a_limit() {
+        let seconds = Duration::from_secs;
+        assert!(backoff(0, None) <= seconds(1) && backoff(3, None) >= seconds(4));
+        assert_eq!(backoff(0, Some(seconds(20))), seconds(20));
+        assert_eq!(backoff(0, Some(seconds(86_400))), LONGEST_BACKOFF);
+    }
+}

@@ -1,0 +1,101 @@
+//! Brings up an attempt's sandbox, its environment and its agent, on first use.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::kit::has_cached_setup;
+use super::live::Live;
+use crate::errors::InfraError;
+use crate::gateway::{Phase, Policy, Recording};
+use crate::plan::{Cell, SetupStep};
+use crate::sandbox::{Command, Sandbox, SandboxSpec, StartOptions, last_lines};
+use crate::units;
+
+pub fn recording(cell: &Cell) -> Recording {
+    match &*cell.sandbox {
+        SandboxSpec::Fake(_) => Recording::None,
+        _ if keeps_network(cell) => Recording::Partial,
+        _ => Recording::Full,
+    }
+}
+
+fn keeps_network(cell: &Cell) -> bool {
+    match &*cell.sandbox {
+        SandboxSpec::Local(_) => !cell.policies.is_restricted(),
+        _ => matches!(cell.policies.agent, Policy::AllowAll),
+    }
+}
+
+impl Live {
+    /// Concurrent calls share one start, which the attempt's timeout does not count.
+    pub async fn ready(&self) -> Result<Arc<Sandbox>, InfraError> {
+        let boot = async || {
+            let (_paused, began) = (self.clock.pause(), Instant::now());
+            let booted = self.boot().await;
+            self.draft.lock().attempt.timings.setup_ms = units::millis(began.elapsed());
+            booted.inspect(|_| {
+                self.step(format!("sandbox ready {}", units::duration(began.elapsed())))
+            })
+        };
+        self.booted.get_or_init(boot).await.clone()
+    }
+
+    async fn boot(&self) -> Result<Arc<Sandbox>, InfraError> {
+        let Self { run, cell, kit, .. } = self;
+        self.doing("starting the sandbox");
+        let options = StartOptions {
+            keep_network: keeps_network(cell),
+            hidden: run.plan.env_files.clone(),
+            nested_sandbox: cell.harness.needs_nested_sandbox(&cell.permissions),
+        };
+        let sandbox =
+            Arc::new(run.sandboxes.start(&kit.prepared, options, self.gateway.clone()).await?);
+        let _ = self.sandbox.set(sandbox.clone());
+        self.detail(
+            "container",
+            format!("{} started · egress {}", cell.sandbox.id(), cell.policies),
+        );
+        let names = &self.variables.names;
+        for (phase, names) in [("env", &names.vars), ("broker", &names.brokered)] {
+            if !names.is_empty() {
+                self.detail(phase, names.join(", "));
+            }
+        }
+
+        kit.fetched.place(&cell.harness.layout(), &sandbox, !has_cached_setup(cell)).await?;
+        for step in cell.environment.setup.iter().filter(|step| !step.cache) {
+            self.set_up(&sandbox, step).await?;
+        }
+        sandbox.snapshot().await?;
+        self.gateway.set_phase(Phase::Agent);
+
+        self.doing("starting the agent");
+        self.agent.start(sandbox.clone(), self.variables.for_agent(sandbox.base_env())).await?;
+        self.detail("harness", format!("{} ready", cell.harness.id()));
+        Ok(sandbox)
+    }
+
+    async fn set_up(&self, sandbox: &Sandbox, step: &SetupStep) -> Result<(), InfraError> {
+        self.doing(format!("setup: {}", step.run));
+        self.draft.lock().setup_log.extend(format!("$ {}\n", step.run).bytes());
+        let command = Command {
+            env: self.variables.for_checks(sandbox.base_env()),
+            cwd: step.cwd.clone(),
+            timeout: Some(step.timeout),
+            ..Command::shell(&step.run)
+        };
+        let output = sandbox.exec(command).await?;
+        let printed = self.log_of(&output);
+        self.draft.lock().setup_log.extend(&printed);
+        self.detail("env", format!("setup $ {}  exit {}", step.run, output.exit_code));
+        let why = match output.exit_code {
+            _ if output.timed_out => {
+                format!("did not end in {}. Raise its `timeout`.", units::duration(step.timeout))
+            }
+            0 => return Ok(()),
+            code => format!("exited with code {code}"),
+        };
+        let message = format!("the setup step `{}` {why}\n{}", step.run, last_lines(&printed));
+        Err(InfraError::permanent(message.trim_end()))
+    }
+}

@@ -1,0 +1,162 @@
+//! Answers what an eval's body asks of its attempt.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::Serialize;
+
+use super::calls::{AttemptCall, CallError, CallErrorKind, Message, Note, Reply, Token};
+use super::host::read_json;
+use super::live::{Halt, Live};
+use crate::errors::InfraError;
+use crate::record::{AttemptFile, Verdict};
+use crate::sandbox::{FileEntry, FileError};
+
+/// Why a call has no value.
+pub enum Fault {
+    Usage(String),
+    Infra(InfraError),
+    Stopped,
+}
+
+impl From<InfraError> for Fault {
+    fn from(error: InfraError) -> Self {
+        Self::Infra(error)
+    }
+}
+
+impl From<FileError> for Fault {
+    fn from(error: FileError) -> Self {
+        match error {
+            FileError::Refused(message) => Self::Usage(message),
+            FileError::Infra(error) => Self::Infra(error),
+        }
+    }
+}
+
+pub async fn call(token: Token, message: Message) -> Message {
+    let Some(live) = Live::find(token) else { return refusal(Fault::Stopped) };
+    let call = match read_json(&message.json) {
+        Ok(call) => call,
+        Err(why) => return refusal(Fault::Usage(why)),
+    };
+    let _under_way = live.calls.token();
+    let answer = match call {
+        // A turn that is stopped still has a transcript to record.
+        AttemptCall::Send { prompt } => live.send(prompt).await.map(value),
+        call => live.unless_stopped(answer(&live, call, message.bytes)).await,
+    };
+    answer.unwrap_or_else(|fault| {
+        if let Fault::Infra(error) = &fault {
+            live.halt(Halt::Infra(error.clone()));
+        }
+        refusal(fault)
+    })
+}
+
+async fn answer(
+    live: &Arc<Live>,
+    call: AttemptCall,
+    bytes: Option<Bytes>,
+) -> Result<Message, Fault> {
+    Ok(match call {
+        AttemptCall::Send { .. } => unreachable!("turns are answered by `call`"),
+        AttemptCall::Exec { command, options } => {
+            let options: super::calls::ExecOptions =
+                crate::shape::read("c.exec options", &options).map_err(Fault::Usage)?;
+            if options.background == Some(true) {
+                value(live.exec_in_background(&command, options, bytes).await?)
+            } else {
+                value(live.exec(&command, options, bytes).await?)
+            }
+        }
+        AttemptCall::Serve { command, port } => value(live.serve(&command, port).await?),
+        AttemptCall::Kill { process } => {
+            let process = live.background.lock().get(process).cloned();
+            process.ok_or(Fault::Stopped)?.kill().await;
+            value(())
+        }
+        AttemptCall::ReadFile { path } => with_bytes(live.ready().await?.read_file(&path).await?),
+        AttemptCall::WriteFile { path } => {
+            let file = FileEntry::new(path, bytes.unwrap_or_default());
+            value(live.ready().await?.write_files(vec![file], true).await?)
+        }
+        AttemptCall::ListFiles => value(live.ready().await?.list_files().await?),
+        AttemptCall::ForwardPort { port: Some(port), timeout_ms } => {
+            value(live.forward_port(port, Duration::from_millis(timeout_ms)).await?)
+        }
+        AttemptCall::ForwardPort { port: None, .. } => value(live.forward_gateway().await?),
+        AttemptCall::Egress => value(live.gateway.egress()),
+        AttemptCall::Requests => value(live.gateway.requests()),
+        AttemptCall::SaveArtifact { name } => {
+            let (name, content) = (format!("{name}.png"), bytes.unwrap_or_default());
+            let saved = serde_json::json!({
+                "path": format!("artifacts/{name}"),
+                "sha256": crate::digest::sha256(&content),
+                "bytes": content.len(),
+            });
+            live.draft.lock().files.push((AttemptFile::Artifact(name), content));
+            value(saved)
+        }
+        AttemptCall::ReadRequest { exchange } => {
+            with_bytes(live.exchanges.read_request(exchange).await.map_err(Fault::Usage)?)
+        }
+    })
+}
+
+/// A note that comes after its attempt has been recorded is dropped.
+pub fn note(token: Token, json: &str) -> Result<(), String> {
+    let Some(live) = Live::find(token) else { return Ok(()) };
+    match read_json(json)? {
+        Note::Assertion { assertion } => live.draft.lock().attempt.assertions.push(assertion),
+        Note::Judgement { judgement, input, duration_ms } => {
+            let (verdict, relation) = match judgement.verdict {
+                Verdict::Pass => ("pass", '≥'),
+                Verdict::Fail => ("fail", '<'),
+            };
+            let (score, threshold) = (judgement.score, judgement.threshold);
+            let question = &judgement.question;
+            live.step(format!("judge  {verdict} {score:.2} ({relation} {threshold})  {question}"));
+            live.detail("judge", format!("{} answered in {duration_ms}ms", judgement.model));
+            let mut draft = live.draft.lock();
+            draft.attempt.timings.judge_ms += duration_ms;
+            draft.attempt.judgements.push(judgement);
+            draft.judge_inputs.push(input);
+        }
+        Note::Observation { name, value } => {
+            live.draft.lock().attempt.observations.insert(name, value);
+        }
+    }
+    Ok(())
+}
+
+impl Live {
+    pub async fn unless_stopped<T, E: Into<Fault>>(
+        &self,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, Fault> {
+        self.stop.run_until_cancelled(work).await.ok_or(Fault::Stopped)?.map_err(Into::into)
+    }
+}
+
+fn value(value: impl Serialize) -> Message {
+    reply(&Reply::Value(value))
+}
+
+fn with_bytes(bytes: Option<Bytes>) -> Message {
+    Message { bytes, ..value(()) }
+}
+
+fn refusal(fault: Fault) -> Message {
+    let (kind, message) = match fault {
+        Fault::Usage(message) => (CallErrorKind::Usage, message),
+        Fault::Infra(error) => (CallErrorKind::Infra, error.message),
+        Fault::Stopped => (CallErrorKind::Aborted, "the attempt is over".to_owned()),
+    };
+    reply(&Reply::<()>::Error(CallError { kind, message }))
+}
+
+fn reply(reply: &Reply<impl Serialize>) -> Message {
+    Message { json: serde_json::to_string(reply).expect("answers are JSON"), bytes: None }
+}

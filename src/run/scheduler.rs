@@ -1,0 +1,246 @@
+//! Owns a run: starts attempts as places free up, and decides when the run ends early.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use tokio::task::JoinSet;
+
+use super::attempt::{self, Tried};
+use super::calls::HostCall;
+use super::journal::Entry;
+use super::kit::Kits;
+use super::questions::Questions;
+use super::queue::{Cap, Place, Queue};
+use super::signals::{Signal, Signals};
+use super::{Shared, watchdog};
+use crate::errors::{InfraCause, InfraError};
+use crate::plan::Cell;
+use crate::record::{Slot, Status};
+use crate::units;
+
+/// npm passes a terminal's Ctrl-C on, so that one key press arrives twice.
+const SIGNAL_ECHO: Duration = Duration::from_millis(250);
+
+/// How long attempts get to be recorded once nothing is waited for any more.
+const LAST_GRACE: Duration = Duration::from_secs(2);
+
+pub struct Ending {
+    pub status: Status,
+    /// Set if a signal ended the run.
+    pub exit_code: Option<u8>,
+}
+
+pub async fn schedule(run: &Arc<Shared>, mut signals: Signals) -> Ending {
+    let mut signal: Option<(Signal, Instant)> = None;
+    let mut work = std::pin::pin!(work(run));
+    let mut blocked = std::pin::pin!(watchdog::until_blocked(run).fuse());
+    let mut out_of_grace = std::pin::pin!(async {
+        run.abandoned.cancelled().await;
+        tokio::time::sleep(LAST_GRACE).await;
+    });
+    let status = loop {
+        tokio::select! {
+            status = &mut work => break status,
+            () = &mut out_of_grace => break Status::Interrupted,
+            error = &mut blocked => {
+                run.journal.send(Entry::RunError(error));
+                run.interrupted.cancel();
+                run.abandoned.cancel();
+            }
+            received = signals.next() => match signal {
+                None => {
+                    signal = Some((received, Instant::now()));
+                    let notice = "Stopping, and saving the run. Press Ctrl-C again to quit at once.";
+                    run.journal.send(Entry::Notice(notice.into()));
+                    run.interrupted.cancel();
+                }
+                Some((_, first)) if first.elapsed() > SIGNAL_ECHO => run.abandoned.cancel(),
+                Some(_) => {}
+            },
+        }
+    };
+    Ending { status, exit_code: signal.map(|(signal, _)| signal.exit_code()) }
+}
+
+async fn work(run: &Arc<Shared>) -> Status {
+    let Some(kits) = run.interrupted.run_until_cancelled(Kits::prepare(run)).await else {
+        return Status::Interrupted;
+    };
+    let mut scheduler = Scheduler::new(run.clone(), kits);
+    scheduler.run_all().await;
+    let Scheduler { questions, over_budget, .. } = scheduler;
+    run.interrupted.run_until_cancelled(questions.ask(run)).await;
+    let strays = run.ask::<Vec<String>>(HostCall::EndRun).await.unwrap_or(Ok(Vec::new()));
+    for error in strays.unwrap_or_else(|why| vec![why]) {
+        run.journal.send(Entry::RunError(error));
+    }
+    match over_budget {
+        _ if run.interrupted.is_cancelled() => Status::Interrupted,
+        true => Status::Budget,
+        false => Status::Complete,
+    }
+}
+
+/// Every eval gets its first run before any gets its second, and the cells of a run stay
+/// together, so a run that ends early still has paired results for as many evals as it can.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Turn {
+    n: u32,
+    slot: Slot,
+}
+
+/// A best-of cell's votes.
+#[derive(Default)]
+struct Votes {
+    queued: u32,
+    ended: u32,
+    passes: u32,
+    fails: u32,
+}
+
+struct Scheduler {
+    run: Arc<Shared>,
+    kits: Kits,
+    queue: Queue<Turn>,
+    running: JoinSet<(Slot, Place, Tried)>,
+    votes: HashMap<(usize, usize), Votes>,
+    questions: Questions,
+    began: Instant,
+    started: u64,
+    over_budget: bool,
+}
+
+impl Scheduler {
+    fn new(run: Arc<Shared>, kits: Kits) -> Self {
+        Self {
+            queue: Queue::new(run.concurrency),
+            run,
+            kits,
+            running: JoinSet::new(),
+            votes: HashMap::new(),
+            questions: Questions::default(),
+            began: Instant::now(),
+            started: 0,
+            over_budget: false,
+        }
+    }
+
+    async fn run_all(&mut self) {
+        let plan = self.run.plan.clone();
+        for (eval, planned) in plan.evals.iter().enumerate() {
+            for (cell, options) in planned.cells.iter().enumerate() {
+                if options.best_of {
+                    self.queue_votes(eval, cell);
+                } else {
+                    (1..=options.runs).for_each(|n| self.enqueue(Slot { eval, cell, n }));
+                }
+            }
+        }
+        loop {
+            self.start_what_may();
+            let Some(ended) = self.running.join_next().await else { return };
+            let (slot, place, tried) = ended.expect("an attempt's task catches its panics");
+            self.queue.release(place);
+            self.finish(slot, tried);
+        }
+    }
+
+    fn enqueue(&mut self, slot: Slot) {
+        let caps = caps(&self.run, self.run.cell(slot));
+        self.queue.push(Turn { n: slot.n, slot }, caps);
+    }
+
+    /// Keeps as many attempts under way as could settle the majority, and no more.
+    fn queue_votes(&mut self, eval: usize, cell: usize) {
+        let runs = self.run.plan.evals[eval].cells[cell].runs;
+        let votes = self.votes.entry((eval, cell)).or_default();
+        let missing = (runs / 2 + 1).saturating_sub(votes.passes.max(votes.fails));
+        let (first, last) = (votes.queued + 1, (votes.ended + missing).min(runs));
+        votes.queued = votes.queued.max(last);
+        (first..=last).for_each(|n| self.enqueue(Slot { eval, cell, n }));
+    }
+
+    fn start_what_may(&mut self) {
+        if self.run.interrupted.is_cancelled() {
+            return;
+        }
+        if let Some(reason) = self.spent_budget() {
+            let skipped = self.queue.take(|_| true).len();
+            if skipped > 0 {
+                self.over_budget = true;
+                let skipped = units::counted(skipped, "queued attempt");
+                self.run
+                    .journal
+                    .send(Entry::Warning(None, format!("{reason}; skipping {skipped}")));
+            }
+        }
+        while let Some((Turn { slot, .. }, place)) = self.queue.start_next() {
+            self.started += 1;
+            let (run, seq) = (self.run.clone(), self.started);
+            let kit = self.kits.of(run.cell(slot)).clone();
+            self.running.spawn(async move {
+                let mut tried = match kit {
+                    Ok(kit) => {
+                        let tried =
+                            AssertUnwindSafe(attempt::run(run, slot, kit)).catch_unwind().await;
+                        let crash = || InfraError::permanent("reeval crashed while running it");
+                        tried.unwrap_or_else(|_| Tried::infra_error(crash()))
+                    }
+                    Err(error) => Tried::infra_error(error),
+                };
+                tried.attempt.seq = Some(seq);
+                (slot, place, tried)
+            });
+        }
+    }
+
+    fn spent_budget(&self) -> Option<String> {
+        let passed = self.run.plan.budget.duration.filter(|limit| self.began.elapsed() >= limit.0);
+        let passed =
+            passed.map(|limit| format!("budget.duration reached: {}", units::duration(limit.0)));
+        passed.or_else(|| self.run.meter.exhausted().map(Into::into))
+    }
+
+    fn finish(&mut self, slot: Slot, tried: Tried) {
+        let run = self.run.clone();
+        self.over_budget |= tried.attempt.is_cancelled() && run.meter.exhausted().is_some();
+        self.questions.add(&run, slot, &tried);
+        if let Some(votes) = self.votes.get_mut(&(slot.eval, slot.cell)) {
+            votes.ended += 1;
+            votes.passes += u32::from(tried.attempt.score() == Some(true));
+            votes.fails += u32::from(tried.attempt.score() == Some(false));
+            self.queue_votes(slot.eval, slot.cell);
+        }
+        let Tried { attempt, files, infra, .. } = tried;
+        run.journal.send(Entry::Finished(slot, Box::new(attempt), files));
+        if let Some(error) = infra.filter(|error| error.cause == InfraCause::KeyRejected) {
+            let keys = run.cell(slot).harness.credential_names();
+            for turn in
+                self.queue.take(|turn| run.cell(turn.slot).harness.credential_names() == keys)
+            {
+                let attempt = Box::new(Tried::infra_error(error.clone()).attempt);
+                run.journal.send(Entry::Finished(turn.slot, attempt, Vec::new()));
+            }
+        }
+    }
+}
+
+fn caps(run: &Shared, cell: &Cell) -> Vec<Cap> {
+    let group = cell.concurrency_group.as_ref();
+    let limits = [
+        (format!("harness {}", cell.harness.kind()), cell.harness.max_concurrent()),
+        (format!("sandbox {}", cell.sandbox.engine()), cell.sandbox.max_concurrent()),
+        (
+            format!("group {}", group.map_or("", String::as_str)),
+            group.and_then(|group| run.plan.concurrency_groups.get(group).copied()),
+        ),
+    ];
+    // One with no limit of its own still counts towards the limit of another of its kind.
+    limits
+        .into_iter()
+        .map(|(name, limit)| Cap { name, limit: limit.unwrap_or(usize::MAX) })
+        .collect()
+}

@@ -1,0 +1,119 @@
+//! `c.send`: one turn of the agent, and what it changed.
+
+use std::time::Instant;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::dispatch::Fault;
+use super::live::{Halt, Live};
+use crate::harness::{TranscriptEvent, TurnStatus};
+use crate::model::OverLimit;
+use crate::plan::SnapshotWhen;
+use crate::record::{Activity, ChangedFile, Turn};
+use crate::sandbox::{Diff, Sandbox};
+use crate::units;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TurnData {
+    #[serde(flatten)]
+    turn: Turn,
+    transcript: Vec<TranscriptEvent>,
+    diff: Diff,
+    changed: Vec<String>,
+    offered_tools: Vec<String>,
+}
+
+impl Live {
+    pub async fn send(&self, prompt: String) -> Result<TurnData, Fault> {
+        let sandbox = self.unless_stopped(self.ready()).await?;
+        let _my_turn = self.conversation.lock().await;
+        // What a check changed must not be put down to this turn.
+        if std::mem::take(&mut self.draft.lock().workspace_touched) {
+            self.diff(&sandbox).await?;
+        }
+        if self.stop.is_cancelled() {
+            return Err(Fault::Stopped);
+        }
+        let number = self.draft.lock().attempt.turns.len() + 1;
+        self.doing(format!("turn {number}"));
+        self.payload("harness", &prompt);
+
+        let (started_at, began) = (Timestamp::now(), Instant::now());
+        let report = self.agent.send(&prompt, self.stop.clone()).await;
+        let took = began.elapsed();
+        let turn = Turn {
+            prompt,
+            status: report.status,
+            started_at,
+            duration_ms: units::millis(took),
+            text: report.text,
+            usage: report.usage,
+            model: report.model,
+            unreported: report.unreported,
+            error: report.error,
+            mcp_startup: report.mcp_startup,
+        };
+        self.payload("harness", &turn.text);
+        self.step(describe(number, turn.status, took, &Activity::of(&report.events)));
+        {
+            let mut draft = self.draft.lock();
+            draft.attempt.timings.agent_ms += turn.duration_ms;
+            draft.attempt.turns.push(turn.clone());
+            draft.transcript.extend(report.events.iter().cloned());
+        }
+        match (report.over_limit, report.infra) {
+            (Some(OverLimit::Attempt(why)), _) => self.halt(Halt::OverLimit(why)),
+            (Some(OverLimit::Budget(why)), _) => self.halt(Halt::Cancelled(why)),
+            (None, Some(error)) => self.halt_for_provider(error),
+            (None, None) => {}
+        }
+
+        let mut diff = self.diff(&sandbox).await?;
+        if self.stop.is_cancelled() {
+            return Err(Fault::Stopped);
+        }
+        self.snapshot_if(SnapshotWhen::Turns, &format!("workspace-{number}")).await;
+        let changed = std::mem::take(&mut diff.changed_since_last);
+        Ok(TurnData {
+            turn,
+            transcript: report.events,
+            diff,
+            changed,
+            offered_tools: report.offered_tools,
+        })
+    }
+
+    /// Also for a turn that was stopped, whose changes show how far the agent had come.
+    async fn diff(&self, sandbox: &Sandbox) -> Result<Diff, Fault> {
+        let (_paused, began) = (self.clock.pause(), Instant::now());
+        let diff = self.run.interrupted.run_until_cancelled(sandbox.diff()).await;
+        let diff = diff.ok_or(Fault::Stopped)??;
+        let mut draft = self.draft.lock();
+        draft.attempt.timings.diff_ms += units::millis(began.elapsed());
+        draft.attempt.changed_files = diff.files.iter().map(ChangedFile::from).collect();
+        draft.patch.clone_from(&diff.patch);
+        Ok(diff)
+    }
+}
+
+/// `turn 1 done 6s · 1 tool call, 2 file edits`.
+fn describe(
+    number: usize,
+    status: TurnStatus,
+    took: std::time::Duration,
+    did: &Activity,
+) -> String {
+    let status = match status {
+        TurnStatus::Completed => "done",
+        TurnStatus::Aborted => "aborted",
+        TurnStatus::Error => "failed",
+    };
+    let counts = [(did.calls() - did.file_edits, "tool call"), (did.file_edits, "file edit")];
+    let counts: Vec<String> = (counts.into_iter().filter(|(count, _)| *count > 0))
+        .map(|(count, noun)| units::counted(count as usize, noun))
+        .collect();
+    let head = format!("turn {number} {status} {}", units::duration(took));
+    if counts.is_empty() { head } else { format!("{head} · {}", counts.join(", ")) }
+}
