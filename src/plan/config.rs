@@ -7,7 +7,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-use super::discover::shared_folder;
+use super::discover::history_dir;
 use super::models::{self, Use};
 use super::options::{
     AnalysisSettings, Budget, CaseOptions, ConfigOptions, DefaultProfile, Limit, ProfileOptions,
@@ -73,8 +73,6 @@ impl Config {
 
         check_budget(own.budget.as_ref(), &site);
         let history = own.history.unwrap_or_default();
-        let history_dir =
-            history.dir.map_or_else(|| shared_folder(&suite.config).join(".history"), Into::into);
         let debug = own.debug.unwrap_or_default();
         let price = |(model, price): (String, Value)| {
             Some((model.clone(), site.at("prices").at(&model).read(&price)?))
@@ -95,7 +93,7 @@ impl Config {
             retries: own.retries.unwrap_or(DEFAULT_RETRIES),
             record: active.record.or(own.record).unwrap_or_default(),
             history: History {
-                dir: suite.root.join(history_dir),
+                dir: history_dir(&suite.root, &suite.config),
                 artifacts: history.artifacts.unwrap_or_default(),
             },
             debug_keep: debug.keep.unwrap_or(DEFAULT_DEBUG_KEEP),

@@ -112,8 +112,15 @@ fn include(config: &Value) -> Result<Vec<String>, String> {
     Ok(globs.into_iter().map(without_dot).collect())
 }
 
-/// The folder that all the `include` globs lie under.
-pub fn shared_folder(config: &Value) -> PathBuf {
+/// Where runs are recorded: `history.dir`, else `.history` in the folder that the globs share.
+pub fn history_dir(root: &Path, config: &Value) -> PathBuf {
+    match config["history"]["dir"].as_str() {
+        Some(dir) => root.join(dir),
+        None => root.join(shared_folder(config)).join(".history"),
+    }
+}
+
+fn shared_folder(config: &Value) -> PathBuf {
     let globs = include(config).unwrap_or_default();
     let bases =
         globs.iter().filter(|glob| !glob.starts_with('!')).map(|glob| Path::new(base(glob)));

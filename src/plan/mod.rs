@@ -33,7 +33,7 @@ pub mod values;
 mod variables;
 
 pub use credentials::{Credential, CredentialFault, CredentialUser};
-pub use discover::{discover, find_config};
+pub use discover::{discover, find_config, history_dir};
 pub use handback::{Question, SdkOptions};
 pub use options::{Budget, KeptArtifacts, RecordMode};
 pub use planned::*;

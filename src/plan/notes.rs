@@ -100,6 +100,12 @@ impl Planner<'_> {
                      and write what you can"
                         .into(),
                 );
+                if let Some(cause) = cell.sandbox.cannot_enforce_egress() {
+                    self.warn(format!(
+                        "the local sandbox has no namespaces here ({cause}), so your .env files, \
+                         sockets and processes are not hidden from the agent"
+                    ));
+                }
                 if matches!(asked_for, SandboxSpec::Docker(_))
                     && asked_for.id().contains([':', '+'])
                 {
