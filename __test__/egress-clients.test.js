@@ -128,29 +128,17 @@ function gitServer() {
 
 /** A proxy that asks for a login and, as most do, tunnels to port 443 only. */
 async function startSquid(net) {
-  const dir = scratch()
-  const file = (name) => path.join(dir, name)
-  fs.writeFileSync(
-    file('squid.conf'),
-    `http_port 127.0.0.1:3128
-    pid_filename none
-    pinger_enable off
-    cache deny all
-    cache_log /dev/null
-    visible_hostname squid.test
+  const log = path.join(scratch(), 'access.log')
+  await net.squid(`
+    http_port 127.0.0.1:3128
     logformat brief %un %rm %ru
-    access_log stdio:${file('access.log')} brief
+    access_log stdio:${log} brief
     auth_param basic program /usr/lib/squid/basic_fake_auth
     acl known proxy_auth REQUIRED
     acl tls port 443
     http_access deny CONNECT !tls
-    http_access allow known`,
-  )
-  // Started as root, squid would change to a user who cannot read this folder.
-  const unprivileged = ['unshare', '--user', '--map-user=1000', '--map-group=1000']
-  const squid = ['squid', '-N', '-d1', '-n', `reeval${process.pid}`, '-f', file('squid.conf')]
-  const child = await net.daemon([...unprivileged, ...squid], /Accepting HTTP/)
-  return { child, log: () => fs.readFileSync(file('access.log'), 'utf8') }
+    http_access allow known`)
+  return { log: () => fs.readFileSync(log, 'utf8') }
 }
 
 function testInstalls(run) {
@@ -180,7 +168,6 @@ for (const [sandbox, options] of sandboxes) {
   describe(`clients in ${sandbox}()`, { skip }, () => {
     const py = sandbox === 'local' ? hostPython : 'python3'
     let net, run
-    const daemons = []
     before(async () => {
       net = await network()
       await net.http('tunnelled.test')
@@ -188,7 +175,7 @@ for (const [sandbox, options] of sandboxes) {
       for (const name of [NPM, PYPI, PYPI_FILES]) await net.registry(name)
       for (const port of ['6400', '6401']) {
         const redis = ['redis-server', '--port', port, '--save', '']
-        daemons.push(await net.daemon(redis, /Ready to accept/, { cwd: scratch() }))
+        await net.daemon(redis, /Ready to accept/, { cwd: scratch() })
       }
       const cases = { ...installs(py), ...clients(py, compileJava()) }
       if (sandbox === 'local' && python313) {
@@ -202,10 +189,7 @@ for (const [sandbox, options] of sandboxes) {
       }
       run = await project.run(net.options({ env: { TOKEN } }))
     })
-    after(() => {
-      for (const daemon of daemons) daemon.kill('SIGKILL')
-      net.close()
-    })
+    after(() => net.close())
 
     testInstalls(() => run)
 
@@ -240,7 +224,6 @@ for (const [sandbox, options] of sandboxes) {
       before(async () => {
         await net.http('exempt.test')
         squid = await startSquid(net)
-        daemons.push(squid.child)
         const url = 'http://clerk:s3cr3t-l0gin@localhost:3128'
         const env = { TOKEN, HTTP_PROXY: url, HTTPS_PROXY: url, NO_PROXY: 'exempt.test' }
         const rules = {

@@ -50,6 +50,13 @@ const USE_PRIVATE_FILES = `
   if [ -d /run/nscd ]; then mount -t tmpfs none /run/nscd || exit; fi
   exec "$@"`
 
+const SQUID_BASICS = `
+  pid_filename none
+  pinger_enable off
+  cache deny all
+  cache_log /dev/null
+  visible_hostname squid.test`
+
 function certificateAuthority(dir) {
   const file = (name) => path.join(dir, name)
   const issue = (name, extensions, signer = []) => {
@@ -97,6 +104,7 @@ export async function network() {
   let lastAddress = 1
   const sockets = new Set()
   const listeners = []
+  const daemons = []
   const enter = ['nsenter', `--target=${holder.pid}`, '--net']
   if (!isRoot) enter.push('--user', '--preserve-credentials')
   const prefix = [...enter, 'unshare', '--mount', 'sh', '-c', USE_PRIVATE_FILES, dir]
@@ -187,6 +195,7 @@ export async function network() {
   /** Starts a server inside the namespace, and waits until its output matches `ready`. */
   async function daemon(argv, ready, options) {
     const child = start(argv, options)
+    daemons.push(child)
     let output = ''
     await new Promise((resolve, reject) => {
       for (const stream of [child.stdout, child.stderr]) {
@@ -198,11 +207,21 @@ export async function network() {
       child.on('close', () => reject(new assert.AssertionError({ message: output })))
     })
     for (const handle of [child, child.stdin, child.stdout, child.stderr]) handle.unref()
-    process.once('exit', () => child.kill('SIGKILL'))
     return child
   }
 
+  /** Starts squid, with `rules` as the rest of its configuration. */
+  function squid(rules) {
+    const file = path.join(dir, 'squid.conf')
+    fs.writeFileSync(file, `${SQUID_BASICS}\n${rules}`)
+    // Started as root, squid would change to a user who cannot read the test's files.
+    const unprivileged = ['unshare', '--user', '--map-user=1000', '--map-group=1000']
+    const argv = ['squid', '-N', '-d1', '-n', `reeval${holder.pid}`, '-f', file]
+    return daemon([...unprivileged, ...argv], /Accepting HTTP/)
+  }
+
   function close() {
+    for (const child of daemons) child.kill('SIGKILL')
     for (const socket of sockets) socket.destroy()
     for (const listener of listeners) listener.close()
     holder.kill()
@@ -225,6 +244,7 @@ export async function network() {
     point,
     start,
     daemon,
+    squid,
     close,
     prefix,
     /** Every name that the namespace's name server was asked for. It knows none. */

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::header::{LOCATION, USER_AGENT};
+use http::header::{AUTHORIZATION, LOCATION, USER_AGENT};
 use http::{Request, Response, StatusCode};
 use url::Url;
 
@@ -45,11 +45,27 @@ impl Network {
         Err(InfraError::permanent("it redirects too often"))
     }
 
+    /// Follows no redirect, so the token goes to this host alone. Any status is returned.
+    pub async fn get_with_bearer(
+        self: &Arc<Self>,
+        url: &Url,
+        token: &str,
+    ) -> Result<Response<Body>, Refusal> {
+        self.send(Request::get(url.as_str()).header(AUTHORIZATION, format!("Bearer {token}"))).await
+    }
+
     async fn get_once(self: &Arc<Self>, url: &Url) -> Result<Response<Body>, Refusal> {
-        let request = Request::get(url.as_str())
+        self.send(Request::get(url.as_str())).await
+    }
+
+    async fn send(
+        self: &Arc<Self>,
+        request: http::request::Builder,
+    ) -> Result<Response<Body>, Refusal> {
+        let request = request
             .header(USER_AGENT, concat!("reeval/", env!("CARGO_PKG_VERSION")))
             .body(full(""))
-            .map_err(|_| Refusal::Malformed("its URL is not valid"))?;
+            .map_err(|_| Refusal::Malformed("its URL or token is not valid"))?;
         let (target, secure) = Target::of_url(request.uri())?;
         let addresses = self.resolve(&target, secure, None).await?;
         let upstream = Upstream::new(self.clone(), Tasks::default());
