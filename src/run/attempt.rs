@@ -57,7 +57,7 @@ impl Tried {
                 self.infra = Some(error);
                 (Outcome::InfraError, Some(recorded))
             }
-            Err(Ended::Threw(BodyError { kind, message, frame, permanent })) => {
+            Err(Ended::Threw(BodyError { kind, message, at, frame, permanent })) => {
                 let kind = match kind {
                     BodyErrorKind::Assertion => ErrorKind::Assertion,
                     BodyErrorKind::Judge => ErrorKind::Judge,
@@ -69,7 +69,10 @@ impl Tried {
                         return self.settle(Err(Ended::Halted(Halt::Infra(error))));
                     }
                 };
-                (Outcome::Fail, Some(AttemptError { frame, ..AttemptError::new(kind, message) }))
+                (
+                    Outcome::Fail,
+                    Some(AttemptError { at, frame, ..AttemptError::new(kind, message) }),
+                )
             }
         };
     }
@@ -220,7 +223,13 @@ impl Live {
                 format!("c.defer: a function did not end in {}", units::duration(DEFER_TIMEOUT))
             }
         };
-        Some(BodyError { kind: BodyErrorKind::Assertion, message, permanent: None, frame: None })
+        Some(BodyError {
+            kind: BodyErrorKind::Assertion,
+            message,
+            permanent: None,
+            at: None,
+            frame: None,
+        })
     }
 
     async fn out_of_memory(&self) -> Option<InfraError> {

@@ -168,6 +168,9 @@ pub struct BodyError {
     /// An infra error that another try would not cure.
     #[ts(optional)]
     pub permanent: Option<bool>,
+    /// `<file>:<line>:<column>` in the author's code, relative to the root.
+    #[ts(optional)]
+    pub at: Option<String>,
     /// The author's lines around the throw, uncoloured.
     #[ts(optional)]
     pub frame: Option<String>,
