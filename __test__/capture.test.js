@@ -25,7 +25,7 @@ const SITE = {
     const tries = ['http://localhost:4000/api', 'http://localhost:7001/', 'http://127.0.0.1:7001/', 'http://127.1.2.3:7001/',
       'http://a.test/', 'https://a.test/', 'http://b.test/', 'https://b.test/', 'http://192.0.2.99/']
     const socket = (url) => new Promise((done) => { new WebSocket(url).onclose = done })
-    const peer = new RTCPeerConnection({ iceServers: [{ urls: ['stun:c.test:3478', 'turn:192.0.2.99:80?transport=tcp'], username: 'u', credential: 'p' }] })
+    const peer = new RTCPeerConnection({ iceServers: [{ urls: ['stun:c.test:3478', 'stun:192.0.2.99:3478', 'turn:192.0.2.99:80?transport=tcp'], username: 'u', credential: 'p' }] })
     peer.createDataChannel('x')
     await peer.setLocalDescription()
     await Promise.all([socket('ws://localhost:7001/'), socket('wss://b.test/'), ...tries.map((url) =>
@@ -69,8 +69,12 @@ describe('in Docker', () => {
           await net.tcp('localhost', 7001, () => {}),
           await net.tcp('192.0.2.99', 80, () => {}),
         ],
+        datagrams: 0,
         prompts: [],
       })
+      const listen = `require('dgram').createSocket('udp4').on('message', () => console.log('packet')).bind(3478, () => console.log('ready'))`
+      const udp = await net.daemon([process.execPath, '-e', listen], /ready/)
+      udp.stdout.on('data', () => mocks.datagrams++)
       await net.http('openrouter.ai', async (request, response) => {
         const body = Buffer.concat(await request.toArray()).toString()
         mocks.prompts.push(body)
@@ -168,7 +172,7 @@ describe('in Docker', () => {
         mocks.forbidden.map(({ connections }) => connections),
         [0, 0, 0],
       )
-      assert.deepEqual(mocks.lookups, [])
+      assert.deepEqual([mocks.lookups, mocks.datagrams], [[], 0])
     },
   )
 

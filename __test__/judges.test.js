@@ -259,7 +259,11 @@ passes(
 
 gives(
   'a busy provider and an unusable answer are tried again',
-  [async (c) => void (await c.judge('Busy twice?', OPENAI), await c.judge('Rambles?', OPENAI))],
+  [
+    async (c) => {
+      for (const question of ['Busy twice?', 'Rambles?']) await c.judge(question, OPENAI)
+    },
+  ],
   (attempt) => {
     assertPassed(attempt)
     assert.deepEqual(
@@ -291,7 +295,7 @@ gives(
 breaks(
   "an outage that outlasts the attempt's timeout is still an outage",
   /the judge openai\/gpt-5/,
-  () => ({ timeout: '1s' }),
+  () => ({ timeout: '4s' }),
   async (c) => void (await c.judge('Down for long?', OPENAI)),
 )
 

@@ -36,11 +36,11 @@ import data from './data.json' with { type: 'json' }
 const late = await new Promise((resolve) => setTimeout(resolve, 1, 'late'))
 const seen: string[] = []
 const note = (_: object, key: string) => void seen.push(key)
-class Decorated { @note field = 1 }
+class Decorated { @note field = 1; @note bare?: string; @note method() {} }
 evaluate('typed', async () => {
   check(Aliased.One)
   expect([esm, only.cjs, deep, again, third, data.n, late]).toEqual(['esm', 'cjs', 'deep', 'deep', 'deep', 2, 'late'])
-  expect([seen, new Decorated().field, globalThis.loads]).toEqual([['field'], 1, 1])
+  expect([seen, new Decorated().field, globalThis.loads]).toEqual([['field', 'bare', 'method'], 1, 1])
   expect(import.meta.url).toMatch(/^file:.*typed\\.eval\\.ts$/)
 })`.replaceAll('\n', '\r\n'),
   'evals/module.eval.mjs': `import { evaluate } from 'reeval'\nimport '../lib/counted'\nevaluate('mjs', () => {})`,

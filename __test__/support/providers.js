@@ -83,12 +83,12 @@ export async function providers(reply) {
     TYPESAFE_AI_BASE_URL: `${origin}/typesafe`,
     AI_GATEWAY_ORIGIN: `${origin}/vercel`,
     OPENROUTER_ORIGIN: `${origin}/openrouter`,
-    ANTHROPIC_API_KEY: 'anthropic-3a91c4',
-    OPENAI_API_KEY: 'openai-77be02',
-    GOOGLE_GENERATIVE_AI_API_KEY: 'google-d41f65',
-    TYPESAFE_AI_API_KEY: 'jev-0c58e3aa',
-    AI_GATEWAY_API_KEY: 'vercel-9e27b1',
-    OPENROUTER_API_KEY: 'router-6fd043',
+    ANTHROPIC_API_KEY: 'k3a91c4q3a91c4',
+    OPENAI_API_KEY: 'k77be02q77be02',
+    GOOGLE_GENERATIVE_AI_API_KEY: 'kd41f65qd41f65',
+    TYPESAFE_AI_API_KEY: 'k0c58e3aaq0c58e3aa',
+    AI_GATEWAY_API_KEY: 'k9e27b1q9e27b1',
+    OPENROUTER_API_KEY: 'k6fd043q6fd043',
   }
   /** The requests whose body has this text. */
   const asked = (text) => requests.filter(({ body }) => body.includes(text))

@@ -7,6 +7,8 @@ import { type Duplex, pipeline } from 'node:stream'
 import type { Attempt } from '../run/attempt.js'
 
 const LOOPBACK = /^(localhost|.+\.localhost|127\.0\.0\.1|\[::1\]|0\.0\.0\.0)$/
+/** Chromium asks it about each form, which must not count as the attempt's traffic. */
+const BROWSERS_OWN_HOST = 'content-autofill.googleapis.com'
 /** How long another port of the sandbox, such as the page's API, has to be listening. */
 const OTHER_PORT_WAIT_MS = 2000
 
@@ -38,6 +40,7 @@ export async function openProxy(
   }
 
   async function routeOf(url: URL) {
+    if (url.hostname === BROWSERS_OWN_HOST) throw new Error('not the page')
     const inside = LOOPBACK.test(url.hostname)
     return { inside, port: await entrance(inside ? Number(url.port || 80) : null) }
   }

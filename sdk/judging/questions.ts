@@ -34,12 +34,22 @@ function differOnlyIn(
   )
 }
 
+/** Controls first, and the same order on every run. */
+function byCell(
+  { info: { cell: a } }: FinishedAttempt,
+  { info: { cell: b } }: FinishedAttempt,
+): number {
+  return a.role.localeCompare(b.role) || a.key.localeCompare(b.key)
+}
+
 /** The nth passing attempt of one cell meets the nth of another, so each is used once for a pair of cells. */
 function pairsOf(attempts: FinishedAttempt[], across: Factor[]): Pair[] {
   const cells = new Map<string, FinishedAttempt[]>()
-  for (const attempt of attempts.toSorted((a, b) => a.info.n - b.info.n)) {
+  for (const attempt of attempts.toSorted((a, b) => byCell(a, b) || a.info.n - b.info.n)) {
     const { key } = attempt.info.cell
-    if (attempt.passed) cells.set(key, [...(cells.get(key) ?? []), attempt])
+    const passing = cells.get(key) ?? []
+    cells.set(key, passing)
+    if (attempt.passed) passing.push(attempt)
   }
   const hasVariants = attempts.some(({ info }) => info.cell.role === 'variant')
   const lists = [...cells.values()]

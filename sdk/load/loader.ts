@@ -13,6 +13,7 @@ import * as reeval from '../index.js'
 import { lazy, load } from '../lazy.js'
 import { authorPlace, fromRoot, setProjectRoot } from '../stack.js'
 import { declaredEnvironments, toData } from './data.js'
+import { decoratedFields } from './decorated-fields.js'
 import { shellNames } from './env-files.js'
 import { sourcesOf } from './sources.js'
 
@@ -40,7 +41,8 @@ function loaderIn(dir: string): Jiti {
   let loader = loaders.get(dir)
   if (!loader) {
     const { createJiti } = load('jiti') as typeof import('jiti')
-    const options = { virtualModules, tsconfigPaths: true, fsCache: cacheDir() }
+    const transformOptions = { babel: { plugins: [decoratedFields] } }
+    const options = { virtualModules, transformOptions, tsconfigPaths: true, fsCache: cacheDir() }
     loader = createJiti(join(dir, 'index.js'), options)
     loaders.set(dir, loader)
   }
