@@ -27,7 +27,7 @@ if (files.length === 0) fail(`no file in __test__ matches ${parts.join(', ')}`)
 
 function rustTests() {
   const ignored = options['no-skips'] ? ['--', '--include-ignored'] : []
-  const all = ['--locked', '--workspace', '--lib', '--no-fail-fast']
+  const all = ['--locked', '--workspace', '--no-fail-fast']
   run('cargo', ['test', '--quiet', ...all, '--target', hostTarget(), ...ignored])
 }
 

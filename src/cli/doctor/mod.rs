@@ -1,0 +1,107 @@
+//! `reeval doctor`.
+
+mod check;
+mod git;
+mod machine;
+mod project;
+mod smoke;
+
+use std::sync::Arc;
+
+use super::{Context, Outcome, exit};
+use crate::errors::InfraError;
+use crate::gateway::Network;
+use crate::plan::Request;
+use crate::sandbox::{SandboxSpec, Sandboxes, Settings};
+use check::{Check, Report};
+
+const EXAMPLES: &str = "\
+Examples:
+  reeval doctor             Check the project, its keys and Docker
+  reeval doctor --local     The same, for `reeval run --local`
+  reeval doctor --smoke     Also prove that an egress policy holds on this machine";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Start a sandbox under 'deny-all', and try to get out of it
+    #[arg(long)]
+    smoke: bool,
+    /// Check that each agent's API answers. No key is sent
+    #[arg(long)]
+    online: bool,
+    /// Check for a run on this machine, in place of every sandbox
+    #[arg(long)]
+    local: bool,
+    /// Check for a run under this profile
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Print the checks as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Outcome {
+    let mut checks = vec![machine::runtime(&cx.node_version)];
+
+    let project = cx.load("doctor", args.profile.as_deref()).await;
+    checks.push(project::config(&project, cx));
+    let project = project.ok();
+    let (local, profile) = (args.local, args.profile);
+    let request = Request { dry_run: true, local, profile, ..Request::default() };
+    let plan = match &project {
+        Some(project) => Some(cx.plan(project, &request).await),
+        None => None,
+    };
+    checks.extend(project::evals(plan.as_ref()));
+    let plan = plan.and_then(Result::ok);
+
+    let env = project.as_ref().map_or(&cx.env, |project| &project.env);
+    let root = project.as_ref().map_or(&cx.cwd, |project| &project.root);
+    let network = Network::new(env);
+    let sandboxes = Sandboxes::new(Settings {
+        bin_dir: cx.bin_dir.clone(),
+        root: root.clone(),
+        env: env.clone(),
+        run_id: "doctor".into(),
+        network: network.clone(),
+    });
+    let wanted = match &plan {
+        Some(plan) => plan.cells().map(|cell| cell.sandbox.clone()).collect(),
+        None if local => vec![Arc::new(SandboxSpec::local())],
+        None => vec![Arc::default()],
+    };
+    let engines = machine::engines(&sandboxes, &wanted, &mut checks).await;
+    checks.push(machine::local());
+
+    match &plan {
+        Some(plan) => {
+            checks.extend(project::images(plan, &sandboxes).await);
+            checks.extend(project::credentials(plan, env));
+            checks.push(project::egress(plan));
+            if args.online {
+                checks.extend(project::apis(plan, &network).await);
+            }
+        }
+        None => {
+            let ids = ["image", "key", "judge", "analysis", "egress"];
+            let ids = ids.into_iter().chain(args.online.then_some("online"));
+            checks.extend(ids.map(|id| Check::skip(id, "the evals must load first")));
+        }
+    }
+    checks.extend(git::checks(root, plan.as_ref()).await);
+    if args.smoke {
+        checks.extend(smoke::run(&sandboxes, &network, engines).await);
+    }
+    sandboxes.drain().await;
+
+    let config = project.as_ref().map(|project| project.config_file.display().to_string());
+    let report = Report::new(config, checks, |text| cx.redact(text));
+    if args.json {
+        let json = serde_json::to_string_pretty(&report);
+        super::print(&(json.map_err(|error| InfraError::permanent(error.to_string()))? + "\n"));
+    } else {
+        super::print(&report.text());
+    }
+    Ok(if report.healthy { exit::OK } else { exit::FAILED })
+}

@@ -1,0 +1,135 @@
+//! What a run of this project would need: files that load, images, keys, and its agents' APIs.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use indexmap::IndexSet;
+
+use super::check::Check;
+use crate::cli::Context;
+use crate::cli::context::Project;
+use crate::cli::run::image_rows;
+use crate::errors::Problem;
+use crate::gateway::Network;
+use crate::host_env::HostEnv;
+use crate::plan::{Credential, CredentialFault, CredentialUser, Plan};
+use crate::sandbox::{ImageState, Sandboxes};
+use crate::units::counted;
+
+const MEND: &str = "change what the message names, then run doctor again";
+
+pub fn config(project: &Result<Project, Problem>, cx: &Context) -> Check {
+    match project {
+        Ok(Project { config_file, .. }) => {
+            Check::ok("config", config_file.strip_prefix(&cx.cwd).unwrap_or(config_file).display())
+        }
+        Err(problem) if problem.file.is_none() && cx.config.is_none() => {
+            Check::fail("config", problem, "npx reeval init")
+        }
+        Err(problem) => Check::fail("config", problem, MEND),
+    }
+}
+
+pub fn evals(plan: Option<&Result<Plan, Vec<Problem>>>) -> Vec<Check> {
+    match plan {
+        None => vec![Check::skip("evals", "the config must load first")],
+        Some(Err(problems)) => problems.iter().map(|it| Check::fail("evals", it, MEND)).collect(),
+        Some(Ok(plan)) => {
+            let size = [counted(plan.evals.len(), "eval"), counted(plan.attempts(), "attempt")];
+            let fix = "change what the message names, unless it is what you mean";
+            let warnings = plan.warnings.iter().map(|warning| Check::warn("evals", warning, fix));
+            std::iter::once(Check::ok("evals", size.join(", "))).chain(warnings).collect()
+        }
+    }
+}
+
+pub async fn images(plan: &Plan, sandboxes: &Sandboxes) -> Vec<Check> {
+    let rows = image_rows(plan, sandboxes).await;
+    if rows.is_empty() {
+        return vec![Check::skip("image", "no eval needs one")];
+    }
+    let checks = rows.into_iter().map(|row| {
+        let summary = format!("{}: {}", row.name, row.detail);
+        if row.mark == ImageState::Ready.mark() {
+            Check::ok("image", summary)
+        } else if row.mark == ImageState::Unchecked.mark() {
+            Check::skip("image", summary)
+        } else {
+            Check::warn("image", summary, "npx reeval image build, or leave it to the next run")
+        }
+    });
+    checks.collect()
+}
+
+pub fn credentials(plan: &Plan, env: &HostEnv) -> Vec<Check> {
+    use CredentialUser::{Harness, Judge, Question, Secret};
+    let kinds: [(_, &[_], _); 3] = [
+        ("key", &[Harness, Secret], "no agent or secret needs a variable"),
+        ("judge", &[Judge], "no judge needs a key"),
+        ("analysis", &[Question], "no question needs a key"),
+    ];
+    let mut checks = Vec::new();
+    for (id, users, none) in kinds {
+        let before = checks.len();
+        let needed = plan.credentials.iter().filter(|needed| users.contains(&needed.user));
+        checks.extend(needed.map(|needed| credential(id, needed, env)));
+        if checks.len() == before {
+            checks.push(Check::skip(id, none));
+        }
+    }
+    checks
+}
+
+fn credential(id: &'static str, needed: &Credential, env: &HostEnv) -> Check {
+    let names = needed.names.join(" or ");
+    match needed.fault(env) {
+        None => Check::ok(id, format!("{names} is set")),
+        Some(CredentialFault::Missing) => Check::fail(
+            id,
+            format!("{names} is not set"),
+            "set it in your shell, or in .env.local beside the config",
+        ),
+        Some(CredentialFault::Whitespace(name)) => Check::fail(
+            id,
+            format!("{name} has a space or a line break in it"),
+            "copy the key again",
+        ),
+    }
+}
+
+pub fn egress(plan: &Plan) -> Check {
+    if !plan.missing_default_hosts.is_empty() {
+        return Check::warn(
+            "egress",
+            format!("DEFAULT_EGRESS_ALLOW lacks {}", plan.missing_default_hosts.join(", ")),
+            "install npm, and Python with pip, then build or install reeval again",
+        );
+    }
+    let restricted = plan.cells().filter(|cell| cell.policies.is_restricted()).count();
+    let cells = counted(plan.cells().count(), "cell");
+    Check::ok("egress", format!("'deny-all' or an allowlist holds {restricted} of {cells}"))
+}
+
+/// Goes out as the gateway does, so through the same proxy and with the same trusted roots.
+pub async fn apis(plan: &Plan, network: &Arc<Network>) -> Vec<Check> {
+    let harnesses = plan.cells().map(|cell| &cell.harness);
+    let hosts: IndexSet<String> = harnesses
+        .filter(|harness| !harness.is_fake() && !harness.is_scripted())
+        .filter_map(|harness| {
+            let hosts = harness.automatic_hosts();
+            hosts.iter().map(ToString::to_string).find(|host| !host.starts_with('*'))
+        })
+        .collect();
+    if hosts.is_empty() {
+        return vec![Check::skip("online", "no agent calls a real model")];
+    }
+    let reach = async |host: &String| match network.reach(&format!("https://{host}/")).await {
+        Ok(()) => Check::ok("online", format!("{host} answers")),
+        Err(error) => Check::fail(
+            "online",
+            error,
+            "behind a company proxy, set HTTPS_PROXY, and SSL_CERT_FILE if it decrypts",
+        ),
+    };
+    join_all(hosts.iter().map(reach)).await
+}
