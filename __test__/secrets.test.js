@@ -82,7 +82,7 @@ const cases = {
           real: request.headers.get('authorization') === 'Bearer ' + process.env.TOKEN,
           echo: request.headers.get('authorization'),
         }),
-        'origin.test': 'http://localhost:7003/base',
+        'origin.test': 'http://localhost:7003',
       }`,
     ),
     script: `${curl} https://a.test/; echo; curl -sS http://origin.test/x; curl -sS https://origin.test/y`,
@@ -266,7 +266,7 @@ for (const [sandbox, options] of sandboxes) {
       const { real, echo } = JSON.parse(lines[0])
       assert.equal(real, true)
       assert.match(echo, PLACEHOLDER)
-      assert.deepEqual(lines.slice(1), ['http origin.test /base/x', 'https origin.test /base/y'])
+      assert.deepEqual(lines.slice(1), ['http origin.test /x', 'https origin.test /y'])
       assert.deepEqual(net.lookups, [])
     })
 
