@@ -59,8 +59,15 @@ pub(super) async fn find(
         reference.ends_with(".json").then(|| cx.cwd.join(reference).to_string_lossy().into_owned());
     let reference = file.as_deref().unwrap_or(reference);
     let mut warnings = Vec::new();
-    let found = Store::new(&root).find(reference, &mut warnings);
-    let _ = command;
+    let mut found = Store::new(&root).find(reference, &mut warnings);
+    // The config may keep the history elsewhere, but loading it runs the user's code.
+    if found.is_err()
+        && let Ok(project) = cx.load(command, None).await
+    {
+        warnings.clear();
+        let history = root.join(project.config["history"]["dir"].as_str().unwrap_or_default());
+        found = Store::new(&root).with_history(history).find(reference, &mut warnings);
+    }
     report::warn(&warnings);
     Ok((root, found?))
 }

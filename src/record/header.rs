@@ -158,7 +158,7 @@ impl Header<'_> {
         let (harness, sandbox) = (&planned.harness, &planned.sandbox);
         let model = Some(harness.model().to_owned()).filter(|model| !model.is_empty());
         let effort = harness.effort().map(str::to_owned);
-        let agent: Option<crate::sandbox::AgentInstall> = None;
+        let agent = harness.install();
         self.known.packages.extend(agent.iter().map(|it| (it.name.clone(), it.version.clone())));
         self.known.harnesses.entry(harness.id().to_owned()).or_insert_with(|| StackHarness {
             id: harness.id().to_owned(),

@@ -182,3 +182,120 @@ fn sorted(values: &[f64]) -> Vec<f64> {
     sorted.sort_by(f64::total_cmp);
     sorted
 }
+
+/// Each expected value is what SciPy 1.17.1 gave for the call that its test names.
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[track_caller]
+    fn assert_near<const N: usize>(actual: [f64; N], expected: [f64; N]) {
+        let near = actual.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-9);
+        assert!(near, "{actual:?} is not {expected:?}");
+    }
+
+    fn bounds(interval: Interval) -> [f64; 2] {
+        [interval.lo, interval.hi]
+    }
+
+    fn of(pass: u32, counted: u32) -> Count {
+        Count { pass, counted }
+    }
+
+    fn pairs([both, variant_only, control_only, neither]: [u32; 4]) -> Pairs {
+        Pairs { both, variant_only, control_only, neither }
+    }
+
+    fn series(count: i32, value: impl Fn(i32) -> f64) -> Vec<f64> {
+        (0..count).map(value).collect()
+    }
+
+    #[test]
+    fn lift_intervals_in_points() {
+        let lift = |(variant, control, n)| {
+            bounds(newcombe(of(variant, n), of(control, n))).map(|it| (it * 100.0).round() as i32)
+        };
+        assert_eq!(
+            [(1, 0, 1), (2, 1, 2), (5, 0, 5), (20, 10, 20)].map(lift),
+            [[-12, 100], [-27, 91], [39, 100], [24, 70]]
+        );
+    }
+
+    /// `binomtest(k, n).proportion_ci(method='wilson')`
+    #[test]
+    fn wilson_matches_scipy() {
+        assert_near(bounds(wilson(of(0, 5))), [0.0, 0.434482464783]);
+        assert_near(bounds(wilson(of(1, 1))), [0.206549314377, 1.0]);
+        assert_near(bounds(wilson(of(7, 10))), [0.396778147461, 0.892208732594]);
+        assert_near(bounds(wilson(of(81, 263))), [0.255288519878, 0.366209576983]);
+    }
+
+    /// SciPy has no such interval: these are its Wilson bounds put through Newcombe's formula.
+    #[test]
+    fn the_paired_interval() {
+        let paired = |cells| bounds(newcombe_paired(pairs(cells)));
+        assert_near(paired([36, 12, 2, 0]), [0.056929584003, 0.340427602975]);
+        assert_near(paired([20, 12, 2, 16]), [0.056156424842, 0.329206995400]);
+        assert_near(paired([0, 6, 0, 0]), [0.447983956190, 1.0]);
+    }
+
+    /// `binomtest(b, b + c).pvalue`
+    #[test]
+    fn mcnemar_matches_scipy() {
+        let p = [(6, 0), (12, 2), (3, 3), (40, 61)].map(|(b, c)| mcnemar(pairs([9, b, c, 9])));
+        assert_near(p, [0.03125, 0.012939453125, 1.0, 0.046044066929]);
+        assert_eq!(mcnemar(pairs([9, 0, 0, 9])), 1.0);
+    }
+
+    const CASES: [f64; 7] = [0.5, 0.0, 1.0, 0.25, -0.25, 0.5, 0.75];
+
+    /// `ttest_1samp(values, 0).confidence_interval()`
+    #[test]
+    fn the_t_interval_matches_scipy() {
+        assert_near(bounds(t_cases(&CASES).unwrap()), [-0.004421766934, 0.790136052648]);
+        assert!(t_cases(&[1.0]).is_none() && t_cases(&[0.1; 9]).is_none());
+    }
+
+    /// `wilcoxon`, with `method` as `'exact'`, every permutation (for ties), and `'asymptotic'`.
+    #[test]
+    fn wilcoxon_matches_scipy() {
+        let many = series(150, |i| f64::from((i * 7) % 11 - 4) / 4.0);
+        let p = [&[0.1, -0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8][..], &CASES, &many].map(wilcoxon);
+        assert_near(p, [0.0234375, 0.09375, 0.000227731084]);
+        assert_eq!(wilcoxon(&[0.0, 0.0]), 1.0);
+    }
+
+    /// `mannwhitneyu`, with the same three methods.
+    #[test]
+    fn mann_whitney_matches_scipy() {
+        let p = [
+            mann_whitney(&[1., 2., 3., 4.], &[5., 6., 7., 8.]),
+            mann_whitney(&[19., 22., 16., 29., 24.], &[20., 11., 17., 12.]),
+            mann_whitney(
+                &series(50, |i| f64::from((i * 37) % 101)),
+                &series(50, |i| f64::from((i * 53) % 97) + 12.5),
+            ),
+            mann_whitney(&[3., 3., 4., 5., 5., 2.], &[5., 6., 6., 7., 4.]),
+            mann_whitney(
+                &series(80, |i| f64::from(i % 13)),
+                &series(70, |i| f64::from(i % 11 + 2)),
+            ),
+        ];
+        assert_near(p, [2. / 70., 1. / 9., 0.189951628940, 1. / 21., 0.125415520527]);
+        assert_eq!(mann_whitney(&[1.0; 60], &[1.0; 60]), 1.0);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn an_interval_holds_its_lift_and_mirrors(a in 0..9u32, b in 1..9u32, c in 0..9u32, d in 1..9u32) {
+            let (variant, control) = (of(a, a + b), of(d, c + d));
+            let lift = variant.rate().unwrap() - control.rate().unwrap();
+            let (there, back) = (newcombe(variant, control), newcombe(control, variant));
+            prop_assert!(there.lo < lift + 1e-12 && lift < there.hi + 1e-12);
+            assert_near(bounds(there), [-back.hi, -back.lo]);
+        }
+    }
+}
