@@ -1,7 +1,9 @@
 // `c.judge`: what it shows, what it accepts, and each provider, against mocks.
 import assert from 'node:assert/strict'
+import { test } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { assertPassed, evals } from './support/evals.js'
+import { config, project } from './support/project.js'
 import { providers } from './support/providers.js'
 
 const CANARY = 'canary-8d2e6b1f4a7c9035'
@@ -12,6 +14,7 @@ const mock = await providers(async ({ body }) => {
   const tries = (text) => (body.includes(text) ? mock.asked(text).length : 0)
   if (tries('Always down?')) return { status: 503, headers: AT_ONCE }
   if (tries('Down for long?')) return { status: 429, headers: { 'retry-after': '30' } }
+  if (tries('Down once?') > 0 && tries('Down once?') <= 6) return { status: 500, headers: AT_ONCE }
   if (tries('Bad key?')) return { status: 401 }
   if ([1, 2].includes(tries('Busy twice?'))) return { status: 429, headers: AT_ONCE }
   if (tries('Rambles?') === 1) return 'I would say so.'
@@ -278,7 +281,7 @@ gives(
   [async (c) => c.observe('verdict', await c.judge('Always down?', OPENAI))],
   ({ outcome, error, observations: { verdict } }) => {
     assert.deepEqual([outcome, verdict.verdict, verdict.score], ['infra_error', 'error', null])
-    assert.match(error.message, /openai\/gpt-5 failed after 6 tries: HTTP 503/)
+    assert.match(error.message, /openai\/gpt-5 failed: HTTP 503.*tried 6 times/)
     assert.equal(mock.asked('Always down?').length, 6)
   },
 )
@@ -314,3 +317,15 @@ gives(
   ],
   (attempt) => assert.deepEqual([attempt.judgements.length, calls.most], [3, 1]),
 )
+
+test('an outage reruns the attempt, and a rejected key does not', async () => {
+  const asking = (question) =>
+    `evaluate('${question}', async (c) => void (await c.judge('${question}', { on: 'x' })))`
+  const { attempt, passed, code } = await project({
+    'reeval.config.ts': config(`retries: 1, judge: { model: 'openai/gpt-5' }`),
+    'evals/a.eval.ts': `import { evaluate } from 'reeval'\n${asking('Down once?')}\n${asking('Bad key? Still.')}`,
+  }).run([], { env: mock.env })
+  passed('Down once?')
+  assert.equal(attempt('Down once?').retries.length, 1)
+  assert.deepEqual([code, mock.asked('Bad key? Still.').length], [3, 1])
+})

@@ -28,9 +28,10 @@ function editDistance(a: string, b: string): number {
 
 /** A sentence that offers the nearest valid name, or else lists them. */
 export function suggest(name: string, valid: Iterable<string>): string {
+  const plain = (text: string) => text.toLowerCase().replace(/[-_]/g, '')
   const names = [...new Set(valid)]
   const ranked = names
-    .map((other) => ({ other, distance: editDistance(name.toLowerCase(), other.toLowerCase()) }))
+    .map((other) => ({ other, distance: editDistance(plain(name), plain(other)) }))
     .sort((a, b) => a.distance - b.distance)
   const nearest = ranked[0]
   if (!nearest) return 'There are none.'

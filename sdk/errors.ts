@@ -9,6 +9,9 @@ export class InfraError extends Error {
   override name = 'InfraError'
 }
 
+/** An infra error that another try would not cure. */
+export class SetupError extends InfraError {}
+
 /** The harness or the sandbox cannot see what an assertion asks about, so neither answer is true. */
 export class HarnessCapabilityError extends Error {
   override name = 'HarnessCapabilityError'

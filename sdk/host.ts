@@ -3,15 +3,18 @@ import type { Message } from '../index.js'
 import { messageOf } from './errors.js'
 import type { HostCall } from './generated/calls.js'
 import { toJson } from './json.js'
-import { lazy } from './lazy.js'
+import { lazy, load } from './lazy.js'
 import { callFunction } from './load/data.js'
 import { loadEnv, readEnvFile } from './load/env-files.js'
 import { loadConfig, loadFiles } from './load/loader.js'
 import { errorsOutsideAttempts, flushOutput, isolateEvalCode } from './run/isolation.js'
 
 // A dry run needs none of these.
-const bodies = lazy(() => import('./run/body.js'))
-const services = lazy(() => import('./run/services.js'))
+const bodies = lazy<typeof import('./run/body.js')>(() => load('./run/body.js'))
+const services = lazy<typeof import('./run/services.js')>(() => load('./run/services.js'))
+const questions = lazy<typeof import('./judging/questions.js')>(() =>
+  load('./judging/questions.js'),
+)
 
 async function perform(request: HostCall): Promise<unknown> {
   switch (request.call) {
@@ -27,19 +30,19 @@ async function perform(request: HostCall): Promise<unknown> {
     case 'callFunction':
       return callFunction(request.handle, request.args)
     case 'runBody':
-      return (await bodies()).runBody(request)
+      return bodies().runBody(request)
     case 'abortBody':
-      return (await bodies()).abortBody(request.attempt, request.reason)
+      return bodies().abortBody(request.attempt, request.reason)
     case 'endAttempt':
-      return (await bodies()).endAttempt(request.attempt)
+      return bodies().endAttempt(request.attempt)
     case 'service':
-      return (await services()).serve(request)
+      return services().serve(request)
     case 'readResponse':
-      return (await services()).readResponse(request.exchange)
+      return services().readResponse(request.exchange)
     case 'cancelService':
-      return (await services()).cancel(request.exchange)
+      return services().cancel(request.exchange)
     case 'askQuestions':
-      return (await import('./judging/questions.js')).askQuestions(request)
+      return questions().askQuestions(request)
     case 'holdSignals':
       // The core handles them. Without a listener, Node would end the process first.
       for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => {})
@@ -47,7 +50,7 @@ async function perform(request: HostCall): Promise<unknown> {
     case 'ping':
       return null
     case 'endRun':
-      await (await bodies()).endRun()
+      await bodies().endRun()
       flushOutput()
       return errorsOutsideAttempts
   }

@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module'
 
-/** Loads a module at the moment of first use, for callers that cannot await. */
+/** Loads a module at once, by its path from this folder. It is also faster than `import()`. */
 export const load = createRequire(import.meta.url)
 
 export function lazy<T>(make: () => T): () => T {

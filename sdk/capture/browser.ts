@@ -2,7 +2,7 @@
 import { accessSync, constants } from 'node:fs'
 import { delimiter, join } from 'node:path'
 import type { Browser } from 'playwright-core'
-import { InfraError, messageOf } from '../errors.js'
+import { InfraError, messageOf, SetupError } from '../errors.js'
 import { atEndOfRun } from '../run/attempt.js'
 import { current } from '../run/current.js'
 
@@ -45,7 +45,7 @@ function isProgram(path: string): boolean {
 function findBrowser(playwrights: string): string {
   const { REEVAL_BROWSER: chosen, PATH = '' } = process.env
   if (chosen && !isProgram(chosen)) {
-    throw new InfraError(
+    throw new SetupError(
       `REEVAL_BROWSER is ${chosen}, which isn't a program. Give the path of Chromium or Chrome.`,
     )
   }
@@ -56,7 +56,7 @@ function findBrowser(playwrights: string): string {
   )
   const found = chosen || [...onPath, ...INSTALLED, playwrights].find(isProgram)
   if (!found) {
-    throw new InfraError(
+    throw new SetupError(
       'c.capture needs Chromium or Chrome. Install one, or set REEVAL_BROWSER to its path.',
     )
   }
@@ -86,7 +86,9 @@ async function launch(): Promise<Browser> {
       chromiumSandbox && /sandboxing failed|No usable sandbox/i.test(message)
         ? ' Its own sandbox is not available here; REEVAL_BROWSER_SANDBOX=0 runs it without.'
         : ''
-    throw new InfraError(`${executablePath} didn't start: ${message.split('\n', 1)[0]}${fix}`)
+    throw new (fix ? SetupError : InfraError)(
+      `${executablePath} didn't start: ${message.split('\n', 1)[0]}${fix}`,
+    )
   }
 }
 

@@ -1,9 +1,9 @@
 // A capture's `instructions`: goals that a vision model, or a script, pursues on the page.
 import type { Page } from 'playwright-core'
 import { check, show, suggest } from '../arguments.js'
-import { InfraError } from '../errors.js'
+import { InfraError, SetupError } from '../errors.js'
 import { generate, type ModelSettings, modelName } from '../judging/models.js'
-import { describeProviderError } from '../judging/retry.js'
+import { describeProviderError, isTransient } from '../judging/retry.js'
 import type { FakeInstructionsModel, LanguageModel, Model, PageAction } from '../judging/types.js'
 
 const MOST_STEPS = 15
@@ -47,7 +47,7 @@ async function bySight(
     const prompt = { system: SYSTEM, parts, fields: FIELDS, read: readMove }
     const { value: move } = await generate(model, prompt, settings).catch((error) => {
       settings.signal?.throwIfAborted()
-      throw new InfraError(
+      throw new (isTransient(error) ? InfraError : SetupError)(
         `the vision model ${modelName(model)} failed: ${describeProviderError(error)}`,
       )
     })

@@ -31,7 +31,7 @@ export async function openProxy(
       known ??
       (await attempt.call<number | null>({
         call: 'forwardPort',
-        port: port as number,
+        port,
         timeoutMs: OTHER_PORT_WAIT_MS,
       }))
     if (local === null) throw new Error('this sandbox has no gateway')

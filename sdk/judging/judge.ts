@@ -9,11 +9,12 @@ import type { Turn } from '../run/types.js'
 import { isValue, type JudgeCall, judgeCall } from './call-options.js'
 import { generatedDirectory } from './diff.js'
 import { modelName } from './models.js'
-import { describeProviderError } from './retry.js'
+import { describeProviderError, isTransient } from './retry.js'
 import { type Asked, fakeScore, modelScore, type Score } from './score.js'
 import { type Focus, imagesOf, stateOf } from './state.js'
 import type { JudgeCallOptions, JudgeFailure, Verdict } from './types.js'
 
+const SILENCE_MS = 30_000
 const GLOB = /^!|[*?[\]{}]|\/$/
 
 function focusOf(turns: Turn[], { on, state }: JudgeCall): Focus {
@@ -52,32 +53,29 @@ async function readContents(attempt: Attempt, patterns: string[]) {
   return Object.fromEntries(await Promise.all([...new Set(paths)].map(read)))
 }
 
-/** The score, or why there is none. An outage that outlasts the attempt is still an outage. */
-async function scoreOf(
-  attempt: Attempt,
-  call: JudgeCall,
-  asked: Asked,
-  problems: string[],
-): Promise<Score | string> {
+type Scored = (Score & { retries?: number }) | { error: string; permanent?: boolean }
+
+async function scoreOf(attempt: Attempt, call: JudgeCall, asked: Asked): Promise<Scored> {
   const { model, maxConcurrent, providerOptions, gateway: pinned } = call
   if (typeof model === 'object' && 'kind' in model) return fakeScore(model, asked.state)
   const { signal } = attempt.controller
   const { gateways } = attempt.options
+  const startedAt = performance.now()
+  const problems: string[] = []
   const onRetry = (problem: string) => problems.push(problem)
   try {
-    return await modelScore(model, asked, {
-      gateways,
-      pinned,
-      maxConcurrent,
-      providerOptions,
-      signal,
-      onRetry,
-    })
+    const settings = { gateways, pinned, maxConcurrent, providerOptions, signal, onRetry }
+    return { ...(await modelScore(model, asked, settings)), retries: problems.length || undefined }
   } catch (error) {
-    const lastProblem = problems.at(-1)
-    if (!signal.aborted) return describeProviderError(error)
-    if (lastProblem === undefined) throw signal.reason
-    return lastProblem
+    if (!signal.aborted) {
+      const tries = problems.length > 0 ? ` (tried ${problems.length + 1} times)` : ''
+      return { error: describeProviderError(error) + tries, permanent: !isTransient(error) }
+    }
+    // An outage that outlasts the attempt is still an outage, and not the agent's timeout.
+    const wasSilent = performance.now() - startedAt > SILENCE_MS
+    const problem = problems.at(-1) ?? (wasSilent ? 'no answer came in time' : undefined)
+    if (problem === undefined) throw signal.reason
+    return { error: problem }
   }
 }
 
@@ -95,21 +93,22 @@ export async function judge(
   const state = stateOf(evidence, call.state, { ...focus, contents })
 
   const startedAt = performance.now()
-  const problems: string[] = []
-  const scored = await scoreOf(attempt, call, { question, state, images }, problems)
+  const scored = await scoreOf(attempt, call, { question, state, images })
   const asked = { question, threshold: call.threshold, model: modelName(call.model) }
-  if (typeof scored === 'string') {
-    const tries = problems.length > 0 ? ` after ${problems.length + 1} tries` : ''
+  if ('error' in scored) {
+    const { error, permanent } = scored
     attempt.failures.push({
       kind: 'infra',
-      message: `the judge ${asked.model} failed${tries}: ${scored}`,
+      message: `the judge ${asked.model} failed: ${error}`,
+      permanent,
     })
-    const failure: JudgeFailure = { ...asked, verdict: 'error', score: null, error: scored }
+    const failure: JudgeFailure = { ...asked, verdict: 'error', score: null, error }
     origins.set(failure, question)
     return failure
   }
 
-  const { score, resolvedModel } = scored
+  const { retries, ...answer } = scored
+  const { score, resolvedModel } = answer
   const judgement = {
     ...asked,
     verdict: score >= call.threshold ? 'pass' : 'fail',
@@ -122,11 +121,11 @@ export async function judge(
   const attached = artifacts.length > 0 ? { artifacts } : {}
   attempt.note({
     note: 'judgement',
-    judgement: { ...judgement, retries: problems.length || undefined },
+    judgement: { ...judgement, retries },
     input: { question, state, ...attached },
     durationMs: Math.round(performance.now() - startedAt),
   })
-  const verdict: Verdict = { ...asked, verdict: judgement.verdict, ...scored, ...attached }
+  const verdict: Verdict = { ...asked, verdict: judgement.verdict, ...answer, ...attached }
   origins.set(verdict, question)
   return verdict
 }

@@ -3,10 +3,14 @@ import { check, checkKeys, checkPort, checkText } from '../arguments.js'
 import type { Background, ExecResult } from '../generated/calls.js'
 import type { RequestLog } from '../generated/egress.js'
 import { deepFreeze, isPlainObject, type JSONValue } from '../json.js'
+import { lazy, load } from '../lazy.js'
 import type { Attempt } from './attempt.js'
 import { hostTest } from './hosts.js'
 import { contexts, origins, turnFacts } from './subjects.js'
 import type { AttemptContext, ExecCall, Turn } from './types.js'
+
+const capturing = lazy<typeof import('../capture/capture.js')>(() => load('./capture/capture.js'))
+const judging = lazy<typeof import('../judging/judge.js')>(() => load('./judging/judge.js'))
 
 const MAX_OBSERVATIONS = 50
 const MAX_OBSERVATION_BYTES = 4096
@@ -118,17 +122,9 @@ export function createContext(attempt: Attempt): AttemptContext {
       const server = await attempt.call<Background>({ call: 'serve', command, port: port ?? null })
       return { port: Number(server.port), kill: killer(attempt, server) }
     },
-    async capture(target, options = {}) {
-      const { capture } = await import('../capture/capture.js')
-      return await capture(attempt, target, options)
-    },
-    judge(question, options = {}) {
-      const verdict = (async () => {
-        const { judge } = await import('../judging/judge.js')
-        return await judge(attempt, question, options)
-      })()
-      return finishedBeforeTeardown(attempt, verdict)
-    },
+    capture: (target, options = {}) => capturing().capture(attempt, target, options),
+    judge: (question, options = {}) =>
+      finishedBeforeTeardown(attempt, judging().judge(attempt, question, options)),
     egress: () => attempt.call({ call: 'egress' }),
     requests: (pattern) => requests(attempt, pattern),
     observe: (name, value) => observe(attempt, name, value),

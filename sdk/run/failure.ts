@@ -1,5 +1,5 @@
 import { show } from '../arguments.js'
-import { isInfraError } from '../errors.js'
+import { isInfraError, SetupError } from '../errors.js'
 import type { BodyError, BodyErrorKind } from '../generated/calls.js'
 import { authorPlace, codeFrame, describePlace, type Place } from '../stack.js'
 
@@ -24,5 +24,7 @@ export function errorText(error: unknown, causes = CAUSES_SHOWN): string {
 export function describeError(error: unknown): BodyError {
   if (!(error instanceof Error)) return { kind: 'assertion', message: `threw ${show(error)}` }
   const kind = isInfraError(error) ? 'infra' : 'assertion'
-  return described.get(error) ?? failureAt(kind, errorText(error), authorPlace(error.stack ?? ''))
+  const failure =
+    described.get(error) ?? failureAt(kind, errorText(error), authorPlace(error.stack ?? ''))
+  return error instanceof SetupError ? { ...failure, permanent: true } : failure
 }

@@ -85,7 +85,7 @@ export interface Capture {
   port: number
   path: string
   viewport: Viewport
-  /** The PNG. Its path is relative to the run's directory. */
+  /** The PNG. Its path is relative to the attempt's folder in the record. */
   file: { path: string; sha256: string; bytes: number }
   /** The HTTP status of the page that was shown last. 0 in the fake sandbox. */
   status: number
