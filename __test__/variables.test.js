@@ -3,7 +3,7 @@ import assert from 'node:assert/strict'
 import fs from 'node:fs'
 import { before, describe, test } from 'node:test'
 import { assertHas, assertLine, evalsWith, planned, preamble, refused } from './support/plans.js'
-import { config, project } from './support/project.js'
+import { config, needsDocker, project } from './support/project.js'
 
 /** An eval file whose evals print the agent's variables, each under its own options. */
 const printing = (options) =>
@@ -25,23 +25,25 @@ function seenBy(app, name) {
   return Object.fromEntries(text.split('\n').map((line) => line.split(/=(.*)/, 2)))
 }
 
-describe('inheritEnv and env', () => {
+function inheritance(sandbox) {
   const env = {
     API_TOKEN: 'inherited-canary-1',
     COLOUR: 'blue',
     BROKERED: 'brokered-canary-2',
-    COPY_OF_IT: 'brokered-canary-2',
+    HAS_IT: 'https://user:brokered-canary-2@a.test',
     SHOP_URL: 'http://localhost:4000',
   }
   const app = project({
-    'reeval.config.ts': config(`${PRINTS_VARIABLES}, concurrency: 1,
+    'reeval.config.ts': config(`${PRINTS_VARIABLES}, sandbox: ${sandbox},
       env: { OTHER_NAME: secret.fromEnv('BROKERED', { hosts: ['a.test'] }) }`),
     'evals/a.eval.ts': printing({
-      absent: "inheritEnv: ['API_TOKEN', 'COLOUR'], env: { API_TOKEN: null, COLOUR: '' }",
+      absent:
+        "inheritEnv: ['API_TOKEN', 'COLOUR'], env: { API_TOKEN: null, COLOUR: '', HTTPS_PROXY: null }",
       present: "inheritEnv: ['API_TOKEN']",
-      nothing: '',
+      nothing: "inheritEnv: 'none'",
+      unset: '',
       addresses: "inheritEnv: 'addresses'",
-      everything: "inheritEnv: 'all'",
+      everything: "inheritEnv: 'all', env: { OTHER_NAME: null }",
     }),
   })
   let run
@@ -52,12 +54,13 @@ describe('inheritEnv and env', () => {
   const inherited = (name) => Object.keys(env).filter((key) => key in seenBy(app, name))
 
   test('one eval lacks a token that the next one has', () => {
-    assertHas(seenBy(app, 'absent'), { API_TOKEN: undefined, COLOUR: '' })
+    assertHas(seenBy(app, 'absent'), { API_TOKEN: undefined, COLOUR: '', HTTPS_PROXY: undefined })
     assert.deepEqual(inherited('present'), ['API_TOKEN'])
   })
 
   test('each form takes what it says, and never a brokered value', () => {
     assert.deepEqual(inherited('nothing'), [])
+    assert.deepEqual(inherited('unset'), sandbox === 'local()' ? ['SHOP_URL'] : [])
     assert.deepEqual(inherited('addresses'), ['SHOP_URL'])
     assert.deepEqual(inherited('everything'), ['API_TOKEN', 'COLOUR', 'SHOP_URL'])
     assert.notEqual(seenBy(app, 'everything').HOME, process.env.HOME)
@@ -73,7 +76,11 @@ describe('inheritEnv and env', () => {
     const output = await refused(app, ['--dry-run', 'leak'], { env })
     assertLine(output, 'reeval: evals/leak.eval.ts: evaluate("leak"): inheritEnv: BROKERED holds')
   })
-})
+}
+
+describe('in the fake sandbox', () => inheritance('fakeSandbox()'))
+describe('in the local sandbox', () => inheritance('local()'))
+describe('in Docker', needsDocker, () => inheritance('docker()'))
 
 describe('--local', () => {
   const FORWARDED = {

@@ -1,6 +1,5 @@
 //! Fills in one cell, and refuses what its harness and sandbox cannot do.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -17,10 +16,14 @@ use crate::harness::AgentOptions;
 use crate::model::Tape;
 use crate::sandbox::SandboxSpec;
 
+/// A shorter secret could be part of another value by chance.
+const TELLING_LENGTH: usize = 8;
+
 impl Planner<'_> {
     pub fn cell(&self, arm: &Arm, layout: &Layout, settings: &Settings, site: &Site) -> Cell {
-        let Within { mut vars, policies, web_tools } = settings.within(&arm.defined);
-        let forwarded = self.inherit(&mut vars, arm, settings, site);
+        let mut within = settings.within(&arm.defined);
+        let forwarded = self.inherit(&mut within, arm, settings, site);
+        let Within { vars, policies, web_tools } = within;
         let environment = &arm.defined.environment;
         let is_variant = arm.role == Role::Variant;
         let control = layout.counterpart(arm).filter(|_| is_variant);
@@ -67,7 +70,7 @@ impl Planner<'_> {
     /// Adds what `inheritEnv` takes, under `vars`. Returns the hosts that its addresses open.
     fn inherit(
         &self,
-        vars: &mut BTreeMap<String, Var>,
+        Within { vars, policies, .. }: &mut Within,
         arm: &Arm,
         settings: &Settings,
         site: &Site,
@@ -79,8 +82,10 @@ impl Planner<'_> {
         }
         let folder = self.env_files.borrow_mut().beside(site.file, self);
         let guarded = guarded_names(arm, settings);
+        let secrets: Vec<&str> = guarded.iter().filter_map(|name| self.env.get(name)).collect();
         let holds_a_guarded_value = |value: &str| {
-            guarded.iter().any(|name| self.env.get(name).is_some_and(|secret| secret == value))
+            let is_inside = |secret: &str| secret.len() >= TELLING_LENGTH && value.contains(secret);
+            secrets.iter().any(|secret| *secret == value || is_inside(secret))
         };
         let mut hosts = Vec::new();
         let mut closed = Vec::new();
@@ -103,8 +108,7 @@ impl Planner<'_> {
                 None => {}
             }
         }
-        let is_restricted = || settings.within(&arm.defined).policies.is_restricted();
-        if !closed.is_empty() && is_restricted() {
+        if !closed.is_empty() && policies.is_restricted() {
             self.remark_on_closed(&closed);
         }
         self.remark_on_inheritance(how, &folder, vars);
@@ -157,10 +161,14 @@ impl Planner<'_> {
 /// The host's variables whose real values must not be inherited.
 fn guarded_names<'a>(arm: &'a Arm, settings: &'a Settings) -> Vec<&'a str> {
     let environment = &arm.defined.environment;
-    let secrets = settings.declared_vars().chain(environment.vars.values()).filter_map(Var::secret);
+    let secrets = environment.vars.values().filter_map(Var::secret);
     let secrets = secrets.chain(environment.mcp.values().flat_map(Mcp::secrets));
     let keys = settings.harnesses.iter().flat_map(|choice| &choice.keys);
-    let names = secrets.map(|secret| &secret.from).chain(keys).map(String::as_str);
+    let names = secrets
+        .map(|secret| &secret.from)
+        .chain(&settings.secret_sources)
+        .chain(keys)
+        .map(String::as_str);
     names.chain(environment.contents.token_names()).collect()
 }
 

@@ -60,6 +60,8 @@ pub struct Settings {
     pub gate: GateOption,
     pub timeout: Duration,
     env: Around<BTreeMap<String, Var>>,
+    /// The host's variables that any level made a secret of, even if a higher level replaced it.
+    pub secret_sources: IndexSet<String>,
     egress: Around<Egress>,
     web_tools: Around<Option<bool>>,
     inherit_env: Option<InheritEnv>,
@@ -97,6 +99,7 @@ impl Settings {
             gate: GateOption::All,
             timeout: Duration::from_secs(15 * 60),
             env: Around::default(),
+            secret_sources: IndexSet::new(),
             egress: Around::default(),
             web_tools: Around::default(),
             inherit_env: None,
@@ -159,7 +162,10 @@ impl Settings {
             *self.egress.at(level) = egress.unwrap_or_default().over(self.egress.at(level));
         }
         if let Some(value) = &own.env {
-            self.env.at(level).extend(read_env(value, &site.at("env")));
+            let vars = read_env(value, &site.at("env"));
+            let secrets = vars.iter().filter_map(|(_, var)| var.secret());
+            self.secret_sources.extend(secrets.map(|secret| secret.from.clone()));
+            self.env.at(level).extend(vars);
         }
         if let Some(value) = &own.permissions {
             let blocks = site.at("permissions").accept("permissions", Permissions::parse(value));
@@ -224,11 +230,6 @@ impl Settings {
             (None, SandboxSpec::Local(_)) => &InheritEnv::Addresses,
             (None, _) => &InheritEnv::None,
         }
-    }
-
-    /// Every variable that some level declares, also those that a higher level replaced.
-    pub fn declared_vars(&self) -> impl Iterator<Item = &Var> {
-        self.env.suite.values().chain(self.env.scope.values())
     }
 
     pub fn is_pinned(&self, pin: Pin) -> bool {

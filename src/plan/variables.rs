@@ -72,7 +72,7 @@ pub fn read_env(value: &Value, site: &Site) -> Vec<(String, Var)> {
     let read = |(name, value): (&String, &Value)| {
         let site = site.at(name);
         check_name(name, &site);
-        Some((name.clone(), read_var(name, value, &site)?))
+        Some((name.clone(), site.whole(|| read_var(name, value, &site))?))
     };
     site.object(value, "an object of variables").into_iter().flatten().filter_map(read).collect()
 }
