@@ -83,3 +83,39 @@ fn failure(refusal: Refusal) -> InfraError {
         false => InfraError::transient(refusal.to_string()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::errors::InfraCause;
+    use crate::host_env::HostEnv;
+    use http_body_util::BodyExt;
+    use hyper_util::rt::TokioIo;
+
+    /// Answers `/<status>` with that status. A redirect leads to `/200`.
+    async fn origin() -> String {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let origin = format!("http://{}", listener.local_addr().unwrap());
+        let answer = hyper::service::service_fn(async |request: Request<hyper::body::Incoming>| {
+            let status = &request.uri().path()[1..];
+            Response::builder().status(status).header(LOCATION, "200").body(full(status.to_owned()))
+        });
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let server = hyper::server::conn::http1::Builder::new();
+                tokio::spawn(server.serve_connection(TokioIo::new(stream), answer));
+            }
+        });
+        origin
+    }
+
+    #[tokio::test]
+    async fn follows_redirects_and_tells_which_failures_may_pass() {
+        let (network, origin) = (Network::new(&HostEnv::default()), origin().await);
+        let get = async |status| network.get(&format!("{origin}/{status}")).await;
+        assert_eq!(get(302).await.unwrap().collect().await.unwrap().to_bytes(), "200");
+        assert_eq!(get(404).await.unwrap_err().cause, InfraCause::Permanent);
+        assert!(matches!(get(503).await.unwrap_err().cause, InfraCause::Transient { .. }));
+        assert_eq!(network.reach(&format!("{origin}/404")).await, Ok(()));
+    }
+}

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
+use super::address::{Scope, scope};
 use super::{HostPattern, Phase};
 use crate::shape;
 
@@ -61,6 +62,10 @@ impl Policy {
                 ("allow", Value::Array(items)) => {
                     for (index, item) in items.iter().enumerate() {
                         match shape::read(&format!("{place}[{index}]"), item) {
+                            Ok(host) if is_never_reached(&host) => errors.push(format!(
+                                "{place}[{index}]: {item} is a loopback or link-local address, which \
+                                 is always refused. For a port of this machine, write \"localhost:3000\"."
+                            )),
                             Ok(host) if hosts.contains(&host) => {}
                             Ok(host) => hosts.push(host),
                             Err(error) => errors.push(error),
@@ -90,6 +95,10 @@ impl Policy {
         }
         if errors.is_empty() { Ok(Self::Allow { hosts, inspect }) } else { Err(errors) }
     }
+}
+
+fn is_never_reached(host: &HostPattern) -> bool {
+    !host.is_localhost() && host.address().is_some_and(|address| scope(address) == Scope::Local)
 }
 
 /// As the plan prints it: `deny-all`, or `allow a.dev, b.dev`.
@@ -221,6 +230,7 @@ mod tests {
             (json!({ "allow": "a.test" }), "egress.allow: got \"a.test\", expected a list"),
             (json!({ "inspect": true }), "egress: missing key `allow`"),
             (json!({ "allow": ["a.test", "*.com"] }), "egress.allow[1]: \"*.com\" would match"),
+            (json!({ "allow": ["0.0.0.0:80"] }), "egress.allow[0]: \"0.0.0.0:80\" is a loopback"),
             (json!({ "setup": "proxy" }), "egress: missing key `agent`"),
             (json!({ "setup": "allow-all", "agent": "proxy" }), "egress.setup: 'allow-all' keeps"),
             (json!(false), "egress: got false, expected 'proxy'"),

@@ -91,3 +91,44 @@ pub fn scrub(response: Response<Body>, hiding: Arc<Replacements>) -> Response<Bo
     }
     Response::from_parts(head, body)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gateway::full;
+    use async_compression::tokio::bufread::{GzipEncoder, ZstdEncoder};
+    use tokio::io::AsyncReadExt;
+
+    async fn all(mut reader: impl AsyncRead + Unpin) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        reader.read_to_end(&mut bytes).await.unwrap();
+        bytes
+    }
+
+    #[tokio::test]
+    async fn a_key_is_found_under_two_codings_and_across_their_members() {
+        let mut inner = all(GzipEncoder::new(&b"<real-"[..])).await;
+        inner.extend(all(GzipEncoder::new(&b"key>"[..])).await);
+        let body = all(ZstdEncoder::new(&inner[..])).await;
+        let response = Response::builder().header(CONTENT_ENCODING, "GZIP, zstd").body(full(body));
+        let hiding = Replacements::new([("real-key".into(), "placeholder".into())]);
+        let (head, body) =
+            scrub(decompress(response.unwrap()).unwrap(), hiding.into()).into_parts();
+        assert!(head.headers.is_empty());
+        assert_eq!(body.collect().await.unwrap().to_bytes(), "<placeholder>");
+    }
+
+    #[test]
+    fn only_codings_that_can_be_undone_are_offered() {
+        let offered = |given: &[(&'static str, &'static str)]| {
+            let pair =
+                |(name, value): &(&str, &str)| (name.parse().unwrap(), value.parse().unwrap());
+            let mut headers = given.iter().map(pair).collect();
+            ask_for_readable(&mut headers);
+            headers[ACCEPT_ENCODING].clone()
+        };
+        assert_eq!(offered(&[("accept-encoding", "dcb, gzip, *, br")]), "gzip, br");
+        assert_eq!(offered(&[("accept-encoding", "gzip"), ("range", "bytes=5-")]), "identity");
+        assert_eq!(offered(&[]), "identity");
+    }
+}

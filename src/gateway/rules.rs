@@ -159,12 +159,7 @@ mod tests {
             (list.clone(), &[], "p.test", "p.test:443 isn't in the allowlist"),
             (list.clone(), &[], "192.0.2.1", "192.0.2.1 isn't in the allowlist"),
             (list, &[], "localhost:3001", "localhost is a loopback"),
-            (
-                json!({ "allow": ["169.254.169.254"] }),
-                &[],
-                "169.254.169.254",
-                "169.254.169.254 is a",
-            ),
+            (json!("deny-all"), &["169.254.169.254"], "169.254.169.254", "169.254.169.254 is a"),
         ] {
             let seen = verdict(rules(egress, automatic).admit(&target(host), Phase::Agent));
             assert!(seen.starts_with(expected), "{host}: {seen}");
