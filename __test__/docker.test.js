@@ -1,10 +1,8 @@
 // What a container allows, and that none outlives its run.
 import assert from 'node:assert/strict'
 import { randomBytes } from 'node:crypto'
-import fs from 'node:fs'
-import path from 'node:path'
 import { after, describe, test } from 'node:test'
-import { baseImage, client, needs } from './support/engine.js'
+import { baseImage, client, midAttempt, needs, WAITS } from './support/engine.js'
 import { config, project, scratch, until } from './support/project.js'
 
 const { docker, inspect, containersOf, busybox, removeImages } = client()
@@ -16,22 +14,12 @@ import { docker } from 'reeval/sandbox'
 const say = async (c, command) => (await c.exec(command)).stdout.trim()
 const status = (c, field) => say(c, \`sed -n 's/^\${field}:\\\\s*//p' /proc/self/status\`)
 `
-const inDocker = (evals) =>
-  project({ 'reeval.config.ts': config('sandbox: docker()'), 'evals/a.eval.ts': HEAD + evals })
+const inDocker = (evals, sandbox = 'docker()') =>
+  project({ 'reeval.config.ts': config(`sandbox: ${sandbox}`), 'evals/a.eval.ts': HEAD + evals })
 
-/** Starts a run whose one attempt stays in a command, and waits until it is there. */
-async function midAttempt(sandbox = 'docker()') {
-  const p = inDocker(`evaluate('waits', { sandbox: ${sandbox}, egress: 'deny-all' }, async (c) => {
-
-    fs.writeFileSync('waiting', '')
-    await c.exec('sleep 600')
-  })`)
-  const run = p.start(['run'])
-  after(() => run.child.kill('SIGKILL'))
-  await until(() => {
-    assert.equal(run.child.exitCode, null, run.seen.output)
-    return fs.existsSync(path.join(p.dir, 'waiting'))
-  }, 'the attempt')
+/** A run in the middle of its one attempt, and that attempt's container. */
+async function waiting(sandbox) {
+  const run = await midAttempt(inDocker(WAITS, sandbox))
   const running = ['ps', '-q', `--filter=label=ai.reeval.pid=${run.child.pid}`]
   const container = await until(async () => {
     const ids = (await docker(running)).split('\n')
@@ -72,11 +60,11 @@ describe('a container', needsClient, () => {
   })
 
   test('holds the agent to its memory and its number of processes', async () => {
-    const { passed } = await inDocker(`
+    const { passed, attempt } = await inDocker(`
       evaluate('memory', { sandbox: docker({ id: 'small', memory: '64m', swap: 0 }) }, async (c) => {
         const take = (size) => c.exec(\`head -c \${size} /dev/zero | tail >/dev/null\`)
         expect((await take('8m')).exitCode).toBe(0)
-        expect((await take('200m')).exitCode).toBe(137)
+        await take('200m')
       })
       evaluate('pids', { sandbox: docker({ id: 'few', pids: 40 }) }, async (c) => {
         const fork = (count) => c.exec(\`for n in $(seq \${count}); do sleep 1 & done; wait\`)
@@ -84,7 +72,9 @@ describe('a container', needsClient, () => {
         expect((await fork(60)).stderr).toMatch(/fork/i)
       })
     `).run()
-    for (const name of ['memory', 'pids']) passed(name)
+    passed('pids')
+    assert.equal(attempt('memory').outcome, 'infra_error')
+    assert.match(attempt('memory').error.message, /ran out of memory.* killed 1 /)
   })
 
   test(
@@ -95,19 +85,19 @@ describe('a container', needsClient, () => {
       await busybox(image)
       const { passed, record } = await inDocker(`
       evaluate('bare', { sandbox: docker({ image: '${image}' }), egress: 'deny-all' }, async (c) => {
-        expect(await c.send('Go.')).toSucceed()
+        await c.send('Go.')
         expect(await say(c, 'id -un; command -v node git; touch ~/a a /tmp/a && echo wrote')).toBe('reeval\\nwrote')
         await c.exec('wget -q http://a.test/')
         await expect(c).toHaveBeenBlocked('a.test')
       })
     `).run()
       passed('bare')
-      assert.equal(record.images[0].base, image)
+      assert.equal(record.stack.images[0].base, image)
     },
   )
 
   test('has the limits that were asked for, no log, and is gone soon after SIGKILL', async () => {
-    const run = await midAttempt("docker({ memory: '1g', swap: '512m', cpus: 4096, pids: 99 })")
+    const run = await waiting("docker({ memory: '1g', swap: '512m', cpus: 4096, pids: 99 })")
     const { HostConfig, State } = await inspect(run.container)
     const cpus = Number(await docker(['info', '--format={{.NCPU}}']))
     const { Memory, NanoCpus, PidsLimit, NetworkMode, LogConfig, Binds } = HostConfig
@@ -123,7 +113,7 @@ describe('a container', needsClient, () => {
   })
 
   test('that a dead run created and never started is removed by the next run', async () => {
-    const [dead, live] = await Promise.all([midAttempt(), midAttempt()])
+    const [dead, live] = await Promise.all([waiting(), waiting()])
     const leave = async ({ container }, name) => {
       const labels = Object.entries((await inspect(container)).Config.Labels)
       const flags = labels.map(([key, value]) => `--label=${key}=${value}`)

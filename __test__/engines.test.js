@@ -7,7 +7,7 @@ import fs from 'node:fs'
 import os from 'node:os'
 import path from 'node:path'
 import { after, before, describe, test } from 'node:test'
-import { client, needs } from './support/engine.js'
+import { client, midAttempt, needs, WAITS } from './support/engine.js'
 import { hasNetwork, network } from './support/network.js'
 import { config, project, scratch, until } from './support/project.js'
 
@@ -180,20 +180,25 @@ describe('Docker with a bridge', canHostEngines(['dockerd']), () => {
 
     const { passed, record, output } = await p.run(['-vv'], own.options({ DOCKER_CONFIG: dir }))
     passed('works')
-    assert.match(record.images[0].repoDigests[0], /team\/shell@sha256:/)
+    assert.match(record.stack.images[0].repoDigests[0], /team\/shell@sha256:/)
     assert.doesNotMatch(output + p.written(), /canary-password/)
   })
 })
 
 describe('Podman', canHostEngines(['podman']), () => {
-  const own = engine(
-    ({ dir, host }) => [
-      ...['podman', `--root=${dir}/data`, `--runroot=${dir}/run`, `--tmpdir=${dir}/tmp`],
-      ...['--cgroup-manager=cgroupfs', '--events-backend=none', '--log-level=info'],
-      ...['system', 'service', '--time=0', host],
-    ],
-    /API service listening/,
-  )
+  const own = engine(({ dir, host }) => {
+    // Its default limits are higher than some machines let a process raise its own.
+    const settings = `[containers]
+      default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
+      [engine]
+      cgroup_manager = "cgroupfs"
+      events_logger = "file"
+      tmp_dir = "${dir}/tmp"`
+    fs.writeFileSync(`${dir}/containers.conf`, settings)
+    const podman = ['podman', `--root=${dir}/data`, `--runroot=${dir}/run`, '--log-level=info']
+    const serve = ['system', 'service', '--time=0', host]
+    return ['env', `CONTAINERS_CONF=${dir}/containers.conf`, ...podman, ...serve]
+  }, /API service listening/)
   const asPodman = () => own.options({ DOCKER_HOST: '', CONTAINER_HOST: own.host })
 
   test('builds layers and runs attempts with no network', async () => {
@@ -213,12 +218,7 @@ describe('Podman', canHostEngines(['podman']), () => {
   })
 
   test('serves docker() too, and leaves nothing after SIGKILL', async () => {
-    const p = evals(`evaluate('waits', async (c) => {
-      fs.writeFileSync('waiting', '')
-      await c.exec('sleep 600')
-    })`)
-    const { child } = p.start(['run'], own.options())
-    await until(() => fs.existsSync(path.join(p.dir, 'waiting')), 'the attempt')
+    const { child } = await midAttempt(evals(WAITS), own.options())
     assert.notDeepEqual(await own.containersOf(child.pid), [])
     child.kill('SIGKILL')
     await until(async () => (await own.containersOf(child.pid)).length === 0, 'its removal', 30_000)

@@ -56,7 +56,7 @@ describe('an image', needs(['docker']), () => {
     assert.match((await p.reeval(['run', '--dry-run'], p.options)).stdout, /✓ docker\+/)
     const first = await p.run()
     first.passed('a')
-    const [{ id, install }] = first.record.images
+    const [{ id, install }] = first.record.stack.images
     assert.equal(install.length, 2)
     assert.equal(first.attempt('a').imageId, id)
     const stamp = p.saved('stamp')
@@ -127,10 +127,10 @@ describe('an image', needs(['docker']), () => {
       },
     )
     const { passed, record } = await p.run()
-    const built = await docker(['inspect', '--format={{.Id}}', record.images[0].base])
+    const built = await docker(['inspect', '--format={{.Id}}', record.stack.images[0].base])
     after(() => removeImages(built))
     passed('a')
-    assert.equal(record.images[0].dockerfile, 'box/Dockerfile')
+    assert.equal(record.stack.images[0].dockerfile, 'box/Dockerfile')
 
     p.write({ 'box/a.log': '2' })
     assert.match(await p.build('--dry-run'), /^✓ docker:box/)

@@ -6,28 +6,19 @@ import fs from 'node:fs'
 import http from 'node:http'
 import path from 'node:path'
 import { after, test } from 'node:test'
-import { needsDocker, project, scratch, until } from './support/project.js'
+import { checkout, config, needsDocker, project, scratch, until } from './support/project.js'
 
-const AGENT = `#!/usr/bin/env node
-const answers = {
-  initialize: { protocolVersion: 1, agentCapabilities: {} },
-  'session/new': { sessionId: 's' },
-  'session/prompt': { stopReason: 'end_turn' },
-}
-require('node:readline').createInterface(process.stdin).on('line', (line) => {
-  const { id, method } = JSON.parse(line)
-  if (id !== undefined) console.log(JSON.stringify({ jsonrpc: '2.0', id, result: answers[method] ?? {} }))
-})
-`
+const checksums = fs.readFileSync(path.join(checkout, 'src/harness/checksums.txt'), 'utf8')
+const PINNED = checksums.match(/claude-code-linux-x64@(\S+)/)[1]
 
-/** A registry with one agent. Its downloads wait until `release()`. */
+/** A registry in which every package is one tiny program. Its downloads wait until `release()`. */
 async function registry() {
   const dir = scratch()
-  const scripts = { postinstall: `touch ${dir}/script-ran` }
-  const manifest = { name: 'tiny-agent', version: '1.0.0', bin: { 'tiny-agent': 'a.js' }, scripts }
+  const scripts = { prepare: `touch ${dir}/script-ran`, postinstall: `touch ${dir}/script-ran` }
   fs.mkdirSync(`${dir}/package`)
+  const manifest = { name: 'tiny', version: '0.0.1', scripts }
   fs.writeFileSync(`${dir}/package/package.json`, JSON.stringify(manifest))
-  fs.writeFileSync(`${dir}/package/a.js`, AGENT)
+  fs.writeFileSync(`${dir}/package/claude`, '#!/bin/sh\necho tiny\n', { mode: 0o700 })
   const tarball = execFileSync('tar', ['-cz', '-C', dir, 'package'])
 
   const self = { downloads: 0, scriptRan: () => fs.existsSync(`${dir}/script-ran`) }
@@ -40,8 +31,10 @@ async function registry() {
       await released
       return response.end(tarball)
     }
-    const version = { ...manifest, hasInstallScript: true, dist: { tarball: `${url}/a.tgz` } }
-    response.end(JSON.stringify({ name: manifest.name, versions: { '1.0.0': version } }))
+    const name = decodeURIComponent(request.url.slice(1))
+    const entry = (version) => [version, { name, version, dist: { tarball: `${url}/a.tgz` } }]
+    const versions = Object.fromEntries(['0.0.1', PINNED].map(entry))
+    response.end(JSON.stringify({ name, versions }))
   })
   await once(server.listen(0, '127.0.0.1'), 'listening')
   const url = `http://127.0.0.1:${server.address().port}`
@@ -60,19 +53,17 @@ async function registry() {
   })
 }
 
-const using = (version) =>
+const using = (version, body = '') =>
   project({
-    'reeval.config.ts': `import { defineConfig } from 'reeval'
-      import { acp } from 'reeval/harness'
-      const harness = acp({ id: 'tiny', model: 'm', install: 'tiny-agent@${version}', command: 'tiny-agent' })
-      export default defineConfig({ harness })`,
+    'reeval.config.ts': config(`sandbox: docker(),
+      harness: claudeCode({ model: 'sonnet', version: '${version}', script: [[{ reply: 'Hi.' }]] })`),
     'evals/a.eval.ts': `import { evaluate, expect } from 'reeval'
-      evaluate('a', async (c) => expect((await c.send('Go.')).status).toBe('finished'))`,
+      evaluate('a', async (c) => { ${body} })`,
   })
 
 test('two first runs at once share one install, and no install script runs', async () => {
   const npm = await registry()
-  const runs = [using('1.0.0'), using('1.0.0')].map((p) =>
+  const runs = [using('0.0.1'), using('0.0.1')].map((p) =>
     p.start(['run', '--local'], npm.options()),
   )
   const begun = ({ seen }) => seen.output.includes('1 attempt')
@@ -87,7 +78,7 @@ test('two first runs at once share one install, and no install script runs', asy
 })
 
 test('a run that is killed while installing leaves nothing half-made', async () => {
-  const [npm, p] = [await registry(), using('1.0.0')]
+  const [npm, p] = [await registry(), using('0.0.1')]
   const killed = p.start(['run', '--local'], { ...npm.options(), detached: true })
   await until(() => npm.downloads > 0, 'the download')
   process.kill(-killed.child.pid, 'SIGKILL')
@@ -103,7 +94,7 @@ test('a failed install says why', async () => {
   const npm = await registry()
   const { code, output } = await using('2.0.0').reeval(['run', '--local'], npm.options())
   assert.equal(code, 3, output)
-  assert.match(output, /installing tiny.*No matching version found for tiny-agent@2\.0\.0/s)
+  assert.match(output, /installing claude-code 2\.0\.0.*No matching version found/s)
   assert.deepEqual([npm.entries(), npm.staged()], [[], []])
 })
 
@@ -113,7 +104,20 @@ test(
   async () => {
     const npm = await registry()
     npm.release()
+    const p = using(
+      '0.0.1',
+      "expect(await c.exec('$(find /reeval/agent -type f -name claude)')).toMatchObject({ stdout: 'tiny\\n' })",
+    )
     const prefix = ['sh', '-c', 'umask 077 && exec "$@"', 'sh']
-    ;(await using('1.0.0').run([], { ...npm.options(), prefix })).passed('a')
+    ;(await p.run([], { ...npm.options(), prefix })).passed('a')
   },
 )
+
+test('a pinned version with another checksum is not installed', async () => {
+  const npm = await registry()
+  npm.release()
+  const { code, output } = await using(PINNED).reeval(['run', '--local'], npm.options())
+  assert.equal(code, 3, output)
+  assert.match(output, /has the checksum sha512-.*Nothing was installed/s)
+  assert.deepEqual([npm.entries(), npm.staged()], [[], []])
+})

@@ -18,7 +18,7 @@ export function engine() {
 async function connect() {
   const probe = project({ 'evals/a.eval.ts': NOTHING })
   await probe.reeval(['run'])
-  const image = JSON.parse(await probe.reeval(['show', '--json'])).images[0].id
+  const image = JSON.parse(await probe.reeval(['show', '--json'])).stack.images[0].id
   const { checks } = JSON.parse(await probe.reeval(['doctor', '--json']))
   const { endpoint, summary } = checks.find((check) => check.id === 'docker')
   if (!endpoint.startsWith('unix://'))

@@ -1,11 +1,13 @@
 // Looks at an engine from outside reeval, with the Docker client.
+import assert from 'node:assert/strict'
 import { execFile } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
 import fs from 'node:fs'
 import path from 'node:path'
+import { after } from 'node:test'
 import { promisify } from 'node:util'
 import { program } from './network.js'
-import { hasDocker, scratch } from './project.js'
+import { hasDocker, scratch, until } from './project.js'
 
 const exec = promisify(execFile)
 
@@ -15,6 +17,23 @@ export const baseImage = process.env.REEVAL_BASE_IMAGE ?? 'node:22-bookworm'
 export function needs(programs, condition = hasDocker, what = 'a Docker engine') {
   const lacking = [...programs.filter((name) => !program(name)), ...(condition ? [] : [what])]
   return { skip: lacking.length > 0 && `needs ${lacking.join(', ')}` }
+}
+
+/** The source of an eval that stays in a command. Its file imports `fs`. */
+export const WAITS = `evaluate('waits', { egress: 'deny-all' }, async (c) => {
+  fs.writeFileSync('waiting', '')
+  await c.exec('sleep 600')
+})`
+
+/** Starts a project whose eval is `WAITS`, and returns once that has begun. */
+export async function midAttempt(project, options) {
+  const run = project.start(['run'], options)
+  after(() => run.child.kill('SIGKILL'))
+  await until(() => {
+    assert.equal(run.child.exitCode, null, run.seen.output)
+    return fs.existsSync(path.join(project.dir, 'waiting'))
+  }, 'the attempt')
+  return run
 }
 
 export function client(host = process.env.DOCKER_HOST) {

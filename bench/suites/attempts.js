@@ -12,8 +12,8 @@ const files = Object.fromEntries(
 const environment = defineEnvironment('standard', { egress: 'deny-all', files })
 
 evaluate('standard', { environment }, async (c) => {
-  expect(await c.send('Do nothing.')).toSucceed()
-  for (let n = 0; n < 10; n++) expect((await c.exec('true')).exitCode).toBe(0)
+  await c.send('Do nothing.')
+  for (let n = 0; n < 10; n++) expect(await c.exec('true')).toSucceed()
   expect(await c.readFile('src/file-7.txt')).toBe(files['src/file-7.txt'])
 })
 `

@@ -21,7 +21,7 @@ const listing = (count, command) => () =>
 function dryRun(count) {
   const head = "import { evaluate, expect } from 'reeval'"
   const declare = (name) =>
-    `evaluate('${name}', async (c) => { expect(await c.send('Go.')).toSucceed() })`
+    `evaluate('${name}', async (c) => { expect(await c.exec('true')).toSucceed() })`
   const { reeval } = project(suite(count, 'eval.ts', head, declare))
   return listing(count, () => reeval(['run', '--dry-run']))
 }

@@ -23,12 +23,8 @@ use crate::sandbox::{
 };
 
 /// Where Node's own images keep it.
-const NODE_FILES: [(&str, &str); 4] = [
-    ("/usr/local/bin", "node"),
-    ("/usr/local/bin", "npm"),
-    ("/usr/local/bin", "npx"),
-    ("/usr/local/lib", "node_modules"),
-];
+const NODE_FILES: [(&str, &str); 2] =
+    [("/usr/local/bin", "node"), ("/usr/local/lib", "node_modules")];
 
 pub const INSTALL_TOOLS: &str = include_str!("tools.sh");
 

@@ -1,5 +1,9 @@
 # Runs as root in a `from` image, after Node has been copied in.
 set -e
+for tool in npm npx; do
+  program=/usr/local/lib/node_modules/npm/bin/$tool-cli.js
+  if [ -e $program ] && ! command -v $tool >/dev/null; then ln -s $program /usr/local/bin/$tool; fi
+done
 missing=
 for tool in bash:bash curl:curl git:git ps:procps update-ca-certificates:ca-certificates; do
   command -v "${tool%:*}" >/dev/null || missing="$missing ${tool#*:}"
