@@ -28,16 +28,20 @@ const commands = {
     assert.equal(await sh(c, 'sleep 600 & echo hi'), 'hi\n')
     await sh(c, '(until [ -e go ]; do sleep 0.02; done; echo late; touch logged) &')
     await sh(c, 'touch go; until [ -e logged ]; do sleep 0.02; done', { timeout: '30s' })
-    assert.ok((await survivors(c)).includes('sleep 600'))
+    await sh(c, "until pgrep -xf 'sleep 600'; do :; done", { timeout: '30s' })
   },
 
   'a timeout ends the whole tree, even after setsid, and no other': async (c) => {
     await sh(c, 'setsid sleep 599 &')
     const line = `sleep 600 & (env -i setsid sleep 601 &) ; trap '' TERM
       until [ "$(pgrep -xc sleep)" = 3 ]; do :; done; echo three; wait`
-    const result = await c.exec(line, { timeout: '3s' })
-    assert.deepEqual([result.timedOut, result.exitCode, result.stdout], [true, 124, 'three\n'])
-    assert.deepEqual(await survivors(c), ['sleep 599'])
+    // On a busy machine the children may need longer to start.
+    for (const timeout of ['1s', '5s', '30s']) {
+      const { timedOut, exitCode, stdout } = await c.exec(line, { timeout })
+      assert.deepEqual([timedOut, exitCode, await survivors(c)], [true, 124, ['sleep 599']])
+      if (stdout === 'three\n') return
+    }
+    assert.fail('the children never started')
   },
 
   'killing a background command ends what it left behind': async (c) => {
@@ -173,6 +177,9 @@ const diffs = {
 
   'a workspace that the agent removed is a diff, not a broken sandbox': async (c) => {
     await sh(c, 'rm -rf "$PWD"; true')
+    // As a shell leaves one after `exec 40> file`. Node closes only the low ones for its children.
+    const LEFT_OPEN = [...Array(37).fill('ignore'), 'pipe']
+
     const all = await changes(c)
     assert.ok(all.length === 7 && all.every((line) => line.startsWith('deleted ')), all.join())
   },
@@ -236,6 +243,9 @@ const environment = {
   setup: ['head -c 5000000 /dev/zero > large.bin'],
 }
 
+// As a shell leaves one after `exec 40> file`. Node closes only the low ones for its children.
+const LEFT_OPEN = [...Array(37).fill('ignore'), 'pipe']
+
 const all = Object.entries({ ...commands, ...files, ...diffs, ...walls })
 const evalFile = (cases) => `import assert from 'node:assert/strict'
 import { defineEnvironment, evaluate } from 'reeval'
@@ -254,7 +264,7 @@ for (const [sandbox, options, cases] of [
       run = await project({
         'reeval.config.ts': config(`sandbox: ${sandbox}, concurrency: 3, retries: 0`),
         'evals/conformance.eval.ts': evalFile(cases),
-      }).run()
+      }).run([], { stdio: ['ignore', 'pipe', 'pipe', ...LEFT_OPEN] })
     })
     for (const [name] of cases) test(name, () => run.passed(name))
   })

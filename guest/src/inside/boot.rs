@@ -1,9 +1,9 @@
 //! Setting a sandbox up, before there is a thread or a command in it.
 
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, Read};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use reeval_guest::protocol::{
@@ -107,6 +107,7 @@ fn in_container(container: &Container, env: &mut Variables) -> Reply<Site> {
             .cannot(format_args!("give {} to the agent", folder.display()))?;
     }
     system_files.add_user(AGENT_USER, id, id, home)?;
+    complete_bare_image().cannot("make /tmp and the accounts usable")?;
     let path = format!("{CONTAINER_HOME}/.local/bin:{}", env["PATH"]);
     system_files.replace("/etc/profile.d/reeval-path.sh", &keep_path(&path))?;
     env.insert("PATH".into(), path);
@@ -119,6 +120,19 @@ fn in_container(container: &Container, env: &mut Variables) -> Reply<Site> {
         reach: Some(if container.cut_network { Reach::Cut } else { Reach::Own }),
         identities,
     })
+}
+
+/// An image may have no `/tmp`, and where it has no accounts Podman writes some for root alone.
+fn complete_bare_image() -> io::Result<()> {
+    if fs::create_dir("/tmp").is_ok() {
+        fs::set_permissions("/tmp", Permissions::from_mode(0o1777))?;
+    }
+    for accounts in ["/etc/passwd", "/etc/group"] {
+        if fs::metadata(accounts)?.permissions().mode() & 0o004 == 0 {
+            fs::set_permissions(accounts, Permissions::from_mode(0o644))?;
+        }
+    }
+    Ok(())
 }
 
 fn on_host(local: &Local, env: &mut Variables) -> Reply<Site> {

@@ -29,6 +29,7 @@ use reeval_guest::{folder, framing};
 const FILE_THREADS: usize = 8;
 
 pub fn run() -> io::Result<()> {
+    close_inherited();
     // Unbuffered, because the bytes after the boot belong to HTTP/2.
     let mut input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
@@ -44,6 +45,16 @@ pub fn run() -> io::Result<()> {
     });
     let served = serve(setup, input, output);
     temporary.map_or(Ok(()), |path| folder::remove(&path)).and(served)
+}
+
+/// The runner's own shell may have left descriptors open, and any of them could be a way out.
+fn close_inherited() {
+    let listed = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let open: Vec<i32> = listed.filter_map(|fd| fd.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
+        // SAFETY: nothing in this process owns one yet. The listing's own is closed already.
+        unsafe { libc::close(descriptor) };
+    }
 }
 
 fn serve(setup: Reply<boot::Setup>, input: File, mut output: File) -> io::Result<()> {
