@@ -133,6 +133,7 @@ describe('git workspaces', () => {
   let repo
   let p
   let fetches = 0
+  let hasFailed = false
   before(async () => {
     repo = repository(path.join(scratch(), 'app'), {
       'answer.txt': 'old $Format:%H$\n',
@@ -150,6 +151,10 @@ describe('git workspaces', () => {
     const server = http.createServer((request, response) => {
       if (request.headers.authorization !== `Basic ${btoa(`x-access-token:${TOKEN}`)}`) {
         return response.writeHead(401, { 'www-authenticate': 'Basic' }).end()
+      }
+      if (!hasFailed) {
+        hasFailed = true
+        return response.writeHead(503).end()
       }
       const isListing = request.method === 'GET'
       fetches += isListing
@@ -210,7 +215,7 @@ probe('no-path', { workspace: git(repo, { path: 'gone' }) }, 'true')`,
     assert.doesNotMatch(result.stdout, /warning: .*v1\.0\.0/)
   })
 
-  test('a token stays on the host, and a source is fetched once a run', () => {
+  test('a token stays on the host, and a source is fetched once a run, past a 503', () => {
     assert.deepEqual(printed(result, 'token'), ['the later solution', '0'])
     assert.deepEqual(printed(result, 'shared'), ['run.sh'])
     assert.equal(fetches, 1)

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::{Context, Outcome, exit};
 use crate::errors::Problem;
 use crate::record::{Run, Store, Stored};
-use crate::report;
+use crate::{plan, report};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -65,7 +65,7 @@ pub(super) async fn find(
         && let Ok(project) = cx.load(command, None).await
     {
         warnings.clear();
-        let history = root.join(project.config["history"]["dir"].as_str().unwrap_or_default());
+        let history = plan::history_dir(&project.root, &project.config);
         found = Store::new(&root).with_history(history).find(reference, &mut warnings);
     }
     report::warn(&warnings);

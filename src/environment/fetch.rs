@@ -14,6 +14,8 @@ use crate::units;
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 
+const RETRY_WAITS: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(8)];
+
 /// A git hook sets these, and they would point every command at the user's own repository.
 const REPOSITORY_VARIABLES: [&str; 6] = [
     "GIT_DIR",
@@ -42,12 +44,23 @@ impl Fetcher {
         let dir = scratch()?;
         let fetching = async {
             match remote {
-                Remote::Git(repo) => self.commit(repo, dir.path()).await,
+                Remote::Git(repo) => self.patiently(repo, dir.path()).await,
                 Remote::Npm(spec) => self.package(spec, dir.path()).await,
             }
         };
         let fetched = tokio::time::timeout(TIMEOUT, fetching).await;
         fetched.unwrap_or_else(|_| Err(format!("it took over {}", units::duration(TIMEOUT))))
+    }
+
+    /// A fetch serves every attempt, so a moment's trouble must not cost them all. npm retries itself.
+    async fn patiently(&self, repo: &Repo, dir: &Path) -> Result<Tree, String> {
+        for wait in RETRY_WAITS {
+            match self.commit(repo, dir).await {
+                Err(why) if is_passing(&why) => tokio::time::sleep(wait).await,
+                other => return other,
+            }
+        }
+        self.commit(repo, dir).await
     }
 
     async fn commit(&self, repo: &Repo, dir: &Path) -> Result<Tree, String> {
@@ -61,7 +74,7 @@ impl Fetcher {
         run(self.git(dir, &["init", "--quiet", "--bare", "--template="]), &[]).await?;
         let commit = match fetch(&["--depth=1", "--", &repo.url, reference]).await {
             Ok(_) => "FETCH_HEAD".to_owned(),
-            Err(why) if repo.reference.is_none() => return Err(why),
+            Err(why) if repo.reference.is_none() || is_passing(&why) => return Err(why),
             // A server cannot be asked for a short hash, or for `main~2`.
             Err(_) => {
                 let all = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
@@ -141,7 +154,10 @@ impl Fetcher {
     fn git(&self, dir: &Path, args: &[&str]) -> Command {
         let mut git = self.command("git", dir);
         git.args(["-c", "gc.auto=0", "-c", "maintenance.auto=false"]);
-        git.args(["-c", "safe.bareRepository=all"]).args(args).env("GIT_TERMINAL_PROMPT", "0");
+        git.args(["-c", "safe.bareRepository=all"])
+            .args(args)
+            .env("GIT_TERMINAL_PROMPT", "0")
+            .env("LC_ALL", "C");
         git
     }
 
@@ -152,6 +168,13 @@ impl Fetcher {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
+}
+
+/// Whether git's complaint is of the kind that goes away by itself.
+fn is_passing(complaint: &str) -> bool {
+    const SIGNS: [&str; 6] =
+        ["error: 429", "error: 50", "timed out", "Connection reset", "early EOF", "Empty reply"];
+    SIGNS.iter().any(|sign| complaint.contains(sign))
 }
 
 fn import_stream(files: &Tree) -> Vec<u8> {

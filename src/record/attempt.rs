@@ -22,6 +22,7 @@ pub struct Attempt {
     pub n: u32,
     /// The order of starting, from 1.
     pub seq: Option<u64>,
+    #[serde(serialize_with = "super::iso::time")]
     pub started_at: Option<Timestamp>,
     pub image_id: Option<String>,
     pub env: VariableNames,
@@ -58,6 +59,27 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    pub fn stored_files(&self) -> impl Iterator<Item = &FileRef> {
+        let AttemptFiles {
+            setup_log,
+            transcript,
+            raw_transcript,
+            diff,
+            judge_input,
+            tape,
+            artifacts,
+        } = &self.files;
+        ([transcript, setup_log, raw_transcript, diff, judge_input, tape].into_iter())
+            .chain(self.checks.iter().map(|check| &check.log))
+            .flatten()
+            .chain(artifacts)
+    }
+
+    /// Where its files are, from the run's folder, if it has any.
+    pub fn folder(&self) -> Option<String> {
+        Some(self.stored_files().next()?.path.split('/').take(3).collect::<Vec<_>>().join("/"))
+    }
+
     /// A signal or a budget stopped it, so it says nothing about the agent.
     pub fn is_cancelled(&self) -> bool {
         self.error.as_ref().is_some_and(|error| error.kind == ErrorKind::Aborted)
@@ -137,6 +159,7 @@ pub enum Resource {
 pub struct Turn {
     pub prompt: String,
     pub status: TurnStatus,
+    #[serde(serialize_with = "super::iso::time")]
     pub started_at: Timestamp,
     pub duration_ms: u64,
     /// The recorder keeps the first 8 KB; the transcript has all of it.

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use super::paths::{self, DURATIONS, INSIGHTS, SUMMARY, at};
-use super::{Artifacts, Attempt, AttemptFiles, FileRef, Outcome, Run};
+use super::{Artifacts, Attempt, AttemptFiles, Outcome, Run};
 
 /// `from` is the run's folder. The record is written last, so a half-made copy is never listed.
 pub(super) fn copy(run: &Run, from: &Path, history: &Path, artifacts: Artifacts) -> io::Result<()> {
@@ -24,22 +24,4 @@ pub(super) fn copy(run: &Run, from: &Path, history: &Path, artifacts: Artifacts)
         io::copy(&mut source, &mut paths::create(&target)?).map_err(at(&target))?;
     }
     paths::write_json(&history.join(format!("{}.json", run.run_id)), &run)
-}
-
-impl Attempt {
-    pub fn stored_files(&self) -> impl Iterator<Item = &FileRef> {
-        let AttemptFiles {
-            setup_log,
-            transcript,
-            raw_transcript,
-            diff,
-            judge_input,
-            tape,
-            artifacts,
-        } = &self.files;
-        ([transcript, setup_log, raw_transcript, diff, judge_input, tape].into_iter())
-            .chain(self.checks.iter().map(|check| &check.log))
-            .flatten()
-            .chain(artifacts)
-    }
 }

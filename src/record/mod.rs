@@ -8,6 +8,7 @@ mod estimate;
 mod families;
 mod header;
 mod history;
+mod iso;
 mod journal;
 mod origin;
 mod paths;

@@ -32,12 +32,13 @@ pub fn remarks(run: &Run) -> Vec<Remark> {
 fn about_eval(eval: &Eval) -> Vec<Remark> {
     let mut remarks = Vec::<Remark>::new();
     let mut add = |kind, minor, label: Option<&str>, text: String| {
+        if remarks.iter().any(|remark| remark.kind == kind) {
+            return;
+        }
         let assertions = eval.attempts.iter().flat_map(|attempt| &attempt.assertions);
         let own = assertions.filter(|it| Some(&*it.label) == label).find_map(|it| it.at.clone());
         let at = own.unwrap_or_else(|| format!("{}:{}", eval.file, eval.line.unwrap_or(1)));
-        if remarks.iter().all(|remark| remark.kind != kind) {
-            remarks.push(Remark { kind, eval: eval.id.clone(), text, at, minor });
-        }
+        remarks.push(Remark { kind, eval: eval.id.clone(), text, at, minor });
     };
     if eval.attempts.iter().any(dialled_past_the_gateway) {
         let text = "a connection failed, yet the gateway refused nothing. Only names lead out of \

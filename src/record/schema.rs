@@ -28,7 +28,9 @@ pub struct Run {
     /// The run whose saved responses stood in for the model.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replay_of: Option<String>,
+    #[serde(serialize_with = "super::iso::time")]
     pub started_at: Timestamp,
+    #[serde(serialize_with = "super::iso::time")]
     pub ended_at: Timestamp,
     pub duration_ms: u64,
     pub author: String,
@@ -85,6 +87,7 @@ pub struct Git {
     pub worktree_patch: Option<FileRef>,
     /// Why a dirty tree has no patch.
     pub worktree_patch_note: Option<String>,
+    #[serde(serialize_with = "super::iso::time")]
     pub commit_time: Option<Timestamp>,
     pub shallow: bool,
     pub remote: Option<String>,
@@ -570,4 +573,38 @@ pub enum LiftVerdict {
     Noise,
     #[default]
     Insufficient,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The first place at which `kept` lacks or changes something of `stored`.
+    fn lost(stored: &Value, kept: &Value, at: &str) -> Option<String> {
+        match stored {
+            Value::Object(fields) => {
+                fields.iter().find_map(|(key, it)| lost(it, &kept[key], &format!("{at}.{key}")))
+            }
+            Value::Array(items) => (items.iter().enumerate())
+                .find_map(|(index, it)| lost(it, &kept[index], &format!("{at}[{index}]"))),
+            _ => (stored != kept).then(|| format!("{at}: {stored} became {kept}")),
+        }
+    }
+
+    /// If this fails, change the code. The file is what users have on their disks.
+    #[test]
+    fn a_run_stored_in_format_1_opens_whole() {
+        let stored = include_bytes!(
+            "../../__test__/fixtures/record-1/runs/20270102T085554Z_dfdda24_ci_af97.json"
+        );
+        let kept = serde_json::json!(Run::parse(stored).unwrap());
+        assert_eq!(lost(&serde_json::from_slice(stored).unwrap(), &kept, ""), None);
+    }
+
+    #[test]
+    fn unknown_keys_are_ignored_and_missing_ones_are_empty() {
+        let json = br#"{ "kind": "reeval-run", "schemaVersion": 1, "later": 1,
+            "evals": [{ "later": 1, "cells": [{}], "attempts": [{ "egress": {}, "turns": [{}] }] }] }"#;
+        assert_eq!(Run::parse(json).unwrap().evals[0].attempts[0].outcome, Outcome::Skipped);
+    }
 }

@@ -118,6 +118,7 @@ impl Run {
                 let [models, efforts] = served.entry(&cell.harness).or_default();
                 for attempt in attempts {
                     models.extend(attempt.served_models.iter().flatten());
+                    models.extend(attempt.turns.iter().flat_map(|turn| &turn.model));
                     efforts.extend(&attempt.served_effort);
                     judges.extend(attempt.judgements.iter().flat_map(|it| &it.resolved_model));
                     context.extend(&attempt.context);

@@ -140,7 +140,7 @@ impl Store {
             None
         };
         found.ok_or_else(|| {
-            Problem::new(match (&by_id[..], finished().next()) {
+            Problem::new(match (&by_id[..], finished().find(|run| run.started_at().is_some())) {
                 ([newer, older, ..], _) => format!(
                     "\"{reference}\" starts {} run ids, such as {} and {}. Give more of it.",
                     by_id.len(),

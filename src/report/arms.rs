@@ -45,8 +45,8 @@ impl Effect {
     }
 }
 
-/// A row for each cell. `in_full` adds each compare's checks by arm, and its effort.
-pub(super) fn table(page: &mut Page, eval: &Eval, labels: &[String], in_full: bool) {
+/// A row for each cell, then each compare's checks by arm, and its effort.
+pub(super) fn table(page: &mut Page, eval: &Eval, labels: &[String]) {
     let own_lift = eval.family.is_none();
     let rows = eval.cells.iter().zip(labels).map(|(cell, label)| {
         let counts =
@@ -64,7 +64,7 @@ pub(super) fn table(page: &mut Page, eval: &Eval, labels: &[String], in_full: bo
     });
     page.table(INSET, rows.collect());
     let arms = || eval.cells.iter().zip(labels);
-    for control in arms().filter(|_| in_full) {
+    for control in arms() {
         let variants = arms().filter(|(cell, _)| cell.control.as_ref() == Some(&control.0.key));
         let compared: Vec<(&Cell, &String)> = [control].into_iter().chain(variants).collect();
         if compared.len() > 1 {
@@ -130,10 +130,10 @@ fn efforts<'a>(page: &mut Page, variants: impl Iterator<Item = (&'a str, &'a [Ef
         };
         let verdict = match effort.verdict {
             EffortVerdict::Fewer if effort.measure == Measure::AgentMs => {
-                Line::new(Tone::Good, "less")
+                Line::new(Tone::Good, "(less)")
             }
-            EffortVerdict::Fewer => Line::new(Tone::Good, "fewer"),
-            EffortVerdict::More => Line::new(Tone::Warn, "more"),
+            EffortVerdict::Fewer => Line::new(Tone::Good, "(fewer)"),
+            EffortVerdict::More => Line::new(Tone::Warn, "(more)"),
             EffortVerdict::Noise | EffortVerdict::Insufficient => Line::default(),
         };
         Line::new(Tone::Dim, format!("{name} {} → {}", show(effort.control), show(effort.variant)))

@@ -72,14 +72,11 @@ impl View<'_> {
             self.section("Egress");
             EvalTraffic::of("", [attempt]).draw(&mut self.page, 4);
         }
-        for (index, file) in attempt.stored_files().enumerate() {
-            if index == 0 {
-                self.section("Files");
-            }
-            self.page.line(
-                4,
-                Line::new(Tone::Dim, relative_to(root, &self.stored.dir.join(&file.path))),
-            );
+        if let Some(folder) = attempt.folder() {
+            self.section("Files");
+            self.page.line(4, relative_to(root, &self.stored.dir.join(&folder)));
+            let names = attempt.stored_files().filter_map(|it| it.path.get(folder.len() + 1..));
+            self.page.line(6, Line::new(Tone::Dim, names.collect::<Vec<_>>().join("  ")));
         }
     }
 

@@ -94,8 +94,19 @@ pub(super) fn score(eval: &Eval) -> String {
         ([], _) => eval.skip_reason.clone().filter(|_| !eval.todo).unwrap_or_default(),
         ([_], [only]) if only.score().is_some() => time(only.duration_ms),
         ([cell], _) if cell.skipped < cell.attempts() => cell_score(cell),
+        (cells, _) if is_passing_case(eval) => {
+            let arms = cells.iter().zip(cell_labels(eval));
+            let arms = arms
+                .map(|(cell, label)| format!("{label} {} of {}", cell.pass, cell.count().counted));
+            arms.collect::<Vec<_>>().join(", ")
+        }
         _ => String::new(),
     }
+}
+
+/// It gets one line, since a family's cases are read together, in the family's own block.
+fn is_passing_case(eval: &Eval) -> bool {
+    eval.family.is_some() && eval.outcome == Outcome::Pass
 }
 
 /// `2 of 3 · needs 60%`.
@@ -117,10 +128,9 @@ pub(super) fn cell_score(cell: &Cell) -> String {
 pub(super) fn details(page: &mut Page, eval: &Eval, dir: Option<&str>) {
     let (labels, is_compare) =
         (cell_labels(eval), eval.cells.iter().any(|it| it.control.is_some()));
-    // A family's cases are read together, in its own block.
-    let is_quiet_case = eval.family.is_some() && eval.outcome == Outcome::Pass;
-    if eval.cells.len() > 1 && eval.attempts.iter().any(|it| it.outcome != Outcome::Skipped) {
-        arms::table(page, eval, &labels, !is_quiet_case);
+    let began = eval.attempts.iter().any(|attempt| attempt.outcome != Outcome::Skipped);
+    if eval.cells.len() > 1 && began && !is_passing_case(eval) {
+        arms::table(page, eval, &labels);
     }
     for ((cell, attempts), label) in eval.arms().zip(&labels) {
         // A control is meant to fail, and the table has said how often.

@@ -10,6 +10,8 @@ use crate::gateway::{Egress, HostPattern, Phase};
 use crate::record::{Attempt, Eval, Outcome, Run};
 use crate::units::{self, counted};
 
+const NOT_RECORDED: &str = "not recorded: the fake sandbox has no gateway in its way";
+
 /// A run's traffic, added up by eval.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,7 +24,7 @@ pub struct Traffic<'a> {
 #[serde(rename_all = "camelCase")]
 pub(super) struct EvalTraffic<'a> {
     id: &'a str,
-    /// Those that started a sandbox.
+    /// Those that have an `egress` record.
     attempts: usize,
     policies: Vec<&'a Value>,
     recorded: bool,
@@ -68,14 +70,21 @@ impl<'a> Traffic<'a> {
             0,
             Line::new(Tone::Bold, "egress  ").then(Tone::Plain, format!("run {}", self.run_id)),
         );
-        for eval in &self.evals {
+        let (recorded, unrecorded): (Vec<_>, Vec<_>) =
+            self.evals.iter().partition(|it| it.recorded);
+        for eval in recorded {
             page.gap();
             let attempts = Line::new(Tone::Dim, counted(eval.attempts, "attempt"));
             page.line(0, Line::new(Tone::Bold, eval.id).and("  ", attempts));
             eval.draw(&mut page, 2);
         }
+        if !unrecorded.is_empty() {
+            page.gap();
+            let evals = counted(unrecorded.len(), "eval");
+            page.line(0, Line::new(Tone::Warn, format!("{evals} {NOT_RECORDED}")));
+        }
         if self.evals.is_empty() {
-            page.line(0, "No attempt started a sandbox.");
+            page.line(0, "No attempt ran.");
         }
         page.finish()
     }
@@ -106,8 +115,10 @@ impl<'a> EvalTraffic<'a> {
             id,
             attempts: records.len(),
             policies,
-            recorded: records.iter().all(|egress| egress.recorded),
-            partial: records.iter().any(|egress| egress.partial || egress.omitted.is_some()),
+            recorded: records.iter().any(|egress| egress.recorded),
+            partial: records
+                .iter()
+                .any(|egress| egress.partial || egress.omitted.is_some() || !egress.recorded),
             hosts: hosts.into_values().collect(),
             looked_up: records.iter().flat_map(|it| &it.looked_up).map(String::as_str).collect(),
         }
@@ -122,10 +133,7 @@ impl<'a> EvalTraffic<'a> {
         );
         page.table(indent, rows);
         if !self.recorded {
-            page.line(
-                indent,
-                Line::new(Tone::Warn, "not recorded: the fake sandbox has no gateway in its way"),
-            );
+            page.line(indent, Line::new(Tone::Warn, NOT_RECORDED));
         } else if self.partial {
             page.line(
                 indent,

@@ -7,6 +7,7 @@ use super::page::{Line, Page, Tone};
 use crate::gateway::Blocked;
 use crate::record::{AssertionStatus, Attempt, AttemptError, Cell, CheckRate, ErrorKind, Outcome};
 
+const MOST_CHECKS: usize = 20;
 const MOST_ERRORS: usize = 3;
 const MOST_HOSTS: usize = 8;
 
@@ -16,8 +17,17 @@ pub(super) fn explain(page: &mut Page, indent: usize, cell: &Cell, attempts: &[&
         attempts.iter().copied().filter(|it| it.score() == Some(false)).collect();
     let checks = || cell.checks.iter().filter(|check| !check.tracked);
     let scored = cell.count().counted;
-    for check in checks().filter(|check| check.results.pass < scored) {
+    let mut short: Vec<&CheckRate> = checks().filter(|check| check.results.pass < scored).collect();
+    // Labels that hold a value can make as many checks as there are attempts.
+    if short.len() > MOST_CHECKS {
+        short.sort_by_key(|check| check.results.pass == check.results.ran());
+    }
+    for check in short.iter().take(MOST_CHECKS) {
         explain_check(page, indent, check, scored, &failed);
+    }
+    if short.len() > MOST_CHECKS {
+        let more = format!("+{} more failed or not run", short.len() - MOST_CHECKS);
+        page.line(indent, Line::new(Tone::Dim, more));
     }
     let unexplained = failed.iter().filter_map(|attempt| {
         attempt.error.as_ref().filter(|error| !repeats_an_assertion(error, attempt))
@@ -173,9 +183,7 @@ pub(super) fn evidence(page: &mut Page, indent: usize, attempts: &[&Attempt], di
         let more = format!("+{} more hosts; see reeval egress", hosts.len() - MOST_HOSTS);
         rows.push(vec![Line::default(), Line::new(Tone::Dim, more)]);
     }
-    let file = attempts.iter().find_map(|attempt| attempt.stored_files().next());
-    if let (Some(dir), Some(file)) = (dir, file) {
-        let folder = file.path.split('/').take(3).collect::<Vec<_>>().join("/");
+    if let (Some(dir), Some(folder)) = (dir, attempts.iter().find_map(|it| it.folder())) {
         rows.push(vec![
             Line::new(Tone::Dim, "files"),
             Line::new(Tone::Dim, format!("{dir}/{folder}")),

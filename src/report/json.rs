@@ -1,10 +1,12 @@
 //! `run --json`: the results in brief. `show --json` has the whole record.
 
+use std::collections::HashMap;
+
 use serde_json::{Value, json};
 
 use super::arms::Effect;
 use super::words::Tally;
-use crate::record::{AssertionStatus, Attempt, Cell, CheckRate, Eval, Role, Saved};
+use crate::record::{Assertion, AssertionStatus, Cell, CheckRate, Eval, Role, Saved};
 
 pub(super) fn results(saved: &Saved) -> String {
     let run = &saved.run;
@@ -41,6 +43,9 @@ fn eval(eval: &Eval) -> Value {
         (true, true) => "both",
     };
     let cells = eval.arms().map(|(cell, attempts)| {
+        let assertions = attempts.iter().flat_map(|attempt| &attempt.assertions);
+        let failures = assertions.filter(|it| it.status != AssertionStatus::Pass);
+        let first_failures: HashMap<_, _> = failures.rev().map(|it| (&it.label, it)).collect();
         let mut json = json!({
             "key": cell.key,
             "baseline": eval.compare.is_some() && cell.role == Role::Control,
@@ -49,7 +54,7 @@ fn eval(eval: &Eval) -> Value {
             "passed": cell.pass,
             "scored": cell.count().counted,
             "attempts": cell.attempts(),
-            "checks": cell.checks.iter().map(|it| check(it, &attempts)).collect::<Vec<_>>(),
+            "checks": cell.checks.iter().map(|it| check(it, first_failures.get(&it.label).copied())).collect::<Vec<_>>(),
             "error": attempts.iter().find_map(|attempt| attempt.error.as_ref()),
         });
         if let Some(lift) = &cell.lift {
@@ -70,7 +75,7 @@ fn eval(eval: &Eval) -> Value {
     })
 }
 
-fn check(check: &CheckRate, attempts: &[&Attempt]) -> Value {
+fn check(check: &CheckRate, first_failure: Option<&Assertion>) -> Value {
     let results = check.results;
     let status = match (results.pass, results.ran()) {
         (_, 0) => "not-run",
@@ -78,9 +83,7 @@ fn check(check: &CheckRate, attempts: &[&Attempt]) -> Value {
         (0, _) if results.fail == 0 => "error",
         _ => "fail",
     };
-    let mut assertions = attempts.iter().flat_map(|attempt| &attempt.assertions);
-    let first_failure =
-        assertions.find(|it| it.label == check.label && it.status != AssertionStatus::Pass);
+
     json!({
         "label": check.label,
         "tracked": check.tracked,

@@ -1,6 +1,6 @@
 //! Prints a run as it happens.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -15,7 +15,7 @@ use super::words::{Verdict, time};
 use super::{json, results, write_out};
 use crate::errors::Problem;
 use crate::host_env::HostEnv;
-use crate::plan::Plan;
+use crate::plan::{Gate, Plan, Role};
 use crate::record::{Attempt, Outcome, Saved, Slot};
 use crate::units::counted;
 
@@ -53,9 +53,13 @@ pub struct Reporter {
     tags: Tags,
     progress: Progress,
     held: HashMap<Slot, Held>,
+    /// The eval and cell of each ungated control, whose failing is no error.
+    may_fail: HashSet<(usize, usize)>,
     last_printed: Instant,
     /// Whether the live line is on the screen.
     is_drawn: bool,
+    /// Nothing has been printed since the plan, which an empty line is to set apart.
+    follows_plan: bool,
 }
 
 /// An attempt's lines that wait for its end, each with whether it is a step.
@@ -68,27 +72,33 @@ struct Held {
 
 impl Reporter {
     pub fn new(plan: &Plan, options: &OutputOptions, env: &HostEnv) -> Result<Self, Problem> {
+        let controls = plan.evals.iter().enumerate().flat_map(|(at, eval)| {
+            let cells = eval.cells.iter().enumerate().filter(|(_, cell)| {
+                eval.compare.is_some() && cell.role == Role::Control && cell.gate == Gate::None
+            });
+            cells.map(move |(index, _)| (at, index))
+        });
         Ok(Self {
             style: options.style(env)?,
             root: plan.root.clone(),
             tags: Tags::of(plan),
             progress: Progress::new(plan),
             held: HashMap::new(),
+            may_fail: controls.collect(),
             last_printed: Instant::now(),
             is_drawn: false,
+            follows_plan: false,
         })
     }
 
     pub fn begin(&mut self, plan: &Plan, view: &PlanView) {
         let mut page = Page::new(self.style.color);
-        if self.style.terse {
-            plan::draw(&mut page, plan, view);
-        } else {
+        if !self.style.terse {
             page.line(0, header(plan, view));
-            plan::draw(&mut page, plan, view);
-            page.gap();
         }
+        plan::draw(&mut page, plan, view);
         self.print(&page.finish());
+        self.follows_plan = true;
     }
 
     pub fn event(&mut self, event: &Event) {
@@ -197,7 +207,10 @@ impl Reporter {
     fn end(&mut self, slot: Slot, attempt: &Attempt) {
         self.progress.end(slot, attempt);
         let Style { logs, color, github_groups, .. } = self.style;
-        let went_wrong = attempt.outcome != Outcome::Pass && !attempt.is_cancelled();
+        let went_wrong = match attempt.score() {
+            Some(passed) => !passed && !self.may_fail.contains(&(slot.eval, slot.cell)),
+            None => attempt.outcome == Outcome::InfraError,
+        };
         let log = self
             .held
             .remove(&slot)
@@ -227,7 +240,8 @@ impl Reporter {
             return;
         }
         let clear = if std::mem::take(&mut self.is_drawn) { CLEAR_LINE } else { "" };
-        self.style.stream.write(&format!("{clear}{text}"));
+        let needs_gap = std::mem::take(&mut self.follows_plan) && !text.starts_with('\n');
+        self.style.stream.write(&format!("{clear}{}{text}", if needs_gap { "\n" } else { "" }));
         self.last_printed = Instant::now();
     }
 }
