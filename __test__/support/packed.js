@@ -26,8 +26,8 @@ export function pack() {
 }
 
 /** An empty folder, with the means to write files and run commands in it. */
-export function folder(env = {}) {
-  const dir = scratch()
+export function folder(env = {}, dir = scratch()) {
+  fs.mkdirSync(dir, { recursive: true })
 
   function write(files) {
     for (const [name, content] of Object.entries(files)) {
