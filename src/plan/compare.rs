@@ -81,7 +81,7 @@ impl Comparison {
                 ));
             } else {
                 planner.warn(format!(
-                    "{}: {} sets `environment`, but its group's compare runs {name:?} as the control",
+                    "{}: {} sets `environment`, but its group's compare has {name:?} as control",
                     site.file, site.owner
                 ));
             }

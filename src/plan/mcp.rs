@@ -128,7 +128,10 @@ fn pieces(
         return Some(vec![Piece::Secret(secret(data.from.as_deref().unwrap_or(key)))]);
     };
     let Some(parts) = split_template(template) else {
-        return site.refuse("the template needs a ${NAME}, and each ${ needs its }. Write it in single quotes: 'Bearer ${NAME}'.");
+        return site.refuse(
+            "the template needs a ${NAME}, and each ${ needs its }. Write it in single quotes: \
+             'Bearer ${NAME}'.",
+        );
     };
     let piece = |part| match part {
         Part::Text(text) => Piece::Text(text.to_owned()),
@@ -167,13 +170,15 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn a_template_is_split_without_loss(template in "([a $}é]{0,3}\\$\\{[A-Z]{1,3}\\}){1,3}[a }]?") {
+        fn a_template_is_split_without_loss(
+            template in "([a $}é]{0,3}\\$\\{[A-Z]{1,3}\\}){1,3}[a }]?",
+        ) {
             let written = |part| match part {
                 Part::Text(text) => text.to_owned(),
                 Part::Name(name) => format!("${{{name}}}"),
             };
-            let again: String = split_template(&template).unwrap().into_iter().map(written).collect();
-            prop_assert_eq!(again, template);
+            let parts = split_template(&template).unwrap().into_iter();
+            prop_assert_eq!(&parts.map(written).collect::<String>(), &template);
         }
     }
 }

@@ -46,7 +46,7 @@ fn check_credentials(plan: &Plan, planner: &Planner) {
     if !missing.is_empty() {
         let them = if missing.len() == 1 { "it" } else { "them" };
         planner.refusals.add(Problem::new(format!(
-            "Missing credentials: {}. Set {them} in your shell, or in .env.local beside the config.",
+            "Missing credentials: {}. Set {them} in your shell, or in the root's .env.local.",
             Vec::from_iter(missing).join(", ")
         )));
     }

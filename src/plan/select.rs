@@ -129,9 +129,12 @@ mod tests {
         }
 
         #[test]
-        fn every_way_to_write_a_path_selects_it(path in "([a-z]{1,5}/){0,3}[a-z]{1,5}\\.eval\\.ts") {
+        fn every_way_to_write_a_path_selects_it(
+            path in "([a-z]{1,5}/){0,3}[a-z]{1,5}\\.eval\\.ts",
+        ) {
             for start in ["", "./", "../", "/project/"] {
-                prop_assert_eq!(&path_part(&format!("{start}{path}"), Path::new("/project")), &path);
+                let part = path_part(&format!("{start}{path}"), Path::new("/project"));
+                prop_assert_eq!(&part, &path);
             }
         }
     }
