@@ -1,0 +1,1 @@
+//! The studio: its data, and the server that offers it.
