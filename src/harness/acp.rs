@@ -24,7 +24,7 @@ use super::launch::AcpDialect;
 use super::log::{Log, Voice, list, text};
 use super::process::Program;
 use super::session::{Ending, Halt, Session, Site};
-use super::{EditKind, McpServer, Unreported, Usage};
+use super::{EditKind, McpServer, Usage};
 use crate::errors::InfraError;
 use crate::model::tools::Role;
 
@@ -118,6 +118,13 @@ async fn request(
     connection.send_request(UntypedMessage::new(method, params)?).block_task().await
 }
 
+fn with_meta(mut params: Value, meta: &Option<Value>) -> Value {
+    if let Some(meta) = meta {
+        params["_meta"] = meta.clone();
+    }
+    params
+}
+
 /// Gives the session's id.
 async fn open(
     connection: &ConnectionTo<Agent>,
@@ -126,8 +133,12 @@ async fn open(
 ) -> Result<Value, Error> {
     connection.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task().await?;
     let servers: Vec<Value> = dialect.mcp.iter().map(server_json).collect();
-    let session =
-        request(connection, "session/new", json!({ "cwd": cwd, "mcpServers": servers })).await?;
+    let session = request(
+        connection,
+        "session/new",
+        with_meta(json!({ "cwd": cwd, "mcpServers": servers }), &dialect.session_meta),
+    )
+    .await?;
     let id = &session["sessionId"];
     if let Some(mode) = dialect.mode {
         request(connection, "session/set_mode", json!({ "sessionId": id, "modeId": mode })).await?;
@@ -181,11 +192,9 @@ impl Session for AcpSession {
         log: &mut Log,
         halt: &Halt,
     ) -> Result<Ending, InfraError> {
-        let mut params =
+        let params =
             json!({ "sessionId": self.id, "prompt": [{ "type": "text", "text": prompt }] });
-        if let Some(meta) = &self.prompt_meta {
-            params["_meta"] = meta.clone();
-        }
+        let params = with_meta(params, &self.prompt_meta);
         let connection = self.connection.clone();
         let updates = &mut self.updates;
         let mut exchange = Box::pin(async {
@@ -233,10 +242,6 @@ fn read_response(response: &Value, log: &mut Log) {
         cache_write: count("cachedWriteTokens").unwrap_or(0),
         reasoning: count("thoughtTokens"),
     });
-    // A call with no name of its own may have been a search or a fetch.
-    if log.calls().any(|record| ["other", "search", "fetch"].contains(&&*record.call.native)) {
-        log.unreported = vec![Unreported::WebSearch, Unreported::WebFetch];
-    }
 }
 
 fn read(update: &Value, log: &mut Log) {
@@ -256,7 +261,7 @@ fn read_call(update: &Value, log: &mut Log) {
     let record = log.call(id);
     let kind = update["kind"].as_str().unwrap_or("other");
     if let Some(name) = own_name(update) {
-        record.call.native = name.into();
+        (record.call.native, record.unnamed) = (name.into(), false);
     } else if record.call.native.is_empty() {
         let is_name = |title: &&str| {
             !title.is_empty() && title.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
@@ -265,17 +270,22 @@ fn read_call(update: &Value, log: &mut Log) {
             .as_str()
             .filter(is_name)
             .filter(|title| kind != "execute" || Role::of(title).is_some());
-        record.call.native = title.unwrap_or(kind).into();
+        (record.call.native, record.unnamed) = (title.unwrap_or(kind).into(), title.is_none());
     }
-    if kind == "execute" {
-        record.role = Some(Role::Shell);
+    match kind {
+        "execute" if record.unnamed => record.role = Some(Role::Shell),
+        "fetch" => record.role = Some(Role::Fetch),
+        _ => {}
     }
     if update["rawInput"].is_object() {
         record.call.input = update["rawInput"].clone();
     }
-    if record.call.native == "use_tool" {
-        record.mcp =
-            record.call.input["tool_name"].as_str().map(str::to_owned).or(record.mcp.take());
+    // Grok Build makes every MCP call through one tool.
+    if let ("use_tool", Some(tool)) =
+        (&*record.call.native, update["rawInput"]["tool_name"].as_str())
+    {
+        (record.mcp, record.call.input) =
+            (Some(tool.into()), update["rawInput"]["tool_input"].clone());
     }
     let diffs: Vec<Edit> =
         list(&update["content"]).filter(|part| part["type"] == "diff").map(edit).collect();
@@ -285,8 +295,10 @@ fn read_call(update: &Value, log: &mut Log) {
     if let status @ ("completed" | "failed") = text(&update["status"]) {
         let blocks: Vec<Value> =
             list(&update["content"]).filter_map(|part| part.get("content").cloned()).collect();
-        let output = if blocks.is_empty() { update["rawOutput"].clone() } else { blocks.into() };
-        record.end(status == "completed", &output);
+        let raw = update.pointer("/rawOutput/output/OkayOutput").unwrap_or(&update["rawOutput"]);
+        let output = if blocks.is_empty() { raw.clone() } else { blocks.into() };
+        let exit_code = update["rawOutput"]["exit_code"].as_i64().unwrap_or(0);
+        record.end(status == "completed" && exit_code == 0, &output);
     }
 }
 

@@ -8,10 +8,11 @@ use serde_json::Value;
 use super::Unreported;
 use super::install::Release;
 use super::launch::{Launch, Setting};
+use super::log::Log;
 use crate::errors::InfraError;
 use crate::gateway::Handler;
 use crate::host_env::HostEnv;
-use crate::model::{Provider, RouterKind, Wire};
+use crate::model::{ModelCall, Provider, RouterKind, Wire};
 
 /// Where an agent looks for rules and skills. Paths are workspace-relative or start with `~/`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,8 +66,10 @@ pub(super) struct Adapter {
     pub web_tools_optional: bool,
     /// Web events that its stream never shows.
     pub unreported: &'static [Unreported],
-    /// Tools that start a subagent whose own calls its stream does not show.
+    /// Tools that start a subagent whose own calls cannot be recovered.
     pub opaque_subagents: &'static [&'static str],
+    /// Adds to the log what the model's responses show and the agent's stream does not.
+    pub recover: fn(&[ModelCall], &mut Log),
     /// Whether it reads a plugin's folder itself. Otherwise reeval hands it the parts.
     pub loads_plugins: bool,
     /// Absent when the program must already be in the sandbox.
@@ -104,6 +107,7 @@ impl Adapter {
         web_tools_optional: true,
         unreported: &[],
         opaque_subagents: &[],
+        recover: super::recover::from_model,
         loads_plugins: false,
         release: None,
         handler: None,

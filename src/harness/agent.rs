@@ -201,6 +201,7 @@ impl Agent {
         (*self.usd.lock(), *self.raw.lock()) = (log.usd, log.raw.take());
         let account = ledger.end_turn().await;
 
+        (self.harness.adapter().recover)(&account.tool_calls, &mut log);
         let (status, stop) = self.judge(ended, &mut log, &account);
         let (error, usage, model) =
             (log.error.clone(), account.usage.or(log.usage), account.model.or(log.model.take()));
@@ -283,11 +284,12 @@ impl Agent {
 
     fn unreported(&self, log: &mut Log) -> Vec<Unreported> {
         let adapter = self.harness.adapter();
-        let delegated =
-            log.calls().any(|record| adapter.opaque_subagents.contains(&&*record.call.native));
-        let unseen = |event: &Unreported| {
-            delegated || adapter.unreported.contains(event) || log.unreported.contains(event)
-        };
+        let visible = self.harness.model_is_visible();
+        let may_hide_web_calls = log.calls().any(|record| {
+            let could_be_any = record.unnamed && record.role.is_none() && record.edits.is_empty();
+            could_be_any && !visible || adapter.opaque_subagents.contains(&&*record.call.native)
+        });
+        let unseen = |event: &Unreported| may_hide_web_calls || adapter.unreported.contains(event);
         let events = [Unreported::WebSearch, Unreported::WebFetch].into_iter();
         events.filter(|event| self.options.web_tools && unseen(event)).collect()
     }

@@ -27,6 +27,8 @@ pub struct Names {
 #[derive(Debug, Default)]
 pub struct CallRecord {
     pub call: Call,
+    /// Whether `native` is only the kind of call, because the agent gave no name.
+    pub unnamed: bool,
     pub output: Value,
     pub ended: Option<Instant>,
     /// For agents that report a call only once it is over.
@@ -91,7 +93,11 @@ impl CallRecord {
     }
 
     pub fn into_events(mut self, names: &Names) -> Vec<EventKind> {
-        let own_role = self.role.or(Role::of(&self.call.native));
+        let own_role = match Role::of(&self.call.native) {
+            // A provider's search tool also opens pages.
+            Some(Role::Search) if self.call.input["url"].is_string() => Some(Role::Fetch),
+            named => named.or(self.role),
+        };
         let mcp = match &self.mcp {
             Some(target) => names.mcp_tool(target).or(Some(format!("mcp__{target}"))),
             None => names.mcp_tool(&self.call.native).filter(|_| own_role.is_none()),

@@ -84,7 +84,8 @@ pub struct AcpDialect {
     pub mode: Option<&'static str>,
     /// A model to choose, if the session offers a choice.
     pub model: Option<String>,
-    /// Sent as each prompt's `_meta`.
+    /// The `_meta` of `session/new`, and of each prompt.
+    pub session_meta: Option<Value>,
     pub prompt_meta: Option<Value>,
 }
 

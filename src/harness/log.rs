@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::calls::{CallRecord, Names};
-use super::{EventKind, TranscriptEvent, TurnStatus, Unreported};
+use super::{EventKind, TranscriptEvent, TurnStatus};
 use crate::errors::InfraError;
-use crate::model::Usage;
+use crate::model::{ModelCall, Usage};
 use crate::units;
 
 pub struct Log {
@@ -21,6 +21,8 @@ pub struct Log {
     /// Whether the last entry is a message that more chunks may extend.
     streaming: bool,
     lines_read: usize,
+    /// Calls that the agent's stream left out, each with when the model made it.
+    recovered: Vec<(Instant, CallRecord)>,
     /// The id with which the next turn goes on.
     pub conversation: Option<String>,
     /// What ended the turn.
@@ -32,7 +34,7 @@ pub struct Log {
     /// The agent's own figure for the whole attempt so far.
     pub usd: Option<f64>,
     pub offered_tools: Vec<String>,
-    pub unreported: Vec<Unreported>,
+
     pub raw: Option<String>,
 }
 
@@ -62,6 +64,7 @@ impl Log {
             calls: HashMap::new(),
             streaming: false,
             lines_read: 0,
+            recovered: Vec::new(),
             conversation: None,
             error: None,
             infra: None,
@@ -69,7 +72,7 @@ impl Log {
             model: None,
             usd: None,
             offered_tools: Vec::new(),
-            unreported: Vec::new(),
+
             raw: None,
         };
         log.push(What::Event(EventKind::Prompt { text: prompt.into() }));
@@ -145,6 +148,15 @@ impl Log {
         }
     }
 
+    pub fn recovered(&mut self, made: &ModelCall) -> &mut CallRecord {
+        let id = if made.id.is_empty() {
+            format!("model-{}", self.recovered.len())
+        } else {
+            made.id.clone()
+        };
+        &mut self.recovered.push_mut((made.at.max(self.began.0), CallRecord::new(&id))).1
+    }
+
     pub fn has_call(&self, id: &str) -> bool {
         self.calls.contains_key(id)
     }
@@ -163,12 +175,16 @@ impl Log {
         status: TurnStatus,
         names: &Names,
     ) -> Vec<TranscriptEvent> {
-        for (began, message) in retries {
+        let retries = retries
+            .into_iter()
+            .map(|(at, message)| (at, What::Event(EventKind::Retry { message })));
+        let recovered = self
+            .recovered
+            .drain(..)
+            .map(|(at, call)| (at, What::Call(Box::new(CallRecord { ended: None, ..call }))));
+        for (began, what) in retries.chain(recovered) {
             let place = self.entries.partition_point(|entry| entry.began <= began).max(1);
-            self.entries.insert(
-                place,
-                Entry { began, ended: None, what: What::Event(EventKind::Retry { message }) },
-            );
+            self.entries.insert(place, Entry { began, ended: None, what });
         }
         if let Some(message) = self.error.take() {
             self.push(What::Event(EventKind::Error { message }));

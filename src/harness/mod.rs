@@ -16,6 +16,7 @@ mod options;
 mod permissions;
 mod plugins;
 mod process;
+mod recover;
 mod refusals;
 mod reports;
 mod session;

@@ -12,13 +12,15 @@ use tokio::sync::{SetOnce, watch};
 
 use super::tape::Saved;
 use super::wire::{Ask, Seen};
-use super::{Failure, Meter, OverLimit, Usage, Wire};
+use super::{Failure, Meter, ModelCall, OverLimit, Usage, Wire};
 use crate::errors::{InfraCause, InfraError};
 
 /// Failures in a row before reeval stops an agent that would go on retrying for minutes. Once a
 /// call has succeeded there is paid work to lose, so the agent gets longer.
 const FAILURES_AT_FIRST: u32 = 6;
 const FAILURES_LATER: u32 = 12;
+/// Enough to hold a refusal.
+const KEPT_OF_OUTPUT: usize = 4096;
 
 /// Why the attempt's agent must stop at once.
 #[derive(Debug, Clone)]
@@ -53,6 +55,7 @@ pub struct TurnAccount {
     /// The first that the conversation was served by.
     pub model: Option<String>,
     pub offered_tools: IndexSet<String>,
+    pub tool_calls: Vec<ModelCall>,
     /// Each failure that the agent tried again after, and when it came.
     pub retries: Vec<(Instant, String)>,
     /// Of the conversation's last call.
@@ -96,6 +99,7 @@ pub(super) struct Call {
     wire: Option<Wire>,
     model: String,
     began: Instant,
+    answered: Instant,
     headers: HeaderMap,
     pub number: usize,
     /// Its status is 0 until the provider answers.
@@ -167,6 +171,11 @@ impl Ledger {
         state.turn.calls += 1;
         if !aside {
             state.turn.offered_tools.extend(ask.tools.iter().map(|tool| tool.name.clone()));
+            for (id, output) in &ask.outputs {
+                if let Some(call) = state.turn.tool_calls.iter_mut().rfind(|call| call.id == *id) {
+                    call.output = output[..output.floor_char_boundary(KEPT_OF_OUTPUT)].into();
+                }
+            }
             state.totals.effort = state.totals.effort.take().or(ask.effort.clone());
             if let (Some((began, failed)), Some(failure)) =
                 (state.failed_call.take(), &state.turn.failure)
@@ -181,6 +190,7 @@ impl Ledger {
             wire,
             model: ask.model.clone(),
             began: Instant::now(),
+            answered: Instant::now(),
             headers: HeaderMap::new(),
             number: state.calls,
             saved: Saved { endpoint, aside, ..Saved::default() },
@@ -257,6 +267,11 @@ impl Ledger {
             return;
         }
         state.turn.model = state.turn.model.take().or(served);
+        if failure.is_none() {
+            // An agent can act on a call before the response has ended.
+            let made = seen.calls.into_iter().map(|made| ModelCall { at: call.answered, ..made });
+            state.turn.tool_calls.extend(made);
+        }
         let transient = failure.as_ref().is_some_and(Failure::is_transient);
         state.failures_in_a_row = if transient { state.failures_in_a_row + 1 } else { 0 };
         state.failed_call = transient.then(|| (call.began, Instant::now()));
@@ -299,6 +314,7 @@ impl Call {
             headers.get(http::header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
         self.saved.content_type = content_type.unwrap_or_default().into();
         self.saved.status = status;
+        self.answered = Instant::now();
         self.headers = headers.clone();
     }
 }

@@ -23,4 +23,4 @@ pub use script::{Script, Step, check_paths};
 pub use tap::{Playback, Source, Tap};
 pub use tape::{Folders, Tape};
 pub use usage::Usage;
-pub use wire::Wire;
+pub use wire::{ModelCall, Wire};

@@ -54,7 +54,8 @@ impl Player {
         if !ask.tools.is_empty() {
             self.tools.clone_from(&ask.tools);
         }
-        if let Some(wait) = self.wait_for_command(&ask.last_output) {
+        if let Some(wait) = ask.outputs.iter().find_map(|(_, output)| self.wait_for_command(output))
+        {
             return Ok(Answer::Says(vec![wait]));
         }
         let mut says = Vec::new();

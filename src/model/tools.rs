@@ -26,8 +26,9 @@ impl Role {
             | "developeredit" => Self::Edit,
             "applypatch" => Self::Patch,
             "delete" | "deletefile" => Self::Delete,
-            "websearch" | "googlewebsearch" | "xsearch" => Self::Search,
-            "webfetch" => Self::Fetch,
+            "websearch" | "searchweb" | "googlewebsearch" | "xsearch" | "xkeywordsearch"
+            | "xsemanticsearch" => Self::Search,
+            "webfetch" | "fetch" | "fetchurl" => Self::Fetch,
             _ => return None,
         })
     }

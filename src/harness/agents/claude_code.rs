@@ -46,6 +46,8 @@ pub static ADAPTER: Adapter = Adapter {
         "WebSearch",
         "Write",
     ],
+    // Its stream has every call, its subagents' too.
+    recover: |_, _| {},
     loads_plugins: true,
     release: Some(Release {
         version: "2.1.358",

@@ -1,5 +1,8 @@
 //! Codex: one native program, run once a turn.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::errors::InfraError;
@@ -10,8 +13,8 @@ use crate::harness::launch::{Launch, Setting, toml};
 use crate::harness::log::{Log, Voice, list, text};
 use crate::harness::permissions::{CodexPermissions, CodexSandbox, PrefixRule};
 use crate::harness::{EditKind, McpServer};
-use crate::model::tools::Role;
-use crate::model::{RouterKind, Wire, providers};
+
+use crate::model::{ModelCall, RouterKind, Wire, providers};
 
 pub static ADAPTER: Adapter = Adapter {
     kind: "codex",
@@ -25,6 +28,7 @@ pub static ADAPTER: Adapter = Adapter {
     endpoints: &[("POST", "/v1/alpha/search")],
     tools: &["apply_patch", "command_execution", "web_search"],
     opaque_subagents: &["spawn_agent"],
+    recover: recover_refusals,
     release: Some(Release {
         version: "0.177.4",
         parts: |version, platform| {
@@ -36,6 +40,8 @@ pub static ADAPTER: Adapter = Adapter {
     ..Adapter::BASE
 };
 
+/// What a command is told when Codex's sandbox refuses a write.
+const READ_ONLY: &str = "Read-only file system";
 /// The program is under a folder named for its Rust target.
 const START: &str = r#"exec "$0"/vendor/*/bin/codex "$@""#;
 
@@ -147,9 +153,7 @@ fn read_item(item: &Value, done: bool, log: &mut Log) {
         "web_search" => {
             let url = item["action"]["url"].as_str();
             let input = url.map_or(json!({ "query": item["query"] }), |url| json!({ "url": url }));
-            let record = log.call(id).begin(kind, &input);
-            record.role = url.map(|_| Role::Fetch);
-            (record, &Value::Null)
+            (log.call(id).begin(kind, &input), &Value::Null)
         }
         "collab_tool_call" => (
             log.call(id).begin(text(&item["tool"]), &json!({ "prompt": item["prompt"] })),
@@ -159,9 +163,49 @@ fn read_item(item: &Value, done: bool, log: &mut Log) {
     };
     if done {
         record.end(item.get("status").is_none_or(|status| status == "completed"), output);
-        record.call.denied = item["status"] == "declined";
+        record.call.denied = item["status"] == "declined"
+            || item["status"] == "failed" && text(output).contains(READ_ONLY);
     }
 }
+
+/// Codex prints nothing for a call that its rules refuse, nor for some that its sandbox does. The
+/// refusal shows in what it tells the model.
+fn recover_refusals(made: &[ModelCall], log: &mut Log) {
+    let reported: Vec<Value> =
+        log.calls().map(|record| record.call.input["command"].clone()).collect();
+    for call in made {
+        // Newer models send JavaScript that calls the tools, usually with literal arguments.
+        let code = text(&call.input);
+        let literals = |after: &str| -> Vec<String> {
+            let found = ARGUMENT.captures_iter(code).filter(|found| found[1].starts_with(after));
+            found.filter_map(|found| serde_json::from_str(&found[2]).ok()).collect()
+        };
+        let (native, input) = if call.output.contains("patch rejected: ")
+            && (call.name == "apply_patch" || code.contains("apply_patch"))
+        {
+            ("apply_patch", json!(literals("apply_patch").pop().unwrap_or(code.into())))
+        } else {
+            let by_rule =
+                call.output.contains("exec_command failed: CreateProcess { message: \"Rejected(");
+            let mut commands = call.input["cmd"]
+                .as_str()
+                .map_or_else(|| literals("cmd"), |line| vec![line.into()]);
+            commands.extend((by_rule && commands.is_empty()).then(|| code.into()));
+            match commands.into_iter().find(|line| !reported.contains(&json!(line))) {
+                Some(line) if by_rule || call.output.contains(READ_ONLY) => {
+                    ("command_execution", json!({ "command": line }))
+                }
+                _ => continue,
+            }
+        };
+        log.recovered(call).begin(native, &input).end(false, &json!(call.output)).call.denied =
+            true;
+    }
+}
+
+static ARGUMENT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(cmd"?\s*:|apply_patch\()\s*("(?:[^"\\]|\\.)*")"#).expect("the pattern is valid")
+});
 
 fn edit(change: &Value) -> Edit {
     let kind = match text(&change["kind"]) {

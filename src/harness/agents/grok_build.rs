@@ -33,7 +33,7 @@ pub static ADAPTER: Adapter = Adapter {
         "write",
         "x_search",
     ],
-    opaque_subagents: &["spawn_subagent"],
+
     loads_plugins: true,
     release: Some(Release {
         version: "1.0.41",
@@ -76,7 +76,10 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
     }
     // Otherwise a long prompt is cut, and the model is told to read the rest from a file.
     let prompt_meta = Some(json!({ "verbatim": true }));
-    let dialect = AcpDialect { mcp: setting.mcp.clone(), prompt_meta, ..AcpDialect::default() };
+    // Otherwise the first prompt does not wait for MCP servers.
+    let session_meta = Some(json!({ "startupHints": { "nonInteractive": true } }));
+    let dialect =
+        AcpDialect { mcp: setting.mcp.clone(), prompt_meta, session_meta, ..AcpDialect::default() };
     let mut launch = Launch::new(Protocol::Acp(dialect), setting.installed(PROGRAM));
     launch
         .args(["agent", "--always-approve", "--no-leader", "--model", model])

@@ -35,7 +35,7 @@ pub static ADAPTER: Adapter = Adapter {
         "websearch",
         "write",
     ],
-    opaque_subagents: &["task"],
+
     release: Some(Release {
         version: "1.19.5",
         parts: |version, platform| {

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Ask, Offered, Reply, Say, Seen, list, openai_usage, openai_usage_json, text};
+use super::{
+    Ask, ModelCall, Offered, Reply, Say, Seen, list, openai_usage, openai_usage_json, text,
+};
 
 pub fn ask(request: &Value, common: Ask) -> Ask {
     let offered = |tool: &Value| Offered {
@@ -20,7 +22,16 @@ pub fn ask(request: &Value, common: Ask) -> Ask {
 pub fn observe(event: &Value, seen: &mut Seen) {
     seen.model = seen.model.take().or(text(&event["model"]));
     seen.usage = openai_usage(&event["usage"], "prompt_tokens", "completion_tokens").or(seen.usage);
-    seen.whole |= event["choices"][0]["finish_reason"].is_string();
+    let choice = &event["choices"][0];
+    seen.whole |= choice["finish_reason"].is_string();
+    for call in list(&choice.get("delta").unwrap_or(&choice["message"])["tool_calls"]) {
+        if call["function"]["name"].as_str().is_some_and(|name| !name.is_empty()) {
+            seen.calls.push(ModelCall::new(&call["id"], &call["function"]["name"], &json!({})));
+        }
+        if let Some(last) = seen.calls.last_mut() {
+            last.extend(&call["function"]["arguments"]);
+        }
+    }
 }
 
 pub fn render(reply: &Reply) -> (Value, Vec<Value>) {

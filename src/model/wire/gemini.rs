@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Ask, Offered, Reply, Say, Seen, Usage, count, list, text};
+use super::{Ask, ModelCall, Offered, Reply, Say, Seen, Usage, count, list, text};
 
 pub fn ask(path: &str, request: &Value) -> Ask {
     let (model, method) = path.rsplit('/').next().and_then(|end| end.rsplit_once(':')).unzip();
@@ -27,6 +27,9 @@ pub fn observe(event: &Value, seen: &mut Seen) {
     seen.model = seen.model.take().or(text(&event["modelVersion"]));
     seen.whole |= event["candidates"][0]["finishReason"].is_string()
         || event["promptFeedback"]["blockReason"].is_string();
+    let calls = list(&event["candidates"][0]["content"]["parts"])
+        .filter_map(|part| part.get("functionCall"));
+    seen.calls.extend(calls.map(|call| ModelCall::new(&call["id"], &call["name"], &call["args"])));
     let counts = &event["usageMetadata"];
     let Some(input) = counts["promptTokenCount"].as_u64() else { return };
     let (cache_read, reasoning) =

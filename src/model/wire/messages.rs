@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Ask, Form, Offered, Reply, Say, Seen, list, text};
+use super::{Ask, Form, ModelCall, Offered, Reply, Say, Seen, list, text};
 
 pub fn ask(request: &Value, common: Ask) -> Ask {
     let offered = |tool: &Value| Offered {
@@ -23,6 +23,15 @@ pub fn observe(event: &Value, seen: &mut Seen) {
     let message = event.get("message").unwrap_or(event);
     seen.model = seen.model.take().or(text(&message["model"]));
     seen.whole |= event["type"] == "message_stop" || event["type"] == "message";
+    for block in list(&event["content"])
+        .chain(event.get("content_block"))
+        .filter(|block| block["type"] == "tool_use")
+    {
+        seen.calls.push(ModelCall::new(&block["id"], &block["name"], &block["input"]));
+    }
+    if let Some(call) = seen.calls.last_mut() {
+        call.extend(&event["delta"]["partial_json"]);
+    }
     let Some(counts) = message.get("usage").filter(|usage| usage.is_object()) else { return };
     // Later events repeat only the counts that have grown.
     let usage = seen.usage.get_or_insert_default();

@@ -5,6 +5,8 @@ mod gemini;
 mod messages;
 mod responses;
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
 
 use super::Usage;
@@ -32,8 +34,8 @@ pub struct Ask {
     pub forced: bool,
     /// It carries only what is new since an earlier response, so it may leave the tools out.
     pub continues: bool,
-    /// The newest tool result, where a script depends on it.
-    pub last_output: String,
+    /// The newest tool results, each after its call's id. Read from Responses only, for Codex.
+    pub outputs: Vec<(String, String)>,
 }
 
 impl Ask {
@@ -94,6 +96,34 @@ pub struct Seen {
     pub error: Option<Value>,
     /// Whether it got to its end.
     pub whole: bool,
+    pub calls: Vec<ModelCall>,
+}
+
+/// A tool call as the model made it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ModelCall {
+    pub id: String,
+    pub name: String,
+    pub input: Value,
+    pub at: Instant,
+    /// What the agent answered, where `Ask::outputs` has it.
+    pub output: String,
+}
+
+impl ModelCall {
+    pub fn new(id: &Value, name: &Value, input: &Value) -> Self {
+        let [id, name] = [id, name].map(|value| text(value).unwrap_or_default());
+        Self { id, name, input: input.clone(), at: Instant::now(), output: String::new() }
+    }
+
+    /// Adds a streamed piece of its input.
+    fn extend(&mut self, piece: &Value) {
+        match (&mut self.input, piece.as_str()) {
+            (_, None | Some("")) => {}
+            (Value::String(input), Some(piece)) => input.push_str(piece),
+            (input, Some(piece)) => *input = piece.into(),
+        }
+    }
 }
 
 impl Wire {
@@ -154,6 +184,13 @@ impl Wire {
                 Self::Responses => responses::observe(event, &mut seen),
                 Self::Chat => chat::observe(event, &mut seen),
                 Self::Gemini => gemini::observe(event, &mut seen),
+            }
+        }
+        for call in &mut seen.calls {
+            if let Some(parsed) =
+                call.input.as_str().and_then(|json| serde_json::from_str(json).ok())
+            {
+                call.input = parsed;
             }
         }
         seen
@@ -292,6 +329,7 @@ data: {"type":"message_delta","usage":{"output_tokens":20,"output_tokens_details
             let seen = ALL[wire].observe(&body);
             prop_assert_eq!((seen.whole, seen.model.as_deref(), &seen.error), (true, Some("m"), &None));
             prop_assert_eq!(seen.usage.map(|usage| Usage { reasoning: None, ..usage }), Some(usage));
+            prop_assert_eq!(seen.calls.iter().map(|call| &call.input["a"]).collect::<Vec<_>>(), [&json!(said)]);
             let part = &body[..body.floor_char_boundary((body.len() as f64 * cut) as usize)];
             prop_assert!(!ALL[wire].observe(part).whole);
         }

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Ask, Form, Offered, Reply, Say, Seen, list, openai_usage, openai_usage_json, text};
+use super::{
+    Ask, Form, ModelCall, Offered, Reply, Say, Seen, list, openai_usage, openai_usage_json, text,
+};
 
 pub fn ask(request: &Value, common: Ask) -> Ask {
     let added = list(&request["input"]).filter(|item| item["type"] == "additional_tools");
@@ -19,12 +21,15 @@ pub fn ask(request: &Value, common: Ask) -> Ask {
         effort: text(&request["reasoning"]["effort"]),
         tools,
         continues: request["previous_response_id"].is_string(),
-        last_output: list(&request["input"])
-            .next_back()
-            .and_then(|item| text(&item["output"]))
-            .unwrap_or_default(),
+        outputs: list(&request["input"]).rev().map_while(output).collect(),
         ..common
     }
+}
+
+fn output(item: &Value) -> Option<(String, String)> {
+    let output = item.get("output")?;
+    let joined = || list(output).filter_map(|part| part["text"].as_str()).collect();
+    Some((text(&item["call_id"])?, text(output).unwrap_or_else(joined)))
 }
 
 fn offered(tool: &Value, namespace: Option<String>) -> Offered {
@@ -47,6 +52,21 @@ pub fn observe(event: &Value, seen: &mut Seen) {
     seen.whole |= event["type"] == "response.completed"
         || event.get("item_id").is_none()
             && matches!(response["status"].as_str(), Some("completed" | "incomplete"));
+    let done = event.get("item").filter(|_| event["type"] == "response.output_item.done");
+    seen.calls.extend(list(&event["output"]).chain(done).filter_map(|item| {
+        match item["type"].as_str()? {
+            "function_call" => {
+                Some(ModelCall::new(&item["call_id"], &item["name"], &item["arguments"]))
+            }
+            "custom_tool_call" => {
+                Some(ModelCall::new(&item["call_id"], &item["name"], &item["input"]))
+            }
+            "web_search_call" => {
+                Some(ModelCall::new(&item["id"], &"web_search".into(), &item["action"]))
+            }
+            _ => None,
+        }
+    }));
     if response["error"].is_object() {
         seen.error = Some(response["error"].clone());
     } else if event["type"] == "error" {

@@ -31,7 +31,9 @@ fn unavailable(why: impl std::fmt::Display) -> InfraError {
 }
 
 async fn download(env: HostEnv) -> Result<Value, InfraError> {
-    let (head, body) = Network::new(&env).get(URL).await?.into_parts();
+    let (url, key) = (URL.parse().map_err(unavailable)?, env.get(KEY).unwrap_or_default().trim());
+    let (head, body) =
+        Network::new(&env).get_with_bearer(&url, key).await.map_err(unavailable)?.into_parts();
     let body = Limited::new(body, 8 << 20).collect().await.map_err(unavailable)?.to_bytes();
     if head.status.is_success() {
         return serde_json::from_slice(&body).map_err(unavailable);

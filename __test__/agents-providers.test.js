@@ -1,0 +1,222 @@
+// What passes between a real agent and its provider: failures, caps, routers and replay.
+import assert from 'node:assert/strict'
+import { text } from 'node:stream/consumers'
+import { test } from 'node:test'
+import { agentNetwork, agentProject, needsAgents, provider, transcript } from './support/agents.js'
+
+const KEY = 'canary-2c8e4a6b0d1f3957'
+const CLAUDE = "harness: claudeCode({ model: 'claude-sonnet-5' })"
+const ANTHROPIC = 'api.anthropic.com'
+const SENDS = `evaluate('sends', async (c) => { expect((await c.send('Hello.')).status).toBe('completed') })`
+
+async function withClaude(answer, source = SENDS, options = '') {
+  const net = await agentNetwork()
+  const calls = await provider(net, ANTHROPIC, answer)
+  const p = agentProject(source, `${CLAUDE}, ${options}`)
+  const run = (...args) => p.run(args, net.options({ env: { ANTHROPIC_API_KEY: KEY } }))
+  return { net, p, calls, run }
+}
+
+test(
+  'a rejected key stops the agent at its first call, and the attempts behind it',
+  needsAgents,
+  async () => {
+    const { calls, run } = await withClaude(
+      () => ({ status: 401 }),
+      SENDS,
+      'runs: 3, concurrency: 1, retries: 2',
+    )
+    const result = await run()
+    assert.equal(result.code, 3)
+    assert.match(
+      result.attempt('sends').error.message,
+      /The API rejected ANTHROPIC_API_KEY: 401 The mock says no/,
+    )
+    assert.equal(calls.length, 1)
+    assert.equal(result.record.summary.fail, 0)
+  },
+)
+
+test(
+  'a provider that always answers 429 is an infra error, and nothing is scored',
+  needsAgents,
+  async () => {
+    const { net, p } = await withClaude(
+      () => ({ status: 429 }),
+      SENDS,
+      "env: { CLAUDE_CODE_MAX_RETRIES: '1' }",
+    )
+    const result = await p.run([], net.options({ env: { ANTHROPIC_API_KEY: KEY } }))
+    assert.deepEqual([result.code, result.attempt('sends').outcome], [3, 'infra_error'])
+    assert.match(result.attempt('sends').error.message, /429/)
+    assert.match(result.output, /0 of 1 scored/)
+  },
+)
+
+test('429 twice, then 200, is one scored attempt with its waiting apart', needsAgents, async () => {
+  let asked = 0
+  const { p, run } = await withClaude(() => (++asked <= 2 ? { status: 429 } : { say: 'Hi.' }))
+  const result = await run()
+  result.passed('sends')
+  const types = transcript(p, result, 'sends').map((event) => event.type)
+  assert.deepEqual(types, ['prompt', 'retry', 'retry', 'text', 'turn-end'])
+  assert.ok(result.attempt('sends').timings.providerWaitMs > 0)
+  assert.ok(result.record.cost.usd > 0, 'the agent’s own figure is kept')
+})
+
+test(
+  'a provider’s failure is judged by its status, whatever the agent makes of it',
+  needsAgents,
+  async () => {
+    const net = await agentNetwork()
+    const p = agentProject(`
+    const body = async (c) => { expect((await c.send('Hello.')).status).toBe('completed') }
+    const scripted = (...steps) => pi({ model: 'anthropic/claude-sonnet-5', script: [steps] })
+    evaluate('no such model', { harness: scripted({ status: 404 }) }, body)
+    evaluate('bad request', { harness: scripted({ exec: 'true' }, { error: 'Too long.' }) }, body)
+    evaluate('retried', { harness: codex({ model: 'gpt-5.5', script: [[{ status: 429 }, { status: 500 }]] }) }, body)
+    evaluate('unreachable', { harness: opencode({ model: 'openai/gpt-5.5' }), timeout: '1m' }, body)`)
+    const run = await p.run([], net.options({ env: { OPENAI_API_KEY: KEY } }))
+    const ending = (name) => [run.attempt(name).outcome, run.attempt(name).turns[0].status]
+    assert.deepEqual(ending('no such model'), ['infra_error', 'error'])
+    assert.deepEqual(ending('bad request'), ['fail', 'error'])
+    assert.match(run.attempt('bad request').turns[0].error, /Too long/)
+    run.passed('retried')
+    assert.deepEqual(ending('unreachable'), ['infra_error', 'error'])
+    assert.match(run.attempt('unreachable').error.message, /can't resolve api.openai.com/)
+  },
+)
+
+const LOOPS = () => ({ call: { name: 'Bash', input: { command: 'true' } } })
+
+test('maxTokens stops one attempt', needsAgents, async () => {
+  const { calls, run } = await withClaude(LOOPS, SENDS, 'maxTokens: 250')
+  const attempt = (await run()).attempt('sends')
+  assert.deepEqual([attempt.outcome, attempt.turns[0].status, calls.length], ['fail', 'aborted', 3])
+  assert.match(attempt.error.message, /315 tokens, over maxTokens \(250\)/)
+})
+
+test('past budget.usd, model calls are refused and the run ends', needsAgents, async () => {
+  const prices = "prices: { 'claude-sonnet-5': { input: 10_000, cacheRead: 0, output: 20_000 } }"
+  const { calls, run } = await withClaude(
+    LOOPS,
+    SENDS,
+    `budget: { usd: 0.7 }, ${prices}, runs: 2, concurrency: 1`,
+  )
+  const { record } = await run()
+  assert.deepEqual([record.status, calls.length, record.cost.usd], ['budget', 2, 0.8])
+})
+
+test(
+  'a recorded run replays under a changed check, with no key and no provider',
+  needsAgents,
+  async () => {
+    const source = (expected, more = '') => `evaluate('writes', async (c) => {
+    await c.send('Write it.')
+    ${more}
+    await expect(c).toHaveFile('answer.txt', '${expected}')
+  })`
+    // The path is absolute and arrives in pieces, and each local attempt has another workspace.
+    const answer = ({ text: sent }) => {
+      if (sent.includes('tool_result')) return { say: 'Written.' }
+      const file_path = `${sent.match(/orking directory: ([\w/.-]+)/)[1]}/answer.txt`
+      return { call: { name: 'Write', input: { file_path, content: 'forty-two' } } }
+    }
+    const { net, p, calls, run } = await withClaude(answer, source('forty-one'))
+    const recorded = await run('--local')
+    assert.equal(recorded.attempt('writes').outcome, 'fail')
+
+    const replay = (...args) => {
+      p.write({
+        'evals/agents.eval.ts': `import { evaluate, expect } from 'reeval'\n${source(...args)}`,
+      })
+      return p.run(['--local', '--replay', recorded.record.runId], net.options())
+    }
+    ;(await replay('forty-two')).passed('writes')
+    const longer = (await replay('forty-two', "await c.send('Again.')")).attempt('writes')
+    assert.equal(longer.outcome, 'infra_error')
+    assert.match(
+      longer.error.message,
+      /model call 3 \(POST api.anthropic.com\/v1\/messages\) is one more than the 2/,
+    )
+    assert.equal(calls.length, 2)
+  },
+)
+
+test('routers get their own key and their name for the model', needsAgents, async () => {
+  const net = await agentNetwork()
+  const viaVercel = await provider(net, 'ai-gateway.vercel.sh')
+  const viaOpenRouter = await provider(net, 'openrouter.ai')
+  const p = agentProject(
+    SENDS,
+    `gateway: [direct(), vercel(), openrouter()], webTools: false, harness: [
+      claudeCode({ model: 'claude-sonnet-5', effort: 'low' }),
+      opencode({ model: 'anthropic/claude-sonnet-5' }),
+      codex({ model: 'gpt-5.5', effort: 'low', gateway: 'openrouter' }),
+      grokBuild({ model: 'grok-4.6', gateway: 'openrouter' }),
+    ]`,
+  )
+  const env = { AI_GATEWAY_API_KEY: `${KEY}-v`, OPENROUTER_API_KEY: `${KEY}-o` }
+  const run = await p.run([], net.options({ env }))
+  assert.equal(run.code, 0, run.output)
+  const brief = (calls) =>
+    [
+      ...new Set(calls.map((it) => `${it.path} ${it.body.model} ${it.headers.authorization}`)),
+    ].sort()
+  assert.deepEqual(brief(viaVercel), [
+    `/v1/chat/completions anthropic/claude-sonnet-5 Bearer ${KEY}-v`,
+    `/v1/messages anthropic/claude-sonnet-5 Bearer ${KEY}-v`,
+  ])
+  assert.deepEqual(brief(viaOpenRouter), [
+    `/api/v1/chat/completions x-ai/grok-4.6 Bearer ${KEY}-o`,
+    `/api/v1/responses openai/gpt-5.5 Bearer ${KEY}-o`,
+  ])
+  assert.ok(viaOpenRouter.every((call) => call.body.provider.allow_fallbacks === false))
+  const offered = [...viaVercel, ...viaOpenRouter].flatMap((call) => call.body.tools ?? [])
+  const names = offered.map((tool) => tool.name ?? tool.function?.name ?? tool.type)
+  assert.deepEqual(
+    names.filter((name) => /web|x_search/i.test(name)),
+    [],
+    'webTools: false',
+  )
+  const efforts = run.evaluation('sends').attempts.map((it) => it.servedEffort)
+  assert.deepEqual([efforts[0], efforts[2]], ['low', 'low'])
+})
+
+test(
+  'Cursor exchanges its placeholder key, and no real token gets inside',
+  needsAgents,
+  async () => {
+    const net = await agentNetwork()
+    const part = (json) => Buffer.from(JSON.stringify(json)).toString('base64url')
+    const accessToken = `${part({ alg: 'HS256' })}.${part({ exp: 4102444800 })}.signature-5e1b7d3f9a`
+    await net.http('api.cursor.com', (_, response) => {
+      const parameters = [{ id: 'fast', values: [{ value: 'true' }, { value: 'false' }] }]
+      response.end(JSON.stringify({ items: [{ id: 'composer-2.5', parameters }] }))
+    })
+    const backend = await net.http('api2.cursor.sh', async (request, response) => {
+      await text(request)
+      const tokens = { accessToken, refreshToken: 'refresh-8c2a6e4f0b' }
+      const exchanging = request.url === '/auth/exchange_user_api_key'
+      response.writeHead(exchanging ? 200 : 400, { 'content-type': 'application/json' })
+      response.end(
+        JSON.stringify(exchanging ? tokens : { code: 'invalid_argument', message: 'Only a mock.' }),
+      )
+    })
+    const p = agentProject(`evaluate('exchanges', async (c) => {
+    const turn = await c.send('Hello.')
+    expect(turn.unreported).toEqual(['web-search', 'web-fetch'])
+    const found = await c.exec('grep -rls -e signature-[5]e1b -e refresh-[8]c2a -e canary-[2]c8e ~ . /tmp')
+    expect(found.stdout).toBe('')
+  })`)
+    const run = await p.run([], net.options({ env: { CURSOR_API_KEY: KEY } }))
+    run.passed('exchanges')
+    const sentTo = (end) =>
+      backend.requests.find((it) => it.url.endsWith(end))?.headers.authorization
+    assert.equal(sentTo('/exchange_user_api_key'), `Bearer ${KEY}`)
+    assert.equal(sentTo('/RunSSE'), `Bearer ${accessToken}`)
+    assert.match(p.written(), /"substituted":\["Cursor's accessToken/, 'the SDK sent a placeholder')
+    assert.doesNotMatch(p.written() + run.output, /signature-5e1b|refresh-8c2a/)
+    assert.deepEqual(run.attempt('exchanges').egress.blocked, [])
+  },
+)

@@ -1,0 +1,164 @@
+// Real agents in a network with only mock providers and the npm registry, which installs them.
+import fs from 'node:fs'
+import path from 'node:path'
+import { text } from 'node:stream/consumers'
+import { DEFAULT_EGRESS_ALLOW } from '../../dist/index.js'
+import { needsNetwork, network } from './network.js'
+import { needsDocker, project } from './project.js'
+
+export const needsAgents = { skip: needsDocker.skip || needsNetwork.skip }
+
+export async function agentNetwork() {
+  const net = await network()
+  await net.registry(DEFAULT_EGRESS_ALLOW[0])
+  return net
+}
+
+/** A project whose one eval file is `source`, with every export in scope. */
+export function agentProject(source, options = '', files = {}) {
+  const imports = `import { defineConfig, defineEnvironment, evaluate, expect, group, mcp, plugin, skill } from 'reeval'
+import { direct, openrouter, vercel } from 'reeval/gateway'
+import { acp, antigravity, claudeCode, codex, cursor, fakeHarness, fx, goose, grokBuild, opencode, pi } from 'reeval/harness'
+import { docker, fakeSandbox, local } from 'reeval/sandbox'
+`
+  return project({
+    'reeval.config.ts': `${imports}export default defineConfig({ egress: 'deny-all', retries: 0, ...{ ${options} } })`,
+    'evals/agents.eval.ts': imports + source,
+    ...files,
+  })
+}
+
+/** The events of an eval's first attempt. */
+export function transcript(p, run, name) {
+  const file = run.attempt(name).files.transcript.path
+  const lines = fs.readFileSync(path.join(p.dir, '.reeval/runs', run.record.runId, file), 'utf8')
+  return lines.trim().split('\n').map(JSON.parse)
+}
+
+/** A stdio MCP server whose one tool, `look-up`, answers with its `ANSWER` variable. */
+export const MCP_SERVER = `
+const results = {
+  initialize: { protocolVersion: '2025-06-18', capabilities: { tools: {} }, serverInfo: { name: 'kb', version: '1' } },
+  'tools/list': { tools: [{ name: 'look-up', description: 'Looks it up', inputSchema: { type: 'object', properties: {} } }] },
+  'tools/call': { content: [{ type: 'text', text: process.env.ANSWER }] },
+}
+require('node:readline').createInterface({ input: process.stdin }).on('line', (line) => {
+  const { id, method } = JSON.parse(line)
+  const answer = results[method] ? { result: results[method] } : { error: { code: -32601, message: method } }
+  if (id !== undefined) console.log(JSON.stringify({ jsonrpc: '2.0', id, ...answer }))
+})`
+
+const SERVED = 'served-model'
+
+// Each reports 30 new input tokens, 70 cached ones and 5 of output.
+const STREAMS = {
+  '/messages': ({ say, call }) => [
+    {
+      type: 'message_start',
+      message: {
+        id: `msg_${Math.random().toString(36).slice(2)}`,
+        type: 'message',
+        role: 'assistant',
+        model: SERVED,
+        content: [],
+        usage: { input_tokens: 30, cache_read_input_tokens: 70, output_tokens: 1 },
+      },
+    },
+    {
+      type: 'content_block_start',
+      index: 0,
+      content_block: call
+        ? { type: 'tool_use', id: 'toolu_1', name: call.name, input: {} }
+        : { type: 'text', text: '' },
+    },
+    ...(call ? JSON.stringify(call.input) : say).match(/.{1,7}/gs).map((piece) => ({
+      type: 'content_block_delta',
+      index: 0,
+      delta: call
+        ? { type: 'input_json_delta', partial_json: piece }
+        : { type: 'text_delta', text: piece },
+    })),
+    { type: 'content_block_stop', index: 0 },
+    {
+      type: 'message_delta',
+      delta: { stop_reason: call ? 'tool_use' : 'end_turn' },
+      usage: { output_tokens: 5 },
+    },
+    { type: 'message_stop' },
+  ],
+  '/responses': ({ say }) => {
+    const content = [{ type: 'output_text', text: say, annotations: [] }]
+    const item = { type: 'message', id: 'msg_1', role: 'assistant', status: 'completed', content }
+    const response = { id: 'resp_1', object: 'response', created_at: 1, model: SERVED }
+    const usage = {
+      input_tokens: 100,
+      input_tokens_details: { cached_tokens: 70 },
+      output_tokens: 5,
+      output_tokens_details: { reasoning_tokens: 0 },
+      total_tokens: 105,
+    }
+    return [
+      { type: 'response.created', response: { ...response, status: 'in_progress', output: [] } },
+      { type: 'response.output_item.added', item: { ...item, content: [] } },
+      { type: 'response.output_text.delta', item_id: item.id, content_index: 0, delta: say },
+      { type: 'response.output_item.done', item },
+      {
+        type: 'response.completed',
+        response: { ...response, status: 'completed', output: [item], usage },
+      },
+    ].map((event, sequence_number) => ({ ...event, sequence_number, output_index: 0 }))
+  },
+  '/chat/completions': ({ say }) => [
+    {
+      id: 'c1',
+      object: 'chat.completion.chunk',
+      created: 1,
+      model: SERVED,
+      choices: [{ index: 0, delta: { role: 'assistant', content: say }, finish_reason: 'stop' }],
+      usage: {
+        prompt_tokens: 100,
+        prompt_tokens_details: { cached_tokens: 70 },
+        completion_tokens: 5,
+        total_tokens: 105,
+      },
+    },
+  ],
+  ':streamGenerateContent': ({ say }) => [
+    {
+      modelVersion: SERVED,
+      candidates: [{ content: { role: 'model', parts: [{ text: say }] }, finishReason: 'STOP' }],
+      usageMetadata: {
+        promptTokenCount: 100,
+        cachedContentTokenCount: 70,
+        candidatesTokenCount: 5,
+      },
+    },
+  ],
+}
+
+/**
+ * A model provider at `host`. `answer(call)` gives `{ say }`, `{ call: { name, input } }` or
+ * `{ status }`. Returns the calls so far, each `{ path, headers, text, body, at }`.
+ */
+export async function provider(net, host, answer = () => ({ say: 'Noted.' })) {
+  const calls = []
+  await net.http(host, async (request, response) => {
+    const { pathname } = new URL(request.url, 'https://a.test')
+    const stream = Object.entries(STREAMS).find(([end]) => pathname.endsWith(end))?.[1]
+    const sent = await text(request)
+    if (!stream) return response.writeHead(404).end('{}')
+    const { headers } = request
+    calls.push({ path: pathname, headers, text: sent, body: JSON.parse(sent), at: Date.now() })
+    const reply = answer(calls.at(-1))
+    if (reply.status) {
+      response.writeHead(reply.status, { 'content-type': 'application/json', 'retry-after': '0' })
+      return response.end(JSON.stringify({ error: { message: 'The mock says no.' } }))
+    }
+    response.writeHead(200, { 'content-type': 'text/event-stream' })
+    const frame = (event) =>
+      `${event.type ? `event: ${event.type}\n` : ''}data: ${JSON.stringify(event)}\n\n`
+    const done = pathname.endsWith('/completions') ? 'data: [DONE]\n\n' : ''
+    response.end(stream(reply).map(frame).join('') + done)
+  })
+  return calls
+}
