@@ -1,5 +1,6 @@
 // `c.capture`, with a real Chromium and a page served inside Docker.
 import assert from 'node:assert/strict'
+import { execFileSync } from 'node:child_process'
 import fs from 'node:fs'
 import path from 'node:path'
 import { describe } from 'node:test'
@@ -71,6 +72,12 @@ describe('in Docker', () => {
         ],
         datagrams: 0,
         prompts: [],
+      })
+      // WebRTC sends nothing where loopback is the only interface. This one leads nowhere.
+      const ip =
+        'link add v0 type veth peer name v1\nlink set v0 up\nlink set v1 up\naddr add 198.51.100.2/24 dev v0\nroute add default dev v0\n'
+      execFileSync(net.prefix[0], [...net.prefix.slice(1), program('ip'), '-batch', '-'], {
+        input: ip,
       })
       const listen = `require('dgram').createSocket('udp4').on('message', () => console.log('packet')).bind(3478, () => console.log('ready'))`
       const udp = await net.daemon([process.execPath, '-e', listen], /ready/)

@@ -74,6 +74,22 @@ gives(
 )
 
 gives(
+  'the diff of large values shows their first difference, and stays small',
+  [
+    async () => {
+      const numbers = Array.from({ length: 9000 }, (_, n) => n)
+      const changed = numbers.map((n) => (n < 5000 ? n : -n))
+      expect.soft(changed.join('\n')).toBe(numbers.join('\n'))
+      expect.soft(changed).toEqual(numbers)
+    },
+  ],
+  ({ error, assertions }) => {
+    assert.ok(error.message.length < 20_000)
+    for (const { message } of assertions) assert.match(message, /^- +5000/m)
+  },
+)
+
+gives(
   'assertions are named by their label, command or matcher, and repeats are numbered',
   [
     async (c) => {

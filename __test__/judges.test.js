@@ -1,5 +1,9 @@
 // `c.judge`: what it shows, what it accepts, and each provider, against mocks.
 import assert from 'node:assert/strict'
+import { once } from 'node:events'
+import http from 'node:http'
+import net from 'node:net'
+import { pipeline } from 'node:stream'
 import { test } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { assertPassed, evals } from './support/evals.js'
@@ -317,6 +321,56 @@ gives(
   ],
   (attempt) => assert.deepEqual([attempt.judgements.length, calls.most], [3, 1]),
 )
+
+gives(
+  'each kind of provider is sent the artifacts',
+  [
+    async (c) => {
+      const server = await c.serve(
+        `node -e "require('net').createServer().listen(process.env.PORT, '127.0.0.1')"`,
+      )
+      await c.capture(server)
+      for (const model of [
+        'anthropic/m',
+        'openai/m',
+        'google/gemini-3-flash',
+        'typesafe-ai/m',
+        'other/m',
+      ]) {
+        expect(await c.judge('Pictured?', { model, on: 'x', artifacts: true })).toPass()
+      }
+    },
+  ],
+  (attempt) => {
+    assertPassed(attempt)
+    const forms = mock
+      .asked('Pictured?')
+      .map(({ body }) => /iVBOR|PNG\r\n/.exec(body)?.[0].slice(0, 3))
+    assert.deepEqual(forms, ['iVB', 'iVB', 'iVB', 'PNG', 'iVB'])
+  },
+)
+
+test('a judge is called through the proxy that the host names', async () => {
+  const tunnels = []
+  const proxy = http.createServer().on('connect', ({ url }, client) => {
+    tunnels.push(url)
+    client.write('HTTP/1.1 200 OK\r\n\r\n')
+    pipeline(
+      client,
+      net.connect(new URL(mock.env.OPENAI_BASE_URL).port, '127.0.0.1'),
+      client,
+      () => {},
+    )
+  })
+  await once(proxy.listen(0, '127.0.0.1').unref(), 'listening')
+  const HTTP_PROXY = `http://127.0.0.1:${proxy.address().port}`
+  const { passed } = await project({
+    'evals/a.eval.ts': `import { evaluate, expect } from 'reeval'
+evaluate('a', async (c) => expect(await c.judge('Proxied?', { model: 'openai/m', on: 'x' })).toPass())`,
+  }).run([], { env: { ...mock.env, HTTP_PROXY } })
+  passed('a')
+  assert.deepEqual(tunnels, [new URL(mock.env.OPENAI_BASE_URL).host])
+})
 
 test('an outage reruns the attempt, and a rejected key does not', async () => {
   const asking = (question) =>

@@ -21,14 +21,15 @@ const EVERY_KIND = {
   'node_modules/only-cjs/index.js': 'module.exports = { cjs: "cjs" }',
   'lib/aliased.ts': 'export enum Aliased { One = 1 }',
   'lib/counted.ts': `export * from './deep'\nglobalThis.loads = (globalThis.loads ?? 0) + 1`,
-  'lib/deep/index.ts': 'export const deep: string = "deep"',
+  'lib/deep/index.ts':
+    'export const deep: string = "deep"\nexport let count = 0\nexport const add = () => ++count',
   'lib/native.mjs': `import { expect } from 'reeval'\nexport const check = (n) => expect(n, 'native').toBe(1)`,
   'evals/data.json': '{ "n": 2 }',
   'evals/typed.eval.ts': `\ufeffimport { evaluate, expect, type Turn } from 'reeval'
 import { esm } from 'only-esm'
 import only from 'only-cjs'
 import { Aliased } from '@/aliased'
-import { deep } from '../lib/counted'
+import { add, count, deep } from '../lib/counted'
 import { deep as again } from '../lib/counted.ts'
 import { deep as third } from '../lib/counted.js'
 import { check } from '../lib/native.mjs'
@@ -39,6 +40,7 @@ const note = (_: object, key: string) => void seen.push(key)
 class Decorated { @note field = 1; @note bare?: string; @note method() {} }
 evaluate('typed', async () => {
   check(Aliased.One)
+  expect([count, add(), count]).toEqual([0, 1, 1])
   expect([esm, only.cjs, deep, again, third, data.n, late]).toEqual(['esm', 'cjs', 'deep', 'deep', 'deep', 2, 'late'])
   expect([seen, new Decorated().field, globalThis.loads]).toEqual([['field', 'bare', 'method'], 1, 1])
   expect(import.meta.url).toMatch(/^file:.*typed\\.eval\\.ts$/)

@@ -277,7 +277,10 @@ passes(
   async (c) => {
     const turn = await c.send('go')
     expect(turn).toStayWithin({ toolCalls: 2, duration: '2m' })
-    expect(c).toStayWithin({ toolCalls: { bash: 1 } })
+    const { input, output, cacheRead, cacheWrite } = turn.usage
+    const tokens = input + output + cacheRead + cacheWrite
+    expect(c).toStayWithin({ tokens, toolCalls: { bash: 1 } })
+    assert.throws(() => expect(c).toStayWithin({ tokens: tokens - 1 }), /tokens, over/)
     assert.throws(() => expect(turn).toStayWithin({ toolCalls: 1 }), /2 tool calls, over 1/)
     assert.throws(() => expect(turn).toStayWithin({ toolCalls: { bash: 0 } }), /1 calls of bash/)
     assert.throws(() => expect(turn).toStayWithin({ duration: 1 }), /ms, over 1/)

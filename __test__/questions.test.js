@@ -1,6 +1,8 @@
 // `questions`, asked after the attempts, of fakes and of a mock provider.
 import assert from 'node:assert/strict'
+import { test } from 'node:test'
 import { evals } from './support/evals.js'
+import { config, project } from './support/project.js'
 import { providers } from './support/providers.js'
 
 const mock = await providers(({ body }) => {
@@ -122,3 +124,14 @@ gives(
     assert.ok(mock.asked('Which mood?')[0].body.length < 5000)
   },
 )
+
+test('questions stop at the budget of the run, and say so', async () => {
+  const { evaluation, code } = await project({
+    'reeval.config.ts': config(`analysis: { model: 'openai/gpt-5', maxTokens: 200 }`),
+    'evals/a.eval.ts': `import { evaluate } from 'reeval'
+evaluate('a', { runs: 3, questions: ['Which mood? Budgeted.'] }, async (c) => void (await c.send('go')))`,
+  }).run([], { env: mock.env })
+  // Each call to the mock costs 110 tokens.
+  assert.deepEqual([code, mock.asked('Budgeted.').length], [0, 2])
+  assert.match(evaluation('a').answers[2].error, /not asked.*analysis\.maxTokens/)
+})

@@ -6,6 +6,9 @@ import { addon } from './native.js'
 /** A value in one short line, for a message. */
 export function show(value: unknown): string {
   const options = { depth: 2, breakLength: Infinity, compact: true, maxStringLength: 200 }
+  const { toAsymmetricMatcher, asymmetricMatch } = Object(value)
+  if (typeof asymmetricMatch === 'function')
+    return String(toAsymmetricMatcher?.call(value) ?? value)
   return cut(inspect(value, options), 400)
 }
 
@@ -28,10 +31,9 @@ function editDistance(a: string, b: string): number {
 
 /** A sentence that offers the nearest valid name, or else lists them. */
 export function suggest(name: string, valid: Iterable<string>): string {
-  const plain = (text: string) => text.toLowerCase().replace(/[-_]/g, '')
   const names = [...new Set(valid)]
   const ranked = names
-    .map((other) => ({ other, distance: editDistance(plain(name), plain(other)) }))
+    .map((other) => ({ other, distance: editDistance(name.toLowerCase(), other.toLowerCase()) }))
     .sort((a, b) => a.distance - b.distance)
   const nearest = ranked[0]
   if (!nearest) return 'There are none.'

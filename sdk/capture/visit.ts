@@ -1,4 +1,5 @@
 // Opens a page of the sandbox, and takes its picture.
+import { once } from 'node:events'
 import type { BrowserContext, Page } from 'playwright-core'
 import { cut } from '../arguments.js'
 import { InfraError, isInfraError, messageOf } from '../errors.js'
@@ -63,9 +64,7 @@ async function waitFor(page: Page, wait: Wait): Promise<void> {
   if (typeof wait === 'object') await page.waitForTimeout(wait.ms)
 }
 
-async function look(context: BrowserContext, visit: Visit, attempt: Attempt, signal: AbortSignal) {
-  context.setDefaultTimeout(0)
-  const page = await context.newPage()
+async function look(page: Page, visit: Visit, attempt: Attempt, signal: AbortSignal) {
   const seen = watch(page)
   await page.goto(`http://localhost:${visit.port}${visit.path}`)
   const settings = { gateways: attempt.options.gateways, signal }
@@ -84,7 +83,7 @@ export async function visitPage(
   visit: Visit,
 ): Promise<{ png: Buffer; seen: Sighting }> {
   const { port, timeoutMs } = visit
-  // Starting the browser and the sandbox is not the page's time.
+  // Starting the sandbox, the browser and its tab is not the page's time.
   const [chromium, entrance] = await Promise.all([
     browser(),
     attempt.call<number>({ call: 'forwardPort', port, timeoutMs }),
@@ -92,12 +91,9 @@ export async function visitPage(
   const proxy = await openProxy(attempt, new Map([[port, entrance]]))
   const over = attempt.controller.signal
   let context: BrowserContext | undefined
+  const deadline = new AbortController()
   let timer: NodeJS.Timeout | undefined
-  const stopping = new AbortController()
-  const stop = () => {
-    stopping.abort()
-    context?.close().catch(() => {})
-  }
+  let signal = over
   try {
     context = await chromium.newContext({
       proxy: { server: proxy.server, bypass: '<-loopback>' },
@@ -106,23 +102,24 @@ export async function visitPage(
       ignoreHTTPSErrors: true,
       acceptDownloads: false,
     })
+    context.setDefaultTimeout(0)
+    const page = await context.newPage()
     over.throwIfAborted()
-    over.addEventListener('abort', stop)
-    timer = setTimeout(stop, timeoutMs)
-    return await look(context, visit, attempt, stopping.signal)
+    signal = AbortSignal.any([over, deadline.signal])
+    timer = setTimeout(() => deadline.abort(), timeoutMs)
+    // Closing the page does not end every call that is waiting on it.
+    const stopped = once(signal, 'abort').then(() => Promise.reject(signal.reason))
+    return await Promise.race([look(page, visit, attempt, signal), stopped])
   } catch (error) {
     over.throwIfAborted()
     if (isInfraError(error)) throw error
     const what = `c.capture of ${visit.path} on port ${port}`
     if (!chromium.isConnected()) throw new InfraError(`${what}: the browser crashed`)
-    const why = stopping.signal.aborted
-      ? `it took over ${timeoutMs} ms`
-      : messageOf(error).split('\n', 1)[0]
+    const why = signal.aborted ? `it took over ${timeoutMs} ms` : messageOf(error).split('\n', 1)[0]
     throw new Error(`${what}: ${why}`)
   } finally {
     clearTimeout(timer)
-    over.removeEventListener('abort', stop)
-    stop()
+    context?.close().catch(() => {})
     proxy.close()
   }
 }

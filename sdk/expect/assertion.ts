@@ -37,7 +37,8 @@ export interface AssertionSpec {
 
 function defaultLabel({ subject, matcher, negated, args }: AssertionSpec): string {
   const [first] = args
-  const argument = args.length === 0 ? '' : ` ${typeof first === 'string' ? first : show(first)}`
+  const argument =
+    args.length === 0 ? '' : ` ${typeof first === 'string' ? cut(first, 1000) : show(first)}`
   const name = origins.get(subject as object) ?? `${matcher}${argument}`
   return cut(`${negated ? 'not ' : ''}${name}`.replace(/\s+/g, ' ').trim(), LONGEST_LABEL)
 }

@@ -1,5 +1,6 @@
 // Vitest's matchers. They take 20 ms to load, so they wait until one is used.
-import { stripVTControlCharacters } from 'node:util'
+import { inspect, stripVTControlCharacters } from 'node:util'
+import { cut } from '../arguments.js'
 import { lazy, load } from '../lazy.js'
 
 /** A property that was read on the way to an assertion, and its arguments if it was called. */
@@ -13,6 +14,9 @@ export const LINKS = new Set(
   `not to be been is and has have with that which at of same but does still also deep nested own
   ordered any all itself`.split(/\s+/),
 )
+
+const DIFFED_LENGTH = 4000
+const AS_LINES = { depth: 12, compact: false, sorted: true, maxArrayLength: 10_000 }
 
 type Members = Record<string, (...args: unknown[]) => unknown>
 
@@ -67,6 +71,21 @@ export function assertStandard(
   return reached instanceof Promise ? reached : undefined
 }
 
+/** Diffing takes quadratic time, so large values are cut to the part around their first difference. */
+function diffable(values: [unknown, unknown]): unknown[] {
+  const [actual = '', expected = ''] = values.map((value) =>
+    typeof value === 'string' ? value : inspect(value, AS_LINES),
+  )
+  if (actual.length + expected.length <= 2 * DIFFED_LENGTH) return values
+  let at = 0
+  while (at < actual.length && actual[at] === expected[at]) at++
+  const before = Math.max(0, at - DIFFED_LENGTH / 20)
+  const start = before > 0 ? Math.max(before, actual.lastIndexOf('\n', at - 1)) : 0
+  return [actual, expected].map(
+    (text) => (start > 0 ? '…' : '') + cut(text.slice(start), DIFFED_LENGTH),
+  )
+}
+
 /** The message of a failed standard matcher, with a diff. Undefined for any other error. */
 export function standardFailure(error: unknown): string | undefined {
   if (!(error instanceof Error)) return undefined
@@ -75,7 +94,8 @@ export function standardFailure(error: unknown): string | undefined {
   const { printDiffOrStringify } = load('@vitest/utils/diff') as typeof import('@vitest/utils/diff')
   const comparable = showDiff ?? (actual !== undefined && expected !== undefined)
   const options = { expand: false, contextLines: 3 }
-  const diff = comparable ? printDiffOrStringify(actual, expected, options) : undefined
+  const [received, wanted] = comparable ? diffable([actual, expected]) : []
+  const diff = comparable ? printDiffOrStringify(received, wanted, options) : undefined
   const useful = diff && !diff.includes('no visual difference')
   return stripVTControlCharacters(useful ? `${error.message}\n\n${diff}` : error.message)
 }

@@ -74,8 +74,12 @@ export async function callProvider<T>(
     try {
       return await inTurn(provider, maxConcurrent ?? Infinity, async () => {
         signal?.throwIfAborted()
-        const timeout = AbortSignal.timeout(LONGEST_TRY_MS)
-        return call(signal ? AbortSignal.any([signal, timeout]) : timeout)
+        // Not `AbortSignal.timeout`, which Node may collect before it fires once it is combined.
+        const deadline = new AbortController()
+        const silence = new DOMException('no answer came in three minutes', 'TimeoutError')
+        const timer = setTimeout(() => deadline.abort(silence), LONGEST_TRY_MS)
+        const either = signal ? AbortSignal.any([signal, deadline.signal]) : deadline.signal
+        return call(either).finally(() => clearTimeout(timer))
       })
     } catch (error) {
       signal?.throwIfAborted()

@@ -15,6 +15,7 @@ import { authorPlace, fromRoot, setProjectRoot } from '../stack.js'
 import { declaredEnvironments, toData } from './data.js'
 import { decoratedFields } from './decorated-fields.js'
 import { shellNames } from './env-files.js'
+import { liveBindings } from './live-bindings.js'
 import { sourcesOf } from './sources.js'
 
 const SUBPATHS = ['harness', 'sandbox', 'judge', 'gateway', 'testing']
@@ -30,7 +31,9 @@ let project: Pick<Suite, 'root' | 'configFile' | 'config'>
 /** Never jiti's default of the temporary folder, where another user could plant code. */
 const cacheDir = lazy(() => {
   for (let dir = project.root; dir !== dirname(dir); dir = dirname(dir)) {
-    if (existsSync(join(dir, 'node_modules'))) return join(dir, 'node_modules/.cache/reeval')
+    const modules = join(dir, 'node_modules')
+    // By version, since jiti does not know that our plugins shape what it caches.
+    if (existsSync(modules)) return join(modules, '.cache/reeval', load('../package.json').version)
   }
   return false
 })
@@ -41,7 +44,7 @@ function loaderIn(dir: string): Jiti {
   let loader = loaders.get(dir)
   if (!loader) {
     const { createJiti } = load('jiti') as typeof import('jiti')
-    const transformOptions = { babel: { plugins: [decoratedFields] } }
+    const transformOptions = { babel: { plugins: [decoratedFields, liveBindings] } }
     const options = { virtualModules, transformOptions, tsconfigPaths: true, fsCache: cacheDir() }
     loader = createJiti(join(dir, 'index.js'), options)
     loaders.set(dir, loader)

@@ -9,6 +9,7 @@ import type { Jiti } from 'jiti'
 // importer. A match inside a string or comment counts only if it names a real file.
 const IMPORT = /\b(?:from|import|require)\s*\(?\s*(['"])([^'"\n]+)\1/g
 const SCRIPT = /\.[cm]?[jt]sx?$/
+const LOADABLE = /^file:.*\.([cm]?[jt]sx?|json)$/
 const DEPENDENCY = /[\\/]node_modules[\\/]/
 const OWN = /^reeval(\/|$)/
 
@@ -22,7 +23,7 @@ function importsOf(file: string, resolverIn: (dir: string) => Jiti): string[] {
   for (const [, , specifier = ''] of text.matchAll(IMPORT)) {
     if (OWN.test(specifier) || isBuiltin(specifier)) continue
     const url = resolverIn(dirname(file)).esmResolve(specifier, { try: true })
-    if (url?.startsWith('file:') && !DEPENDENCY.test(url)) found.push(fileURLToPath(url))
+    if (url && LOADABLE.test(url) && !DEPENDENCY.test(url)) found.push(fileURLToPath(url))
   }
   imports.set(file, found)
   return found

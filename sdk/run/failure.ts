@@ -1,15 +1,21 @@
-import { show } from '../arguments.js'
+import { cut, show } from '../arguments.js'
 import { isInfraError, SetupError } from '../errors.js'
 import type { BodyError, BodyErrorKind } from '../generated/calls.js'
 import { authorPlace, codeFrame, describePlace, type Place } from '../stack.js'
 
 const CAUSES_SHOWN = 3
+const LONGEST_MESSAGE = 16_000
 
 /** Errors that the SDK has described already, from the place of their assertion. */
 export const described = new WeakMap<object, BodyError>()
 
 export function failureAt(kind: BodyErrorKind, message: string, place?: Place): BodyError {
-  return { kind, message, at: place && describePlace(place), frame: place && codeFrame(place) }
+  return {
+    kind,
+    message: cut(message, LONGEST_MESSAGE),
+    at: place && describePlace(place),
+    frame: place && codeFrame(place),
+  }
 }
 
 export function errorText(error: unknown, causes = CAUSES_SHOWN): string {

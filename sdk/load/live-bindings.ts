@@ -1,0 +1,38 @@
+// jiti wraps each module in a proxy that remembers the first value of every export, so an importer
+// would never see an `export let` change. This reads a module's own exports afresh.
+
+type Import = (...args: unknown[]) => Promise<unknown>
+
+const KEY = 'reeval.liveImport'
+
+function live(module: unknown): unknown {
+  if (typeof module !== 'object' || module === null) return module
+  return new Proxy(module, {
+    get(target, key) {
+      const own = key !== 'default' && Object.getOwnPropertyDescriptor(target, key)
+      if (!own) return Reflect.get(target, key)
+      return own.get ? own.get.call(target) : own.value
+    },
+  })
+}
+
+Object.assign(globalThis, {
+  [Symbol.for(KEY)]:
+    (load: Import): Import =>
+    async (...args) =>
+      live(await load(...args)),
+})
+
+interface Babel {
+  template: { statement: { ast(code: string): object } }
+}
+
+/** A Babel plugin. `jitiImport` is what jiti compiles `import` to. */
+export function liveBindings({ template }: Babel) {
+  return {
+    post(file: { ast: { program: { body: object[] } } }): void {
+      const wrap = `jitiImport = globalThis[Symbol.for('${KEY}')](jitiImport)`
+      file.ast.program.body.unshift(template.statement.ast(wrap))
+    },
+  }
+}
