@@ -145,6 +145,7 @@ describe('a container', needsClient, () => {
       let release
       const everyone = new Promise((resolve) => { release = resolve })
       evaluate('crowd', { runs: 40, egress: 'deny-all' }, async (c) => {
+        await c.exec('true')
         if (++arrived === 40) release()
         await everyone
         expect(await say(c, 'curl -s -o /dev/null -w "%{http_code}" http://a.test/')).toBe('403')

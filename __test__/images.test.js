@@ -194,7 +194,7 @@ describe('an image', needs(['docker']), () => {
     const ours = `docker images -q --filter label=ai.reeval.from-digest=${p.id}`
     p.write({
       'evals/a.eval.ts': `${HEAD}
-        evaluate('first', { sandbox: docker() }, async () => {})
+        evaluate('first', { sandbox: docker() }, (c) => c.exec('true'))
         evaluate('prunes', { sandbox: { kind: 'fake' } }, async () => {
           execFileSync('sh', ['-c', 'until docker rmi $(${ours}); do sleep 0.1; done'], { stdio: 'ignore', timeout: 60_000 })
         })

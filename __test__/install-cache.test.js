@@ -53,7 +53,7 @@ async function registry() {
   })
 }
 
-const using = (version, body = '') =>
+const using = (version, body = "await c.exec('true')") =>
   project({
     'reeval.config.ts': config(`sandbox: docker(),
       harness: claudeCode({ model: 'sonnet', version: '${version}', script: [[{ reply: 'Hi.' }]] })`),

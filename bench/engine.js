@@ -4,7 +4,7 @@ import { text } from 'node:stream/consumers'
 import { project } from './project.js'
 
 const NOTHING = `import { evaluate } from 'reeval'
-evaluate('nothing', async () => {})
+evaluate('nothing', (c) => c.exec('true'))
 `
 
 let found

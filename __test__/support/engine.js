@@ -21,6 +21,7 @@ export function needs(programs, condition = hasDocker, what = 'a Docker engine')
 
 /** The source of an eval that stays in a command. Its file imports `fs`. */
 export const WAITS = `evaluate('waits', { egress: 'deny-all' }, async (c) => {
+  await c.exec('sleep 600 >/dev/null 2>&1 &')
   fs.writeFileSync('waiting', '')
   await c.exec('sleep 600')
 })`

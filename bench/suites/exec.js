@@ -9,6 +9,7 @@ const source = (count) => `import fs from 'node:fs'
 import { evaluate } from 'reeval'
 
 evaluate('exec', { egress: 'deny-all' }, async (c) => {
+  await c.exec('true') // This one starts the sandbox.
   const start = performance.now()
   for (let n = 0; n < ${count}; n++) {
     if ((await c.exec('true')).exitCode !== 0) throw new Error('the command failed')

@@ -120,7 +120,7 @@ impl LayerStep {
 }
 
 /// An image that attempts ran in, as the record keeps it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ImageInfo {
     #[serde(rename = "ref")]

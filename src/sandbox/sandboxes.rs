@@ -151,7 +151,7 @@ impl Sandboxes {
             self.settings.host_guest().await.map_err(|error| Problem::new(error.message))?;
             return Ok(Capacity::of_host());
         };
-        let driver = self.driver(spec).await.map_err(|error| Problem::new(error.message))?;
+        let driver = self.driver(spec.engine).await.map_err(|error| Problem::new(error.message))?;
         self.slot(spec.engine).swept.call_once(|| driver.remove_leftovers());
         Ok(driver.capacity())
     }
@@ -160,7 +160,7 @@ impl Sandboxes {
     pub async fn status(&self, recipe: &Recipe) -> Option<ImageStatus> {
         let SandboxSpec::Docker(spec) = &*recipe.sandbox else { return None };
         let unchecked = |why: String| (ImageState::Unchecked, why);
-        let (state, detail) = match self.driver(spec).await {
+        let (state, detail) = match self.driver(spec.engine).await {
             Ok(driver) => {
                 let state = driver.image_state(spec, recipe).await;
                 state.unwrap_or_else(|error| unchecked(error.message))
@@ -190,7 +190,8 @@ impl Sandboxes {
         let _turn = self.preparing.acquire().await;
         let (mut image, mut agent) = (None, None);
         if let SandboxSpec::Docker(spec) = &*recipe.sandbox {
-            let built = self.driver(spec).await?.build_image(spec, recipe, force, &log).await;
+            let built =
+                self.driver(spec.engine).await?.build_image(spec, recipe, force, &log).await;
             let doing = format!("building the image for {}", recipe.name());
             image = Some(built.map_err(|error| error.context(doing))?);
         } else if let (SandboxSpec::Local(_), Some(wanted)) = (&*recipe.sandbox, &recipe.agent) {
@@ -239,7 +240,7 @@ impl Sandboxes {
         prepared: &Prepared,
         options: &StartOptions,
     ) -> Result<Launched, InfraError> {
-        let driver = self.driver(spec).await?;
+        let driver = self.driver(spec.engine).await?;
         let image = prepared.image().unwrap_or_default();
         if let Some(launched) = driver.launch(spec, &image.id, options).await? {
             return Ok(launched);
@@ -262,6 +263,12 @@ impl Sandboxes {
         }
     }
 
+    /// Drops reeval's images that have lost their tag or have long been unused, and counts them.
+    pub async fn clean_images(&self) -> Result<usize, Problem> {
+        let driver = self.driver(EngineKind::Docker).await;
+        Ok(driver.map_err(|error| Problem::new(error.message))?.clean_images().await)
+    }
+
     fn slot(&self, kind: EngineKind) -> &Slot {
         match kind {
             EngineKind::Docker => &self.docker,
@@ -269,10 +276,9 @@ impl Sandboxes {
         }
     }
 
-    async fn driver(&self, spec: &DockerSpec) -> Result<&DockerDriver, InfraError> {
-        let connect =
-            || DockerDriver::connect(spec.engine, self.settings.clone(), &self.background);
-        let driver = self.slot(spec.engine).driver.get_or_init(connect).await;
+    async fn driver(&self, kind: EngineKind) -> Result<&DockerDriver, InfraError> {
+        let connect = || DockerDriver::connect(kind, self.settings.clone(), &self.background);
+        let driver = self.slot(kind).driver.get_or_init(connect).await;
         driver.as_ref().map_err(|problem| InfraError::permanent(&problem.message))
     }
 }

@@ -99,6 +99,10 @@ impl DockerDriver {
         self.store.tidy().await;
     }
 
+    pub async fn clean_images(&self) -> usize {
+        self.store.clean().await
+    }
+
     async fn guest_digest(&self, arch: &'static str) -> Result<String, InfraError> {
         let mut digests = self.guest_digests.lock().await;
         if !digests.contains_key(arch) {

@@ -74,11 +74,11 @@ impl Store {
 
     /// Whether the same image was built before, from other contents.
     pub async fn has_older(&self, image: &Identity) -> bool {
-        !self.list(format!("{CONTEXT_LABEL}={}", image.context)).await.is_empty()
+        !self.list([("label", format!("{CONTEXT_LABEL}={}", image.context))]).await.is_empty()
     }
 
-    async fn list(&self, label: String) -> Vec<ImageSummary> {
-        let filters = Some(HashMap::from([("label".to_owned(), vec![label])]));
+    async fn list<const N: usize>(&self, filters: [(&str, String); N]) -> Vec<ImageSummary> {
+        let filters = Some(filters.map(|(name, value)| (name.to_owned(), vec![value])).into());
         let options = ListImagesOptions { filters, ..Default::default() };
         self.engine.api.list_images(Some(options)).await.unwrap_or_else(|error| {
             tracing::debug!("cannot list images: {}", message(&error));
@@ -98,28 +98,53 @@ impl Store {
                 self.remove(id).await;
             }
         }
-        for image in self.list(KEY_LABEL.into()).await {
+        self.drop_outdated(&built, &used).await;
+    }
+
+    /// Drops the images that have lost their tag or have long been unused, and counts them.
+    pub async fn clean(&self) -> usize {
+        let mut dropped = self.drop_outdated(&[], &HashSet::new()).await;
+        for image in self.list([("label", KEY_LABEL.into()), ("dangling", "true".into())]).await {
+            if let Some(_lease) = self.if_unused(&image) {
+                dropped += usize::from(self.remove(&image.id).await);
+            }
+        }
+        dropped
+    }
+
+    async fn drop_outdated(&self, built: &[Identity], used: &HashSet<String>) -> usize {
+        let mut dropped = 0;
+        for image in self.list([("label", KEY_LABEL.into())]).await {
             let Some(key) = image.labels.get(KEY_LABEL).filter(|key| !used.contains(*key)) else {
                 continue;
             };
-            let Some(lease) = Leases::new(&self.locks, key).if_unused() else { continue };
+            let Some(lease) = self.if_unused(&image) else { continue };
             let context = image.labels.get(CONTEXT_LABEL);
             if lease.idle() > KEPT_FOR || built.iter().any(|new| Some(&new.context) == context) {
                 // By our own tag only: a user's image that is built on ours has the same labels.
                 let is_ours =
                     |tag: &&String| tag.contains(REPOSITORY) && tag.ends_with(key.as_str());
                 for tag in image.repo_tags.iter().filter(is_ours) {
-                    self.remove(tag).await;
+                    dropped += usize::from(self.remove(tag).await);
                 }
             }
         }
+        dropped
+    }
+
+    fn if_unused(&self, image: &ImageSummary) -> Option<Lease> {
+        // Any image can carry the label, and its value goes into a path.
+        let is_key = |key: &&String| key.bytes().all(|byte| byte.is_ascii_hexdigit());
+        Leases::new(&self.locks, image.labels.get(KEY_LABEL).filter(is_key)?).if_unused()
     }
 
     /// The engine refuses if a container still uses the image.
-    async fn remove(&self, image: &str) {
-        match self.engine.api.remove_image(image, None::<RemoveImageOptions>, None).await {
+    async fn remove(&self, image: &str) -> bool {
+        let removed = self.engine.api.remove_image(image, None::<RemoveImageOptions>, None).await;
+        match &removed {
             Ok(_) => tracing::debug!("dropped the image {image}"),
-            Err(error) => tracing::debug!("kept the image {image}: {}", message(&error)),
+            Err(error) => tracing::debug!("kept the image {image}: {}", message(error)),
         }
+        removed.is_ok()
     }
 }
