@@ -156,6 +156,7 @@ async fn execute(
         node_version: cx.node_version.clone(),
         replay_of: replay.as_ref().map(|replay| replay.run_id().to_owned()),
         record: args.record,
+        ..RunInfo::default()
     };
     let redactor = output::redactor();
     let mut recorder = Recorder::begin(&plan, info, &env, redactor.clone())
