@@ -31,17 +31,15 @@ function stream(response, block, delta, stop_reason) {
     usage,
   }
   response.writeHead(200, { 'content-type': 'text/event-stream' })
-  for (const event of [
+  const events = [
     { type: 'message_start', message },
     { type: 'content_block_start', index: 0, content_block: block },
     { type: 'content_block_delta', index: 0, delta },
     { type: 'content_block_stop', index: 0 },
     { type: 'message_delta', delta: { stop_reason }, usage },
     { type: 'message_stop' },
-  ]) {
-    response.write(`event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`)
-  }
-  response.end()
+  ]
+  response.end(events.map((e) => `event: ${e.type}\ndata: ${JSON.stringify(e)}\n\n`).join(''))
 }
 
 for (const [sandbox, options] of sandboxes) {
