@@ -288,3 +288,32 @@ passes(
     assert.throws(() => expect(turn).toStayWithin({}), TypeError)
   },
 )
+
+passes(
+  'what an agent does not report is never taken for absent',
+  () => {
+    // An agent that counts no tokens, and makes a call without saying of what.
+    const silent = `require('readline').createInterface({ input: process.stdin }).on('line', (line) => {
+      const { id, method } = JSON.parse(line)
+      const say = (message) => console.log(JSON.stringify({ jsonrpc: '2.0', ...message }))
+      const update = { sessionUpdate: 'tool_call', toolCallId: 't', title: 'Hard at work', status: 'completed' }
+      if (method === 'session/prompt') say({ method: 'session/update', params: { sessionId: 's', update } })
+      say({ id, result: { protocolVersion: 1, sessionId: 's', stopReason: 'end_turn' } })
+    })`
+    const command = [process.execPath, '-e', silent]
+    return { sandbox: local(), harness: acp({ id: 'silent', model: 'm', command }) }
+  },
+  async (c) => {
+    const turn = await c.send('go')
+    assert.deepEqual([turn.unreported, turn.usage], [['web-search', 'web-fetch'], null])
+    for (const unknowable of [
+      () => expect(turn).not.toHaveSearched(),
+      () => expect(c).toHaveSearched(),
+      () => expect.soft(turn).not.toHaveFetched(),
+      () => expect(turn).toHaveCalledToolTimes('web-search', 0),
+      () => expect(turn).toStayWithin({ tokens: 1 }),
+    ]) {
+      assert.throws(unknowable, HarnessCapabilityError)
+    }
+  },
+)
