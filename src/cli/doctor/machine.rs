@@ -9,11 +9,11 @@ use crate::sandbox::{SandboxSpec, Sandboxes, local};
 pub fn runtime(node_version: &str) -> Check {
     let mut numbers = node_version.split('.').map(|number| number.parse::<u32>().unwrap_or(0));
     let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
-    // Those that can `require` an ES module.
-    if version >= (22, 12) || (version.0 == 20 && version.1 >= 19) {
+    // Those that can `require` an ES module, and print no warning when they do.
+    if version >= (22, 13) || (version.0 == 20 && version.1 >= 19) {
         Check::ok("runtime", format!("Node {node_version}, reeval {}", env!("CARGO_PKG_VERSION")))
     } else {
-        let fix = "install Node 22.12 or later, or Node 20.19";
+        let fix = "install Node 22.13 or later, or Node 20.19";
         Check::fail("runtime", format!("Node {node_version} is too old"), fix)
     }
 }
@@ -78,7 +78,7 @@ mod tests {
     #[test]
     fn node_must_be_able_to_require_an_es_module() {
         let healthy = |version| Report::new(None, vec![runtime(version)], str::to_owned).healthy;
-        assert_eq!(["20.19.0", "22.12.1", "26.0.0-rc.1"].map(healthy), [true; 3]);
-        assert_eq!(["18.20.8", "20.18.3", "21.7.3", "22.11.0"].map(healthy), [false; 4]);
+        assert_eq!(["20.19.0", "22.13.1", "26.0.0-rc.1"].map(healthy), [true; 3]);
+        assert_eq!(["18.20.8", "20.18.3", "21.7.3", "22.12.0"].map(healthy), [false; 4]);
     }
 }
