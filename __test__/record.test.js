@@ -211,7 +211,7 @@ test('runs stored in format 1 open', async () => {
   )
   assert.match(killed.stdout, /interrupted after 1 of 2 attempts/)
   assert.match(whole.stdout, /with-skill +4 of 4 .*\+100 points \(31…100\) +helped/)
-  assert.match(attempt.stdout, /Transcript[^]*│ Install zod\.[^]*Diff[^]*│ \+one/)
+  assert.match(attempt.stdout, /Transcript[\s\S]*│ Install zod\.[\s\S]*Diff[\s\S]*│ \+one/)
   assert.match(egress.stdout, /blocked +packages\.test:443 +checks/)
   for (const { stderr } of [killed, whole, attempt, egress]) assert.equal(stderr, '')
 })

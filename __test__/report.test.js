@@ -70,7 +70,7 @@ describe('a run with every verdict', () => {
     )
     assert.match(
       result.stdout,
-      /✗ tests pass {2}failed\n.*exited with 4\n[^]*> 13 \|[^]*\+1 more passed/,
+      /✗ tests pass {2}failed\n.*exited with 4\n[\s\S]*> 13 \|[\s\S]*\+1 more passed/,
     )
     const [footer, tally] = lines(result.stdout).slice(-2)
     assert.match(footer, /^\d+m?s · \d+ in \(0 cached\) · \d+ out · results .*summary\.md$/)
@@ -98,7 +98,7 @@ describe('a run with every verdict', () => {
     ])
     assert.match(
       stdout,
-      /Transcript[^]*│ Write it\.[^]*Checks[^]*│ broken[^]*Diff[^]*│ \+one[^]*Egress/,
+      /Transcript[\s\S]*│ Write it\.[\s\S]*Checks[\s\S]*│ broken[\s\S]*Diff[\s\S]*│ \+one[\s\S]*Egress/,
     )
     assert.doesNotMatch(stdout, /CSV/)
     assert.equal(JSON.parse(json.stdout).evals.length, 1)
@@ -120,12 +120,12 @@ describe('styles', { concurrency: 2 }, () => {
     const { label, outcome: check } = failed.cells[0].checks[1]
     assert.deepEqual([label, check.status, check.failed], ['tests pass', 'fail', 1])
     assert.ok(fs.existsSync(paths.record) && fs.existsSync(paths.summary))
-    assert.match(stderr, /from the body[^]*1 fail · 1 pass/)
+    assert.match(stderr, /from the body[\s\S]*1 fail · 1 pass/)
   })
 
   test('a coding agent gets the plan, the blocks and the tally, uncoloured', async () => {
     const text = await output([], { AI_AGENT: '1', FORCE_COLOR: '1' })
-    assert.match(text, /^plan {2}run [^]*✗ tests pass[^]*1 fail · 1 pass/)
+    assert.match(text, /^plan {2}run [\s\S]*✗ tests pass[\s\S]*1 fail · 1 pass/)
     assert.ok(!text.includes(ESCAPE) && !text.includes('▶'))
   })
 
@@ -162,7 +162,7 @@ evaluate('waits', { runs: 2 }, async () => {
     })
     const env = { REEVAL_HEARTBEAT: '300ms' }
     const { seen, done } = p.start(['run', '--ui', 'live', '--concurrency', '1'], { env })
-    const beat = /… 1 running, 1 queued after \d+s: \[waits#1 fake\] .*\n[^]*0\/2 · /
+    const beat = /… 1 running, 1 queued after \d+s: \[waits#1 fake\] .*\n[\s\S]*0\/2 · /
     await until(() => beat.test(seen.stdout), 'a heartbeat')
     p.write({ go: '' })
     const screen = lines((await done).stdout).map((line) => line.split(`\r${ESCAPE}[2K`).at(-1))
@@ -194,7 +194,7 @@ evaluate('named | <b> ' + ${text}, { harness }, async (c) => {
     assert.doesNotMatch(output.replaceAll('\n', ''), /\p{Cc}/u)
     assert.doesNotMatch(output, /^\s*::(?!group::|endgroup::)|##\[/m)
   }
-  const outsideCode = shown[1].stdout.replace(/^(`{3,})text\n[^]*?^\1$/gm, '')
+  const outsideCode = shown[1].stdout.replace(/^(`{3,})text\n[\s\S]*?^\1$/gm, '')
   assert.doesNotMatch(outsideCode, /(?<!\\)</)
   assert.equal(ran.record.evals[0].attempts[0].turns[0].text, hostile)
 })

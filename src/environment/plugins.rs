@@ -227,7 +227,11 @@ impl Choice {
 
     fn narrow(&self, mut files: Tree, mut manifest: Map<String, Value>) -> Result<Plugin, String> {
         let name = manifest.get("name").and_then(Value::as_str).filter(|name| is_name(name));
-        let name = name.ok_or(format!("{MANIFEST} needs a `name` like \"my-plugin\"."))?.to_owned();
+        let name = name
+            .ok_or(format!(
+                "{MANIFEST} needs a `name` made of a-z, 0-9 and `._-`, like \"my-plugin\"."
+            ))?
+            .to_owned();
         let mut parts = Vec::new();
         for (part, place, key) in PARTS {
             let holds = |path: &String| match place.ends_with('/') {

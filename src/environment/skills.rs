@@ -169,7 +169,10 @@ impl Selection {
             if self.only.as_ref().is_some_and(|only| !only.contains(&name)) {
                 continue;
             }
-            checked.map_err(|why| format!("the skill in {dir} ({origin}): {why}"))?;
+            checked.map_err(|why| match origin.ends_with(&dir) {
+                true => format!("{origin}: {why}"),
+                false => format!("{dir} in {origin}: {why}"),
+            })?;
             if skills.iter().all(|skill| skill.name != name) {
                 let files = files.without(&excluded);
                 skills.push(Skill { name, placement: self.placement, files });

@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use ts_rs::TS;
@@ -13,7 +14,7 @@ use crate::harness::{EventKind, McpStartup, TranscriptEvent, TurnStatus, Unrepor
 use crate::sandbox::DiffFile;
 
 /// The recorder fills in `key`, `id`, `cell`, `n`, `effort`, `files` and each check's `log`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Attempt {
     pub key: String,
@@ -23,6 +24,7 @@ pub struct Attempt {
     /// The order of starting, from 1.
     pub seq: Option<u64>,
     #[serde(serialize_with = "super::iso::time")]
+    #[schemars(with = "Option<String>")]
     pub started_at: Option<Timestamp>,
     pub image_id: Option<String>,
     pub env: VariableNames,
@@ -33,6 +35,7 @@ pub struct Attempt {
     pub served_effort: Option<String>,
     pub outcome: Outcome,
     pub duration_ms: u64,
+    #[schemars(with = "Value")]
     pub usage: Option<Usage>,
     /// The agent's own figure, else the one from the config's `prices`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -67,9 +70,10 @@ impl Attempt {
             diff,
             judge_input,
             tape,
+            connections,
             artifacts,
         } = &self.files;
-        ([transcript, setup_log, raw_transcript, diff, judge_input, tape].into_iter())
+        ([transcript, setup_log, raw_transcript, diff, judge_input, tape, connections].into_iter())
             .chain(self.checks.iter().map(|check| &check.log))
             .flatten()
             .chain(artifacts)
@@ -85,6 +89,11 @@ impl Attempt {
         self.error.as_ref().is_some_and(|error| error.kind == ErrorKind::Aborted)
     }
 
+    /// It has a result of its own, be that an infra error.
+    pub fn has_ended(&self) -> bool {
+        self.outcome != Outcome::Skipped && !self.is_cancelled()
+    }
+
     /// Whether it passed, if it counts towards a pass rate at all.
     pub fn score(&self) -> Option<bool> {
         match self.outcome {
@@ -96,7 +105,7 @@ impl Attempt {
 }
 
 /// Of an attempt, a cell, an eval or a family.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Pass,
@@ -107,7 +116,7 @@ pub enum Outcome {
 }
 
 /// Names only: a value never enters the record.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct VariableNames {
     pub vars: Vec<String>,
@@ -115,7 +124,7 @@ pub struct VariableNames {
     pub brokered: Vec<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct AttemptError {
     pub kind: ErrorKind,
@@ -136,7 +145,7 @@ impl AttemptError {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ErrorKind {
     /// A matcher failed, or the body threw.
@@ -148,27 +157,32 @@ pub enum ErrorKind {
     Infra,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "cause", rename_all = "lowercase")]
 pub enum Resource {
     Oom { kills: u64 },
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Turn {
     pub prompt: String,
+    #[schemars(with = "Value")]
     pub status: TurnStatus,
     #[serde(serialize_with = "super::iso::time")]
+    #[schemars(with = "String")]
     pub started_at: Timestamp,
     pub duration_ms: u64,
     /// The recorder keeps the first 8 KB; the transcript has all of it.
     pub text: String,
+    #[schemars(with = "Value")]
     pub usage: Option<Usage>,
     pub model: Option<String>,
+    #[schemars(with = "Value")]
     pub unreported: Vec<Unreported>,
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Value")]
     pub mcp_startup: Vec<McpStartup>,
 }
 
@@ -189,7 +203,7 @@ impl Default for Turn {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ChangedFile {
     pub path: String,
@@ -203,7 +217,7 @@ impl From<&DiffFile> for ChangedFile {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Timings {
     pub setup_ms: u64,
@@ -215,7 +229,7 @@ pub struct Timings {
     pub provider_wait_ms: u64,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Activity {
     pub tools: u32,
@@ -255,7 +269,7 @@ impl Activity {
 }
 
 /// One foreground `c.exec`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Check {
     pub command: String,
@@ -266,7 +280,7 @@ pub struct Check {
 }
 
 /// One matcher call.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export, export_to = "record.ts")]
 pub struct Assertion {
@@ -292,7 +306,7 @@ pub struct Assertion {
     pub duration_ms: Option<u64>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(rename_all = "lowercase")]
 #[ts(export, export_to = "record.ts")]
 pub enum AssertionStatus {
@@ -303,7 +317,7 @@ pub enum AssertionStatus {
 }
 
 /// One answered `c.judge`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export, export_to = "record.ts")]
 pub struct Judgement {
@@ -323,7 +337,7 @@ pub struct Judgement {
     pub retries: Option<u32>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(rename_all = "lowercase")]
 #[ts(export, export_to = "record.ts", rename = "JudgementVerdict")]
 pub enum Verdict {
@@ -333,7 +347,7 @@ pub enum Verdict {
 }
 
 /// A model's answer to one of an eval's `questions`, about one attempt or a pair.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default)]
 #[ts(export, export_to = "record.ts", optional_fields)]
 pub struct Answer {
@@ -350,14 +364,14 @@ pub struct Answer {
     pub error: Option<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Retry {
     pub error: String,
     pub waited_ms: u64,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AttemptFiles {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -373,6 +387,8 @@ pub struct AttemptFiles {
     /// The model's responses, for `--replay`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tape: Option<FileRef>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connections: Option<FileRef>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub artifacts: Vec<FileRef>,
 }
@@ -386,6 +402,7 @@ pub enum AttemptFile {
     Diff,
     JudgeInput,
     Tape,
+    Connections,
     /// The output of the check at this index of `Attempt::checks`.
     CheckLog(usize),
     /// A file name with its extension, such as `root.png`.

@@ -11,7 +11,8 @@ use super::{
 /// With fewer on a side, no test can reach significance.
 pub const FEWEST_FOR_EFFECT: u32 = 4;
 
-/// `attempts` has each cell's. A family's cases are held to the pooled lift, not to their own.
+/// `attempts` has each cell's. A family's cases are held to the pooled lift, not to their own, and
+/// a shard's cells to none until they are merged.
 pub(super) fn measure(cells: &mut [Cell], attempts: &[Vec<&Attempt>], holds_min_lift: bool) {
     let scored: Vec<Vec<&Attempt>> = attempts.iter().map(|it| scored(it.iter().copied())).collect();
     let labels: IndexMap<&str, bool> = (scored.iter().flatten())
@@ -44,7 +45,7 @@ pub(super) fn measure(cells: &mut [Cell], attempts: &[Vec<&Attempt>], holds_min_
         });
         let cell = &mut cells[index];
         (cell.checks, cell.lift) = (checks.collect(), lift);
-        if let Some(min_lift) = cell.min_lift.filter(|_| holds_min_lift) {
+        if let Some(min_lift) = cell.min_lift.filter(|_| holds_min_lift && cell.share.is_none()) {
             let by_lift = match &cell.lift {
                 Some(lift) if lift.interval.lo >= min_lift => Outcome::Pass,
                 Some(_) if !too_few => Outcome::Fail,

@@ -73,16 +73,20 @@ impl DebugFiles {
     }
 }
 
-/// Removes the debug files of all but the newest `keep` runs, and of none that is still going.
-pub(super) fn prune(scratch: &Scratch, newest: &str, keep: usize) {
+/// Removes the debug files of all but the newest `keep` runs. Gives how many runs lost theirs.
+pub fn clean(root: &Path, keep: usize) -> usize {
+    prune(&Scratch::of(root), "", keep)
+}
+
+/// `newest` is a run's id. A run that is still going keeps its files.
+pub(super) fn prune(scratch: &Scratch, newest: &str, keep: usize) -> usize {
     let entries = scratch.debug().read_dir().into_iter().flatten().flatten();
     let mut runs: Vec<PathBuf> = entries.map(|entry| entry.file_name().into()).collect();
     runs.sort_by(|a, b| (b == Path::new(newest), b).cmp(&(a == Path::new(newest), a)));
-    for run in runs.iter().skip(keep) {
-        if !is_being_written(&scratch.staging().join(run).join(JOURNAL)) {
-            let _ = std::fs::remove_dir_all(scratch.debug().join(run));
-        }
-    }
+    (runs.iter().skip(keep))
+        .filter(|run| !is_being_written(&scratch.staging().join(run).join(JOURNAL)))
+        .filter(|run| std::fs::remove_dir_all(scratch.debug().join(run)).is_ok())
+        .count()
 }
 
 #[cfg(test)]

@@ -67,6 +67,7 @@ fn rate(cases: &[&Eval], key: &str) -> Option<FamilyRate> {
 }
 
 fn lift(cases: &[&Eval], cell: &Cell) -> Option<FamilyLift> {
+    let min_lift = cell.min_lift.filter(|_| cell.share.is_none());
     let keys = [&cell.key, cell.control.as_ref()?];
     let paired = cases.iter().filter_map(|case| {
         Some((*case, (scored_count(case, keys[0])?, scored_count(case, keys[1])?)))
@@ -77,7 +78,7 @@ fn lift(cases: &[&Eval], cell: &Cell) -> Option<FamilyLift> {
     let mut lift = FamilyLift {
         variant: keys[0].clone(),
         vs: keys[1].clone(),
-        min_lift: cell.min_lift,
+        min_lift,
         within_noise: true,
         p: 1.0,
         outcome: unmeasured(lost),
@@ -85,7 +86,7 @@ fn lift(cases: &[&Eval], cell: &Cell) -> Option<FamilyLift> {
     };
     if paired.is_empty() {
         // An unmeasured lift is kept only so that its gate cannot pass unseen.
-        return cell.min_lift.map(|_| lift);
+        return min_lift.map(|_| lift);
     }
 
     let (variant, control): (Vec<f64>, Vec<f64>) =
@@ -103,7 +104,7 @@ fn lift(cases: &[&Eval], cell: &Cell) -> Option<FamilyLift> {
         true => LiftVerdict::Lift,
         false => LiftVerdict::Drop,
     };
-    lift.outcome = match cell.min_lift {
+    lift.outcome = match min_lift {
         Some(min_lift) if lift.interval.lo < min_lift => {
             if lost > 0 && paired.len() * 2 < cases.len() {
                 Outcome::InfraError

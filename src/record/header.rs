@@ -23,7 +23,15 @@ const FINGERPRINT_SCOPE: [&str; 7] =
 /// Blocks while it hashes the project's files.
 pub(super) fn describe(plan: &Plan, info: &RunInfo, redactor: &Redactor) -> Run {
     let mut header = Header { plan, redactor, known: Known::default() };
-    let evals: Vec<Eval> = plan.evals.iter().map(|eval| header.eval(eval)).collect();
+    let mut evals: Vec<Eval> = plan.evals.iter().map(|eval| header.eval(eval)).collect();
+    if let Some(slots) = info.shard.map(|shard| shard.slots(plan)) {
+        for (eval, described) in evals.iter_mut().enumerate() {
+            for (cell, arm) in described.cells.iter_mut().enumerate() {
+                let share = (1..=arm.runs).filter(|&n| slots.contains(&Slot { eval, cell, n }));
+                arm.share = Some(share.collect());
+            }
+        }
+    }
     let lockfiles =
         LOCKFILES.iter().filter_map(|name| header.hash(&plan.root.join(name))).collect();
     let Known { environments, harnesses, packages, warnings, .. } = header.known;
@@ -36,6 +44,9 @@ pub(super) fn describe(plan: &Plan, info: &RunInfo, redactor: &Redactor) -> Run 
         run_id: origin.run_id.clone(),
         local: plan.local,
         replay_of: info.replay_of.clone(),
+        request: Some(info.request.clone()),
+        shard: info.shard,
+        fail_on: info.gating.fail_on,
         started_at: origin.started_at,
         author: origin.author.clone(),
         git: origin.git.clone(),
@@ -256,6 +267,35 @@ impl Header<'_> {
 
 fn names(vars: &BTreeMap<String, Var>, keep: impl Fn(&Var) -> bool) -> Vec<String> {
     vars.iter().filter(|(_, var)| keep(var)).map(|(name, _)| name.clone()).collect()
+}
+
+impl From<&plan::Request> for Request {
+    fn from(request: &plan::Request) -> Self {
+        let plan::Request { filters, tags, traits, profile, runs, local, force, .. } =
+            request.clone();
+        Self { filters, tags, traits, profile, runs, local, force }
+    }
+}
+
+impl Run {
+    /// What plans it again. The profile is the one that it had, however that was chosen.
+    pub fn plan_request(&self) -> plan::Request {
+        let Request { filters, tags, traits, runs, local, force, .. } =
+            self.request.clone().unwrap_or_default();
+        let profile = self.profile.as_ref().and_then(|it| Some(it["name"].as_str()?.to_owned()));
+        let replay = self.replay_of.is_some();
+        plan::Request {
+            filters,
+            tags,
+            traits,
+            profile,
+            runs,
+            local,
+            force,
+            replay,
+            ..Default::default()
+        }
+    }
 }
 
 impl From<plan::Role> for Role {

@@ -1,27 +1,83 @@
 //! Copies a run into the project's history, which is meant to be committed.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::paths::{self, DURATIONS, INSIGHTS, SUMMARY, at};
-use super::{Artifacts, Attempt, AttemptFiles, Outcome, Run};
+use super::paths::{self, DURATIONS, INSIGHTS, SUMMARY};
+use super::{Artifacts, Attempt, AttemptFiles, Outcome, Run, Stored};
+use crate::plan::KeptArtifacts;
+use crate::secrets::Redactor;
 
-/// `from` is the run's folder. The record is written last, so a half-made copy is never listed.
-pub(super) fn copy(run: &Run, from: &Path, history: &Path, artifacts: Artifacts) -> io::Result<()> {
-    let mut run = Run { artifacts, ..run.clone() };
-    for attempt in run.evals.iter_mut().flat_map(|eval| &mut eval.attempts) {
-        let passed = attempt.outcome == Outcome::Pass;
-        if artifacts == Artifacts::None || (artifacts == Artifacts::Failures && passed) {
-            attempt.files = AttemptFiles::default();
-            attempt.checks.iter_mut().for_each(|check| check.log = None);
+impl From<KeptArtifacts> for Artifacts {
+    fn from(kept: KeptArtifacts) -> Self {
+        match kept {
+            KeptArtifacts::All => Self::All,
+            KeptArtifacts::Failures => Self::Failures,
+            KeptArtifacts::None => Self::None,
         }
     }
-    let patch = run.git.iter().flat_map(|git| &git.worktree_patch);
-    let files = run.attempts().flat_map(Attempt::stored_files).chain(patch);
-    for path in files.map(|file| file.path.as_str()).chain([SUMMARY, INSIGHTS, DURATIONS]) {
-        let mut source = std::fs::File::open(from.join(path)).map_err(at(&from.join(path)))?;
-        let target = history.join(&run.run_id).join(path);
-        io::copy(&mut source, &mut paths::create(&target)?).map_err(at(&target))?;
+}
+
+impl Run {
+    /// A copy that names only the files that are to be kept.
+    fn keeping(&self, artifacts: Artifacts) -> Self {
+        let mut run = Self { artifacts: artifacts.max(self.artifacts), ..self.clone() };
+        for attempt in run.evals.iter_mut().flat_map(|eval| &mut eval.attempts) {
+            let passed = attempt.outcome == Outcome::Pass;
+            if artifacts == Artifacts::None || (artifacts == Artifacts::Failures && passed) {
+                attempt.files = AttemptFiles::default();
+                attempt.checks.iter_mut().for_each(|check| check.log = None);
+            }
+        }
+        run
     }
-    paths::write_json(&history.join(format!("{}.json", run.run_id)), &run)
+
+    /// The paths of its files, from its folder.
+    pub(super) fn stored_paths(&self) -> impl Iterator<Item = &str> {
+        let patch = self.git.iter().flat_map(|git| &git.worktree_patch);
+        self.attempts().flat_map(Attempt::stored_files).chain(patch).map(|file| file.path.as_str())
+    }
+}
+
+/// Gives the copy's record, which is written last so that a half-made copy is never listed.
+pub(super) fn copy(
+    run: &Run,
+    from: &Path,
+    history: &Path,
+    artifacts: Artifacts,
+) -> io::Result<PathBuf> {
+    let run = run.keeping(artifacts);
+    let to = paths::within(history, &run.run_id)?;
+    let record = history.join(format!("{}.json", run.run_id));
+    if to.canonicalize().is_ok_and(|to| from.canonicalize().is_ok_and(|from| from == to)) {
+        return Ok(record);
+    }
+    // An earlier copy may have more files than this one is to have.
+    let _ = (std::fs::remove_file(&record), std::fs::remove_dir_all(&to));
+    for path in run.stored_paths().chain([SUMMARY, INSIGHTS, DURATIONS]) {
+        paths::copy_if_kept(from, &to, path)?;
+    }
+    paths::write_json(&record, &run).map(|()| record)
+}
+
+impl Stored {
+    /// Copies it to `history`, and gives the copy's record.
+    pub fn record(&self, history: &Path, artifacts: Artifacts) -> io::Result<PathBuf> {
+        copy(&self.run, &self.dir, history, artifacts)
+    }
+
+    /// The files of a copy that would hold what may be a secret. It drops a suspect patch instead.
+    pub fn scan(&mut self, redactor: &Redactor, artifacts: Artifacts) -> Vec<String> {
+        let is_suspect = |bytes: Vec<u8>| *redactor.bytes(&bytes) != *bytes;
+        let suspect = |path: &str| paths::read_own(&self.dir, path).is_ok_and(is_suspect);
+        if let Some(git) = &mut self.run.git
+            && git.worktree_patch.take_if(|patch| suspect(&patch.path)).is_some()
+        {
+            git.worktree_patch_note = Some(super::recorder::SUSPECT_PATCH.into());
+        }
+        let run = self.run.keeping(artifacts);
+        let files = run.stored_paths().chain([SUMMARY, INSIGHTS]).filter(|path| suspect(path));
+        let record = serde_json::to_vec(&run).is_ok_and(is_suspect);
+        record.then(|| "the record".into()).into_iter().chain(files.map(Into::into)).collect()
+    }
 }

@@ -44,37 +44,64 @@ impl Draft {
                     eval.answers.extend(answers);
                 }
             }
-            Entry::Image(image) => self.run.stack.images.push(image),
+            Entry::Image(image) => self.add_image(image),
             Entry::Error(message) => self.run.errors.push(message),
+        }
+    }
+
+    pub fn add_image(&mut self, image: ImageInfo) {
+        if !self.run.stack.images.contains(&image) {
+            self.run.stack.images.push(image);
         }
     }
 
     /// Scores the run. Attempts that never ended are skipped.
     pub fn seal(mut self, status: Status, ended_at: Timestamp) -> Run {
         for (eval_index, eval) in self.run.evals.iter_mut().enumerate() {
-            let mut attempts =
-                Vec::with_capacity(eval.cells.iter().map(|it| it.runs as usize).sum());
+            let mut attempts = Vec::new();
             for (cell_index, cell) in eval.cells.iter().enumerate() {
-                let ended: Vec<Option<Attempt>> = (1..=cell.runs)
-                    .map(|n| self.attempts.remove(&Slot { eval: eval_index, cell: cell_index, n }))
-                    .collect();
+                let slot = |n| Slot { eval: eval_index, cell: cell_index, n };
+                let ended: Vec<_> =
+                    cell.numbers().map(|n| (n, self.attempts.remove(&slot(n)))).collect();
                 let has_majority = |passed| {
-                    let agreeing = ended.iter().flatten().filter(|it| it.score() == Some(passed));
-                    agreeing.count() >= cell.majority() as usize
+                    let scores = ended.iter().filter_map(|(_, attempt)| attempt.as_ref()?.score());
+                    scores.filter(|score| *score == passed).count() >= cell.majority() as usize
                 };
                 let decided = cell.best_of && (has_majority(true) || has_majority(false));
-                attempts.extend(ended.into_iter().zip(1..).filter_map(|(attempt, n)| {
+                attempts.reserve_exact(ended.len());
+                attempts.extend(ended.into_iter().filter_map(|(n, attempt)| {
                     attempt.or_else(|| (!decided).then(|| Attempt::default().placed(eval, cell, n)))
                 }));
             }
             eval.attempts = attempts;
         }
         let mut run = self.run;
+        let since = run.resumed_at.last().map_or(run.started_at, |moment| moment.0);
         (run.status, run.ended_at) = (status, ended_at);
-        run.duration_ms =
-            (ended_at.as_millisecond() - run.started_at.as_millisecond()).max(0) as u64;
+        run.duration_ms += (ended_at.as_millisecond() - since.as_millisecond()).max(0) as u64;
         run.score();
         run
+    }
+}
+
+impl Run {
+    /// Every attempt that it is to have.
+    pub(super) fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.evals.iter().enumerate().flat_map(|(eval, planned)| {
+            let cells = planned.cells.iter().enumerate();
+            cells.flat_map(move |(cell, it)| it.numbers().map(move |n| Slot { eval, cell, n }))
+        })
+    }
+}
+
+impl Cell {
+    /// Whether attempt `n` is one of this run's.
+    pub(super) fn has(&self, n: u32) -> bool {
+        n <= self.runs && self.share.as_ref().is_none_or(|share| share.binary_search(&n).is_ok())
+    }
+
+    fn numbers(&self) -> impl Iterator<Item = u32> {
+        (1..=self.runs).filter(|n| self.has(*n))
     }
 }
 
@@ -94,12 +121,19 @@ pub struct Journal {
 
 impl Journal {
     /// The file appears whole and locked, so that no reader takes it for a dead run's.
-    pub fn create(path: &Path, run: &Run) -> io::Result<Self> {
+    pub fn create(path: &Path, so_far: &Draft) -> io::Result<Self> {
         let draft = path.with_extension("draft");
         let mut journal = Self { file: paths::create(&draft)?, path: path.to_owned(), length: 0 };
         // A network drive may have no locks. The run then reads as interrupted until it ends.
         let _ = journal.file.try_lock();
-        journal.append(run)?;
+        journal.append(&so_far.run)?;
+        for (slot, attempt) in &so_far.attempts {
+            journal.append(&Entry::Attempt(*slot, attempt.clone().into()))?;
+        }
+        // It may be about to replace the only other copy of those attempts.
+        if !so_far.attempts.is_empty() {
+            journal.file.sync_data().map_err(at(path))?;
+        }
         std::fs::rename(&draft, path).map_err(at(path))?;
         Ok(journal)
     }
@@ -158,7 +192,8 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join(paths::JOURNAL);
         let (cell, attempts) = arm("c", Gate::All, "ppp");
-        let mut journal = Journal::create(&path, &run([eval("e", [(cell, vec![])])])).unwrap();
+        let mut journal =
+            Journal::create(&path, &Draft::new(run([eval("e", [(cell, vec![])])]))).unwrap();
         let mut ends = vec![journal.length];
         for attempt in attempts.into_iter().take(2) {
             let slot = Slot { eval: 0, cell: 0, n: attempt.n };

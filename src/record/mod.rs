@@ -1,35 +1,52 @@
 //! The record of a run: its format, how it is scored, and how it is written and found again.
 
+mod archive;
 mod attempt;
 mod clip;
 mod compare;
+mod comparison;
+mod connections;
 mod debug;
 mod estimate;
 mod families;
+mod gating;
 mod header;
 mod history;
 mod iso;
 mod journal;
+mod merge;
 mod origin;
 mod paths;
 mod recorder;
+mod regression;
 mod remarks;
+mod reopen;
 mod schema;
 mod score;
+mod shard;
 mod stats;
 mod store;
 #[cfg(test)]
 pub mod testing;
 
+pub use archive::Saved;
 pub use attempt::*;
 pub use clip::clip;
 pub use compare::FEWEST_FOR_EFFECT;
+pub use comparison::{Comparison, Row, RowStatus};
+pub use connections::Connection;
+pub use debug::clean;
 pub use estimate::estimate;
+pub use gating::{Baselines, FailOn, GateOptions, Gating};
+pub use merge::{check_shards, merge};
 pub use origin::Origin;
-pub use paths::SUMMARY;
-pub use recorder::{Recorder, RunInfo, Saved};
+pub use paths::{SUMMARY, Scratch, slug};
+pub use recorder::{Recorder, RunInfo};
+pub use regression::{Shift, ShiftVerdict};
 pub use remarks::{Remark, remarks};
+pub use reopen::Kept;
 pub use schema::*;
+pub use shard::Shard;
 pub use store::{Listed, Store, Stored};
 
 /// One attempt of a plan.

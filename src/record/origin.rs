@@ -33,14 +33,25 @@ impl Origin {
         let author =
             names.into_iter().flatten().map(|name| words(name, 24)).find(|it| !it.is_empty());
         let author = author.unwrap_or_else(|| "user".into());
-        let run_id = format!(
-            "{}_{}_{author}_{:04x}",
-            started_at.strftime("%Y%m%dT%H%M%SZ"),
-            git.as_ref().and_then(|git| git.sha.get(..7)).unwrap_or("nogit"),
-            rand::rng().random::<u16>(),
-        );
+        let run_id = run_id(started_at, git.as_ref(), &author);
         Self { run_id, started_at, author, git, patch, runner: runner(env) }
     }
+}
+
+pub(super) fn run_id(time: Timestamp, git: Option<&Git>, author: &str) -> String {
+    let commit = words(git.map_or("nogit", |git| &git.sha), 7);
+    let (time, chance) = (time.strftime("%Y%m%dT%H%M%SZ"), rand::rng().random::<u16>());
+    format!("{time}_{commit}_{}_{chance:04x}", words(author, 24))
+}
+
+/// `commit` and its ancestors, a line each and the nearest first, and whether the clone lacks some.
+pub(super) async fn ancestry(root: &Path, commit: &str, env: &HostEnv) -> Option<(String, bool)> {
+    let list = ["rev-list", "--max-count=20000", "--end-of-options", commit, "--"];
+    let (commits, shallow) = tokio::join!(
+        git_line(root, env, &list),
+        git_line(root, env, &["rev-parse", "--is-shallow-repository"]),
+    );
+    Some((commits?, shallow? == "true"))
 }
 
 async fn read_tree(root: &Path, env: &HostEnv) -> Option<(Git, Vec<u8>)> {

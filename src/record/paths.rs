@@ -1,8 +1,9 @@
 //! Where a run's files go, and how they are written.
 
-use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Component, Path, PathBuf};
 
+use super::{Run, Slot};
 use crate::digest::sha256;
 
 pub const JOURNAL: &str = "journal.jsonl";
@@ -17,6 +18,21 @@ pub struct Scratch(pub PathBuf);
 impl Scratch {
     pub fn of(root: &Path) -> Self {
         Self(root.join(".reeval"))
+    }
+
+    /// Makes the folder, which keeps transcripts from being committed by accident.
+    pub fn made(root: &Path) -> io::Result<Self> {
+        let scratch = Self::of(root);
+        let ignore = scratch.0.join(".gitignore");
+        if !ignore.metadata().is_ok_and(|file| file.len() > 0) {
+            write(&ignore, "*\n")?;
+        }
+        Ok(scratch)
+    }
+
+    /// Locked by whoever has taken the run up again.
+    pub fn claim(&self, id: &str) -> PathBuf {
+        self.staging().join(format!("{id}.lock"))
     }
 
     pub fn runs(&self) -> PathBuf {
@@ -47,6 +63,49 @@ pub fn words(text: &str, longest: usize) -> String {
     let mut joined = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
     joined.truncate(longest);
     joined.trim_end_matches('-').to_owned()
+}
+
+impl Run {
+    /// Of an attempt, from the run's folder.
+    pub(super) fn folder(&self, slot: Slot) -> String {
+        let eval = &self.evals[slot.eval];
+        format!("{}/{}/{}", eval.slug, slug(&eval.cells[slot.cell].key), slot.n)
+    }
+}
+
+/// A record may come from anyone, so no path in it may lead out of its folder.
+pub fn within(dir: &Path, path: &str) -> io::Result<PathBuf> {
+    let mut parts = Path::new(path).components();
+    match !path.is_empty() && parts.all(|part| matches!(part, Component::Normal(_))) {
+        true => Ok(dir.join(path)),
+        false => {
+            Err(io::Error::other(format!("the record names \"{path}\", which is not its own")))
+        }
+    }
+}
+
+/// Opens one of a run's files. Nor may a link lead out.
+fn open_own(dir: &Path, path: &str) -> io::Result<std::fs::File> {
+    let file = within(dir, path)?.canonicalize()?;
+    if dir.is_symlink() || !file.starts_with(dir.canonicalize()?) {
+        return Err(at(&dir.join(path))(io::Error::other("it is a link out of the run's folder")));
+    }
+    std::fs::File::open(file)
+}
+
+pub fn read_own(dir: &Path, path: &str) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open_own(dir, path)?.read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// A record may have been handed over without its folder.
+pub fn copy_if_kept(from: &Path, to: &Path, path: &str) -> io::Result<()> {
+    let target = within(to, path)?;
+    match open_own(from, path) {
+        Ok(mut file) => io::copy(&mut file, &mut create(&target)?).map(drop).map_err(at(&target)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error),
+    }
 }
 
 /// Says which file an error is about.

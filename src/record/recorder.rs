@@ -1,5 +1,7 @@
 //! Writes a run as it happens, so that a crash loses only the attempts in flight.
 
+use std::collections::HashMap;
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,20 +11,22 @@ use bytes::Bytes;
 use jiff::Timestamp;
 
 use super::clip::clip_patch;
+use super::connections::Connections;
 use super::debug::{self, DebugFiles};
 use super::journal::{Draft, Entry, Journal};
-use super::paths::{self, DURATIONS, INSIGHTS, JOURNAL, SUMMARY, Scratch, at, slug};
+use super::paths::{self, JOURNAL, Scratch};
 use super::{
-    Answer, Artifacts, Attempt, AttemptFile, FileRef, Git, Origin, Outcome, Run, Slot, Status,
-    estimate, header, history, remarks,
+    Answer, Attempt, AttemptFile, FileRef, Gating, Git, Origin, Outcome, Request, Run, Saved,
+    Shard, Slot, Status, archive, header,
 };
 use crate::digest::sha256;
 use crate::gateway::RequestLog;
 use crate::host_env::HostEnv;
-use crate::plan::{History, KeptArtifacts, Plan, RecordMode};
+use crate::plan::{History, Plan, RecordMode};
 use crate::sandbox::ImageInfo;
 use crate::secrets::Redactor;
 
+pub(super) const SUSPECT_PATCH: &str = "the changes hold what may be a secret";
 const LARGEST_PATCH: usize = 4 << 20;
 
 #[derive(Default)]
@@ -34,6 +38,9 @@ pub struct RunInfo {
     pub replay_of: Option<String>,
     /// `--record`.
     pub record: bool,
+    pub request: Request,
+    pub shard: Option<Shard>,
+    pub gating: Gating,
 }
 
 /// It takes text that is already redacted. Its calls block.
@@ -42,20 +49,14 @@ pub struct Recorder {
     dir: PathBuf,
     draft: Draft,
     journal: Journal,
+    /// Held while a run is taken up again.
+    claim: Option<File>,
+    gating: Gating,
+    connections: HashMap<Slot, Connections>,
     debug: DebugFiles,
     debug_keep: usize,
     /// Set if the run is to be copied there.
     history: Option<History>,
-}
-
-pub struct Saved {
-    pub run: Run,
-    /// The run's folder.
-    pub dir: PathBuf,
-    pub summary_path: PathBuf,
-    /// The copy in the project's history.
-    pub recorded: Option<PathBuf>,
-    pub warnings: Vec<String>,
 }
 
 impl Recorder {
@@ -65,30 +66,40 @@ impl Recorder {
         env: &HostEnv,
         redactor: Arc<Redactor>,
     ) -> io::Result<Self> {
-        let scratch = Scratch::of(&plan.root);
         let mut run = header::describe(plan, &info, &redactor);
-        let dir = scratch.staging().join(&run.run_id);
-        // Transcripts are not for committing by accident, whatever the project's own list says.
-        paths::write(&scratch.0.join(".gitignore"), "*\n")?;
+        let dir = Scratch::made(&plan.root)?.staging().join(&run.run_id);
         if let Some(git) = run.git.as_mut().filter(|git| git.dirty) {
             keep_patch(git, &info.origin.patch, &dir, &redactor)?;
         }
-        let journal = Journal::create(&dir.join(JOURNAL), &run)?;
-        paths::write(&scratch.current(), &run.run_id)?;
-        let debug_dir = (plan.debug_keep > 0).then(|| scratch.debug().join(&run.run_id));
-        let records = match plan.record {
-            RecordMode::Always => true,
-            RecordMode::Ci => env.in_ci(),
-            RecordMode::Manual => false,
-        };
+        let draft = Draft::new(run);
+        let journal = Journal::create(&dir.join(JOURNAL), &draft)?;
+        Self::writing(plan, info, env, draft, journal, None)
+    }
+
+    pub(super) fn writing(
+        plan: &Plan,
+        info: RunInfo,
+        env: &HostEnv,
+        draft: Draft,
+        journal: Journal,
+        claim: Option<File>,
+    ) -> io::Result<Self> {
+        let (scratch, id) = (Scratch::of(&plan.root), &draft.run.run_id);
+        paths::write(&scratch.current(), id)?;
+        let debug_dir = (plan.debug_keep > 0).then(|| scratch.debug().join(id));
+        // A shard is recorded once it is merged.
+        let records = info.record || (plan.record.applies(env) && info.shard.is_none());
         Ok(Self {
+            dir: scratch.staging().join(id),
             scratch,
-            dir,
-            draft: Draft::new(run),
+            draft,
             journal,
+            claim,
             debug: DebugFiles::new(debug_dir, plan.trace_buffer_bytes),
             debug_keep: plan.debug_keep,
-            history: (records || info.record).then(|| plan.history.clone()),
+            gating: info.gating,
+            connections: HashMap::new(),
+            history: records.then(|| plan.history.clone()),
         })
     }
 
@@ -105,9 +116,13 @@ impl Recorder {
         for (index, judgement) in attempt.judgements.iter_mut().enumerate() {
             judgement.key = format!("{index}:{}", &sha256(&judgement.question)[..12]);
         }
-        let folder = folder(&self.draft.run, slot);
+        let folder = self.draft.run.folder(slot);
         self.debug.close(slot, &folder, attempt.outcome != Outcome::Pass);
-        let stored = (files.into_iter())
+        let connections = self
+            .connections
+            .remove(&slot)
+            .map(|it| (AttemptFile::Connections, it.into_lines().into()));
+        let stored = (files.into_iter().chain(connections))
             .try_for_each(|(kind, bytes)| attach(&mut attempt, &self.dir, &folder, kind, &bytes));
         let noted = self.note(Entry::Attempt(slot, attempt.into()));
         stored.and(noted).map(|()| &self.draft.attempts[&slot])
@@ -138,13 +153,17 @@ impl Recorder {
     }
 
     pub fn debug_request(&mut self, slot: Slot, request: &RequestLog) {
+        if !self.draft.attempts.contains_key(&slot) {
+            self.connections.entry(slot).or_default().add(request);
+        }
+
         self.debug_append(slot, debug::REQUESTS, &serde_json::json!(request).to_string());
     }
 
     fn debug_append(&mut self, slot: Slot, name: &'static str, line: &str) {
         // A connection can outlive its attempt by a moment, and must not start the file afresh.
         if !self.draft.attempts.contains_key(&slot) {
-            self.debug.append(slot, name, || folder(&self.draft.run, slot), line);
+            self.debug.append(slot, name, || self.draft.run.folder(slot), line);
         }
     }
 
@@ -158,50 +177,34 @@ impl Recorder {
         self.debug.keeps_every_trace = true;
     }
 
-    /// Until the record is whole the journal stays, so an error here loses no result.
+    /// An error here loses no result: the run then reads as interrupted.
     pub fn finish(self, status: Status, summary: impl Fn(&Run) -> String) -> io::Result<Saved> {
-        let Self { scratch, dir: staged, draft, journal, debug, debug_keep, history } = self;
-        let run = draft.seal(status, Timestamp::now());
-        paths::write(&staged.join(SUMMARY), summary(&run))?;
-        paths::write(&staged.join(DURATIONS), serde_json::to_vec(&estimate::durations(&run))?)?;
-        let insights = serde_json::json!({ "remarks": remarks(&run) });
-        paths::write(&staged.join(INSIGHTS), format!("{insights:#}\n"))?;
-        paths::write_json(&scratch.runs().join(format!("{}.json", run.run_id)), &run)?;
-        drop((journal, debug));
-        std::fs::remove_file(staged.join(JOURNAL)).map_err(at(&staged))?;
-        let dir = scratch.runs().join(&run.run_id);
-        std::fs::rename(&staged, &dir).map_err(at(&dir))?;
-        if std::fs::read_to_string(scratch.current()).is_ok_and(|id| id == run.run_id) {
+        let Self { scratch, draft, journal, debug, gating, .. } = self;
+        let mut run = draft.seal(status, Timestamp::now());
+        let (id, warnings) = (run.run_id.clone(), gating.apply(&mut run));
+        let saved = archive::save(&scratch, run, summary, (journal, debug)).map_err(|error| {
+            let way_out = format!("Its finished attempts are kept: `reeval run --resume {id}`");
+            io::Error::new(error.kind(), format!("{error}. {way_out}"))
+        });
+        let mut saved = Saved { warnings, ..saved? };
+        drop(self.claim);
+        let _ = std::fs::remove_file(scratch.claim(&id));
+        if std::fs::read_to_string(scratch.current()).is_ok_and(|current| current == id) {
             let _ = std::fs::remove_file(scratch.current());
         }
-        debug::prune(&scratch, &run.run_id, debug_keep);
-
-        let (mut recorded, mut warnings) = (None, Vec::new());
-        if let Some(history) = history {
-            match record(&run, &dir, &history) {
-                Ok(()) => recorded = Some(history.dir.join(format!("{}.json", run.run_id))),
-                Err(why) => warnings.push(format!("the run was not copied to the history: {why}")),
-            }
+        debug::prune(&scratch, &id, self.debug_keep);
+        if let Some(history) = self.history {
+            saved.record(&history.dir, history.artifacts.into());
         }
-        Ok(Saved { summary_path: dir.join(SUMMARY), run, dir, recorded, warnings })
+        Ok(saved)
     }
 }
 
-fn record(run: &Run, dir: &Path, history: &History) -> io::Result<()> {
-    if run.status != Status::Complete {
-        return Err(io::Error::other("it is not complete"));
+impl RecordMode {
+    /// Whether a run here goes to the history without being asked.
+    pub fn applies(self, env: &HostEnv) -> bool {
+        self == Self::Always || (self == Self::Ci && env.in_ci())
     }
-    let artifacts = match history.artifacts {
-        KeptArtifacts::All => Artifacts::All,
-        KeptArtifacts::Failures => Artifacts::Failures,
-        KeptArtifacts::None => Artifacts::None,
-    };
-    history::copy(run, dir, &history.dir, artifacts)
-}
-
-fn folder(run: &Run, slot: Slot) -> String {
-    let eval = &run.evals[slot.eval];
-    format!("{}/{}/{}", eval.slug, slug(&eval.cells[slot.cell].key), slot.n)
 }
 
 fn store(dir: &Path, path: String, bytes: &[u8]) -> io::Result<FileRef> {
@@ -226,6 +229,7 @@ fn attach(
         AttemptFile::Diff => files.diff = save("diff.patch", &clip_patch(bytes))?,
         AttemptFile::JudgeInput => files.judge_input = save("judge-input.json", bytes)?,
         AttemptFile::Tape => files.tape = save("responses.json", bytes)?,
+        AttemptFile::Connections => files.connections = save("connections.jsonl", bytes)?,
         AttemptFile::CheckLog(index) => {
             if let Some(check) = attempt.checks.get_mut(index) {
                 check.log = save(&format!("checks/{}.log", index + 1), bytes)?;
@@ -246,7 +250,7 @@ fn keep_patch(git: &mut Git, patch: &[u8], dir: &Path, redactor: &Redactor) -> i
     } else if patch.len() > LARGEST_PATCH {
         "the changes are over 4 MB"
     } else if *redactor.bytes(patch) != *patch {
-        "the changes hold what may be a secret"
+        SUSPECT_PATCH
     } else {
         git.worktree_patch = Some(store(dir, "worktree.patch".into(), patch)?);
         return Ok(());

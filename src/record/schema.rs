@@ -5,10 +5,12 @@
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Answer, Attempt, Outcome};
+use super::iso::Moment;
+use super::{Answer, Attempt, Comparison, FailOn, Outcome, Shard};
 use crate::environment::{Hash, Summary as ContentsSummary};
 use crate::harness::Usage;
 use crate::sandbox::ImageInfo;
@@ -16,7 +18,7 @@ use crate::sandbox::ImageInfo;
 pub const KIND: &str = "reeval-run";
 pub const SCHEMA_VERSION: u32 = 1;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Run {
     pub kind: String,
@@ -29,11 +31,25 @@ pub struct Run {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replay_of: Option<String>,
     #[serde(serialize_with = "super::iso::time")]
+    #[schemars(with = "String")]
     pub started_at: Timestamp,
     #[serde(serialize_with = "super::iso::time")]
+    #[schemars(with = "String")]
     pub ended_at: Timestamp,
     pub duration_ms: u64,
     pub author: String,
+    /// The flags that chose what ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<Request>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+    /// The ids of the shards that it was joined from.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub merged_from: Vec<String>,
+    /// Each time that it was taken up again. `durationMs` leaves out the gaps.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<String>")]
+    pub resumed_at: Vec<Moment>,
     pub git: Option<Git>,
     pub runner: Runner,
     pub dependencies: Dependencies,
@@ -49,7 +65,12 @@ pub struct Run {
     pub summary: Summary,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suite_gate: Option<SuiteGate>,
+    #[serde(skip_serializing_if = "FailOn::is_default")]
+    pub fail_on: FailOn,
+    /// What a list of runs shows comes before this key, so that a list need read no further.
     pub evals: Vec<Eval>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Comparison>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub families: Vec<Family>,
     /// Errors that belong to no attempt.
@@ -57,7 +78,7 @@ pub struct Run {
     pub errors: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Complete,
@@ -67,8 +88,20 @@ pub enum Status {
     Budget,
 }
 
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Request {
+    pub filters: Vec<String>,
+    pub tags: Vec<String>,
+    pub traits: Vec<String>,
+    pub profile: Option<String>,
+    pub runs: Option<u32>,
+    pub local: bool,
+    pub force: bool,
+}
+
 /// A file stored with the run.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct FileRef {
     /// From the run's folder, with forward slashes.
@@ -77,7 +110,7 @@ pub struct FileRef {
     pub bytes: u64,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Git {
     pub sha: String,
@@ -88,12 +121,13 @@ pub struct Git {
     /// Why a dirty tree has no patch.
     pub worktree_patch_note: Option<String>,
     #[serde(serialize_with = "super::iso::time")]
+    #[schemars(with = "Option<String>")]
     pub commit_time: Option<Timestamp>,
     pub shallow: bool,
     pub remote: Option<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "lowercase", rename_all_fields = "camelCase")]
 pub enum Runner {
     Local {
@@ -115,20 +149,20 @@ impl Default for Runner {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PullRequest {
     pub number: u64,
     pub base_ref: Option<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Dependencies {
     pub lockfiles: Vec<Hash>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Stack {
     pub reeval: String,
@@ -145,7 +179,7 @@ pub struct Stack {
     pub judge: StackJudge,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct StackHarness {
     pub id: String,
@@ -156,7 +190,7 @@ pub struct StackHarness {
     pub resolved_effort: Vec<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct StackJudge {
     pub model: Option<String>,
@@ -165,7 +199,7 @@ pub struct StackJudge {
     pub version: u32,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Environment {
     pub name: String,
@@ -186,7 +220,7 @@ pub struct Environment {
     pub egress: Value,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PlanSize {
     pub evals: usize,
@@ -196,7 +230,7 @@ pub struct PlanSize {
     pub sandbox_warnings: Vec<SandboxWarning>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct SandboxWarning {
     #[serde(rename = "where")]
@@ -206,7 +240,7 @@ pub struct SandboxWarning {
     pub message: String,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
     pub sandbox: Option<String>,
@@ -219,19 +253,20 @@ pub struct Config {
     pub config_hash: String,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Cost {
     /// Cached tokens included.
     pub input_tokens: u64,
     pub output_tokens: u64,
+    #[schemars(with = "Value")]
     pub usage: Option<Usage>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usd: Option<f64>,
     pub source: CostSource,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum CostSource {
     Reported,
@@ -240,7 +275,9 @@ pub enum CostSource {
 }
 
 /// Which attempts' files a stored run has.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Artifacts {
     #[default]
@@ -249,14 +286,14 @@ pub enum Artifacts {
     None,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Redaction {
     pub version: u32,
 }
 
 /// `evals` counts evals; the rest count attempts.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Summary {
     pub evals: usize,
@@ -271,14 +308,14 @@ pub struct Summary {
 }
 
 /// The gate on each harness's pooled rate, over the cells whose gate is `"suite"`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SuiteGate {
     pub pass_rate: f64,
     pub harnesses: Vec<PooledRate>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PooledRate {
     pub harness: String,
@@ -288,7 +325,7 @@ pub struct PooledRate {
     pub outcome: Outcome,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Eval {
     pub id: String,
@@ -316,7 +353,7 @@ pub struct Eval {
     pub family: Option<Membership>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Compare {
     /// The control's environment.
@@ -327,7 +364,7 @@ pub struct Compare {
 }
 
 /// An eval's place in a family.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Membership {
     pub id: String,
@@ -337,7 +374,7 @@ pub struct Membership {
     pub cases: usize,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Cell {
     pub key: String,
@@ -365,6 +402,9 @@ pub struct Cell {
     /// A majority of `runs` decides, and the rest are then left out.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub best_of: bool,
+    /// In a shard, the `n` of the attempts that fall to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub share: Option<Vec<u32>>,
     pub pass: u32,
     pub fail: u32,
     pub infra_error: u32,
@@ -378,7 +418,7 @@ pub struct Cell {
     pub checks: Vec<CheckRate>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     #[default]
@@ -386,7 +426,7 @@ pub enum Role {
     Variant,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct FingerprintParts {
     pub sources: String,
@@ -400,7 +440,7 @@ pub struct FingerprintParts {
 }
 
 /// `"all"`, `"none"`, `"suite"` or `{ "passRate": n }`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Gate {
     #[default]
@@ -410,7 +450,7 @@ pub enum Gate {
     PassRate(f64),
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Count {
     pub pass: u32,
@@ -418,7 +458,7 @@ pub struct Count {
 }
 
 /// A variant against the control on the same harness. Differences are fractions: 0.25 is 25 points.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Lift {
     /// The control's cell key.
@@ -433,7 +473,7 @@ pub struct Lift {
     pub effort: Vec<Effort>,
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Interval {
     pub lo: f64,
@@ -442,7 +482,7 @@ pub struct Interval {
     pub method: Method,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Method {
     #[default]
@@ -453,7 +493,7 @@ pub enum Method {
 }
 
 /// The medians of one measure on both sides of a compare.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Effort {
     pub measure: Measure,
@@ -463,7 +503,7 @@ pub struct Effort {
     pub verdict: EffortVerdict,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Measure {
     #[default]
@@ -472,7 +512,7 @@ pub enum Measure {
     Tokens,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum EffortVerdict {
     Fewer,
@@ -483,7 +523,7 @@ pub enum EffortVerdict {
 }
 
 /// How one assertion went over a cell's scored attempts.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CheckRate {
     pub label: String,
@@ -497,7 +537,7 @@ pub struct CheckRate {
     pub verdict: Option<CheckVerdict>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CheckResults {
     pub pass: u32,
@@ -506,7 +546,7 @@ pub struct CheckResults {
     pub not_run: u32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum CheckVerdict {
     Discriminates,
@@ -516,7 +556,7 @@ pub enum CheckVerdict {
 }
 
 /// The evals of one `evaluate.each`, pooled.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Family {
     pub id: String,
@@ -531,7 +571,7 @@ pub struct Family {
     pub lifts: Vec<FamilyLift>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct FamilyRate {
     pub cell: String,
@@ -543,7 +583,7 @@ pub struct FamilyRate {
     pub interval: Interval,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct FamilyLift {
     /// The variant's cell key.
@@ -565,7 +605,7 @@ pub struct FamilyLift {
     pub effort: Vec<Effort>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum LiftVerdict {
     Lift,

@@ -40,7 +40,8 @@ impl Run {
             eval.cells.iter().filter(counts).map(|cell| cell.outcome)
         });
         let unfinished = (self.status == Status::Interrupted).then_some(Outcome::InfraError);
-        worst(cells.chain(self.pooled_gates()).chain(unfinished).chain([Outcome::Pass]))
+        let by_gates = worst(cells.chain(self.pooled_gates()));
+        worst([self.gated(by_gates), Outcome::Pass].into_iter().chain(unfinished))
     }
 
     /// The outcomes of the gates that belong to no one eval.
@@ -60,7 +61,8 @@ impl Run {
     }
 
     fn score_suite(&mut self) {
-        let Some(gate) = &mut self.suite_gate else { return };
+        // A shard cannot know the pooled rate.
+        let Some(gate) = self.suite_gate.as_mut().filter(|_| self.shard.is_none()) else { return };
         let mut by_harness: IndexMap<&str, Vec<&Cell>> = IndexMap::new();
         for cell in self.evals.iter().flat_map(|eval| &eval.cells) {
             if cell.gate == Gate::Suite {
@@ -138,7 +140,8 @@ impl Run {
 impl Eval {
     /// Whether the cell can fail the run by itself.
     pub fn gates(&self, cell: &Cell) -> bool {
-        cell.has_own_gate() || (cell.min_lift.is_some() && self.family.is_none())
+        cell.has_own_gate()
+            || (cell.min_lift.is_some() && self.family.is_none() && cell.share.is_none())
     }
 
     /// Each cell with its attempts.
@@ -201,6 +204,11 @@ impl Cell {
             (true, _) if self.pass >= self.majority() => Outcome::Pass,
             (true, _) if self.fail >= self.majority() => Outcome::Fail,
             (true, _) => unmeasured(self.infra_error),
+            // The other shards may yet make up for this one's failures.
+            (_, Gate::PassRate(floor)) if self.share.is_some() && self.fail > 0 => {
+                let best = Count { pass: self.runs - self.fail, counted: self.runs };
+                against_floor(best, 0, self.runs, floor)
+            }
             (_, Gate::PassRate(floor)) => {
                 against_floor(self.count(), self.infra_error, self.attempts(), floor)
             }

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::paths::{JOURNAL, Scratch};
+use super::paths::{self, JOURNAL, Scratch};
 use super::{FileRef, KIND, Run, SCHEMA_VERSION, journal};
 use crate::errors::Problem;
 
+#[derive(Clone)]
 pub struct Store {
     root: PathBuf,
     scratch: Scratch,
@@ -30,7 +31,7 @@ pub struct Stored {
 pub struct Listed {
     pub id: String,
     pub dir: PathBuf,
-    file: PathBuf,
+    pub file: PathBuf,
 }
 
 impl Run {
@@ -63,9 +64,7 @@ impl Run {
 impl Stored {
     /// `None` if the file was not kept. A record may come from anyone, so it reads only its own.
     pub fn read(&self, file: &FileRef) -> Option<Vec<u8>> {
-        let path = self.dir.join(&file.path).canonicalize().ok()?;
-        let is_own = path.starts_with(self.dir.canonicalize().ok()?) && !self.dir.is_symlink();
-        std::fs::read(Some(path).filter(|_| is_own)?).ok()
+        paths::read_own(&self.dir, &file.path).ok()
     }
 }
 
@@ -79,14 +78,39 @@ impl Store {
         Self { history, ..self }
     }
 
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn history(&self) -> &Path {
+        &self.history
+    }
+
     /// Newest first. It reads little but the names, so a listed file may not be a record.
     pub fn list(&self) -> Vec<Listed> {
-        let names = |dir: &Path| dir.read_dir().into_iter().flatten().flatten().map(|it| it.path());
-        // Each source replaces the one before: a finished run its journal, a whole one its copy.
-        let journals = names(&self.scratch.staging()).map(|dir| dir.join(JOURNAL));
-        let records = names(&self.history).chain(names(&self.scratch.runs()));
-        let files = (journals.filter(|file| file.is_file()))
-            .chain(records.filter(|file| file.extension().is_some_and(|it| it == "json")));
+        let journals = entries(&self.scratch.staging()).map(|dir| dir.join(JOURNAL));
+        let copies = records_in(&self.history).chain(journals.filter(|file| file.is_file()));
+        // Each source replaces the one before: a run its recorded copy, and a record its journal.
+        self.in_order(copies.chain(records_in(&self.scratch.runs())))
+    }
+
+    /// Those in the history, newest first.
+    pub fn recorded(&self) -> Vec<Listed> {
+        self.in_order(records_in(&self.history))
+    }
+
+    /// The newest run that is `wanted`, and is not still going.
+    pub fn newest(
+        &self,
+        wanted: impl Fn(&Run) -> bool,
+        warnings: &mut Vec<String>,
+    ) -> Option<Stored> {
+        let runs = self.list();
+        self.readable(runs.iter().filter(|run| !run.is_running()), warnings)
+            .find(|it| wanted(&it.run))
+    }
+
+    fn in_order(&self, files: impl Iterator<Item = PathBuf>) -> Vec<Listed> {
         let by_id: BTreeMap<String, Listed> =
             files.map(|file| self.listed(file)).map(|run| (run.id.clone(), run)).collect();
         let mut runs: Vec<Listed> = by_id.into_values().rev().collect();
@@ -168,7 +192,7 @@ impl Store {
         })
     }
 
-    fn read(&self, listed: &Listed, warnings: &mut Vec<String>) -> Result<Stored, String> {
+    pub fn read(&self, listed: &Listed, warnings: &mut Vec<String>) -> Result<Stored, String> {
         if listed.file.ends_with(JOURNAL) {
             let (run, damaged) = journal::replay(&listed.file)?;
             if damaged > 0 {
@@ -184,9 +208,17 @@ impl Store {
         Ok(Stored { run, dir, record_file: Some(listed.file.clone()) })
     }
 
-    fn shown(&self, listed: &Listed) -> String {
+    pub fn shown(&self, listed: &Listed) -> String {
         listed.file.strip_prefix(&self.root).unwrap_or(&listed.file).display().to_string()
     }
+}
+
+fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn records_in(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    entries(dir).filter(|file| file.extension().is_some_and(|it| it == "json"))
 }
 
 impl Listed {
@@ -206,7 +238,7 @@ impl Listed {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{Git, paths, testing};
+    use crate::record::{Git, testing};
 
     const OLD: &str = "20270101T000000Z_abc1234_me_0000";
     const EARLIER: &str = "20270102T000000Z_abc1234_me_ffff";

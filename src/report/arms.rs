@@ -12,7 +12,7 @@ use crate::record::{
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Effect {
+pub enum Effect {
     Helped,
     Worse,
     Unknown,

@@ -19,6 +19,7 @@ mod streams;
 mod tags;
 mod words;
 
+pub use arms::Effect;
 pub use attempt::attempts_in_full;
 pub use egress::{Suggestion, Traffic};
 pub use markdown::markdown;
@@ -28,3 +29,5 @@ pub use plan::{ImageRow, PlanView, plan_json, plan_text};
 pub use reporter::{Event, Reporter};
 pub use results::overview;
 pub use streams::{warn, write_err, write_out};
+pub use tags::cell_labels;
+pub use words::Verdict;

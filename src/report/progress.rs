@@ -16,7 +16,7 @@ const NAMED_IN_HEARTBEAT: usize = 4;
 
 pub struct Progress {
     began: Instant,
-    total: usize,
+    pub total: usize,
     ended: [(Verdict, usize); 4],
     /// Oldest first.
     running: IndexMap<Slot, Running>,

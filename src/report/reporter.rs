@@ -91,6 +91,11 @@ impl Reporter {
         })
     }
 
+    /// For a run that has only `attempts` of its plan's left to make, or a share of them.
+    pub fn expect(&mut self, attempts: usize) {
+        self.progress.total = attempts;
+    }
+
     pub fn begin(&mut self, plan: &Plan, view: &PlanView) {
         let mut page = Page::new(self.style.color);
         if !self.style.terse {
@@ -159,17 +164,22 @@ impl Reporter {
         if self.style.heartbeat.is_some_and(|longest| silence >= longest) {
             self.print(&(self.progress.heartbeat(&self.tags).render(self.style.color) + "\n"));
         }
-        if self.style.live {
-            let line = self.progress.live_line(&self.tags).render(self.style.color);
-            // A line that wraps could not be cleared.
-            let line =
-                console::truncate_str(&line, self.style.stream.columns().saturating_sub(1), "…");
-            self.style.stream.write(&format!("{CLEAR_LINE}{line}"));
-            self.is_drawn = true;
+        self.draw_live_line();
+    }
+
+    fn draw_live_line(&mut self) {
+        if !self.style.live {
+            return;
         }
+        let line = self.progress.live_line(&self.tags).render(self.style.color);
+        // A line that wraps could not be cleared.
+        let line = console::truncate_str(&line, self.style.stream.columns().saturating_sub(1), "…");
+        self.style.stream.write(&format!("{CLEAR_LINE}{line}"));
+        self.is_drawn = true;
     }
 
     pub fn finish(mut self, saved: &Saved) {
+        self.style.live = false;
         let mut unfinished: Vec<_> = std::mem::take(&mut self.held).into_iter().collect();
         unfinished.sort_by_key(|(slot, _)| *slot);
         for (_, held) in unfinished {
@@ -243,6 +253,7 @@ impl Reporter {
         let needs_gap = std::mem::take(&mut self.follows_plan) && !text.starts_with('\n');
         self.style.stream.write(&format!("{clear}{}{text}", if needs_gap { "\n" } else { "" }));
         self.last_printed = Instant::now();
+        self.draw_live_line();
     }
 }
 

@@ -1,0 +1,208 @@
+//! `--fail-on` and `--baseline`: what makes a run fail, and what it is compared with.
+
+use std::collections::HashMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Comparison, Listed, Outcome, Run, Status, Store, origin};
+use crate::errors::Problem;
+use crate::host_env::HostEnv;
+
+/// How far back a cell looks for its baseline. A new cell has none, however far.
+const RUNS_CONSULTED: usize = 30;
+
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(next_help_heading = "Gating")]
+pub struct GateOptions {
+    /// What makes the exit code 1 [default: failures]
+    #[arg(long, value_name = "WHEN")]
+    pub fail_on: Option<FailOn>,
+    /// Compare with this run or record file [default: the newest recorded run at or before HEAD]
+    #[arg(long, value_name = "RUN")]
+    pub baseline: Option<String>,
+}
+
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum FailOn {
+    /// A gated cell fails its gate
+    #[default]
+    Failures,
+    /// Any attempt did not pass
+    Strict,
+    /// The suite or a cell did worse than its baseline
+    Regressed,
+    /// That, or a cell has no scored attempt
+    Unscored,
+    /// No result does
+    Never,
+}
+
+impl FailOn {
+    pub(super) fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn needs_baseline(self) -> bool {
+        matches!(self, Self::Regressed | Self::Unscored)
+    }
+}
+
+/// The options, with their runs found.
+#[derive(Default)]
+pub struct Gating {
+    pub(super) fail_on: FailOn,
+    baselines: Option<Baselines>,
+}
+
+/// The runs that may hold a cell's baseline.
+pub enum Baselines {
+    Chosen(Box<Run>),
+    /// The nearest first.
+    Recorded(Store, Vec<Listed>),
+}
+
+impl Gating {
+    pub async fn prepare(
+        options: &GateOptions,
+        store: &Store,
+        env: &HostEnv,
+    ) -> Result<Self, Problem> {
+        let fail_on = options.fail_on.unwrap_or_default();
+        let baselines = match &options.baseline {
+            Some(reference) => {
+                let found = store.find(reference, &mut Vec::new());
+                let chosen = found.and_then(|stored| Baselines::chosen(stored.run));
+                Some(chosen.map_err(|problem| Problem::new(format!("--baseline: {problem}")))?)
+            }
+            None if fail_on.needs_baseline() => Some(Baselines::recorded(store, "HEAD", env).await),
+            None => None,
+        };
+        Ok(Self { fail_on, baselines })
+    }
+
+    /// Stores the gate and the comparison in the run. Gives warnings about unreadable baselines.
+    pub(super) fn apply(&self, run: &mut Run) -> Vec<String> {
+        let mut warnings = Vec::new();
+        run.fail_on = self.fail_on;
+        // A shard is compared once it is merged.
+        let baselines = self.baselines.as_ref().filter(|_| run.shard.is_none());
+        run.baseline = baselines.map(|baselines| baselines.compare(run, &mut warnings));
+        warnings
+    }
+}
+
+impl Baselines {
+    pub fn chosen(run: Run) -> Result<Self, Problem> {
+        match run.local {
+            true => Err(Problem::new(format!(
+                "{} is a local run, which is never a baseline.",
+                run.run_id
+            ))),
+            false => Ok(Self::Chosen(run.into())),
+        }
+    }
+
+    /// The recorded runs at or before `commit`. With no git, or only part of it, the newest follow.
+    pub async fn recorded(store: &Store, commit: &str, env: &HostEnv) -> Self {
+        let mut runs = store.recorded();
+        if let Some((commits, is_shallow)) = origin::ancestry(store.root(), commit, env).await {
+            let distances: HashMap<&str, usize> =
+                commits.lines().filter_map(|sha| sha.get(..7)).zip(0..).collect();
+            let distance = |run: &Listed| distances.get(run.id.get(17..24)?).copied();
+            runs.retain(|run| is_shallow || distance(run).is_some());
+            runs.sort_by_key(|run| distance(run).unwrap_or(usize::MAX));
+        }
+        Self::Recorded(store.clone(), runs)
+    }
+
+    /// A local run gets no baseline.
+    pub fn compare(&self, head: &Run, warnings: &mut Vec<String>) -> Comparison {
+        match self {
+            _ if head.local => Comparison { head: head.run_id.clone(), ..Comparison::default() },
+            Self::Chosen(base) => Comparison::of(head, [(**base).clone()]),
+            Self::Recorded(store, runs) => {
+                let others = runs.iter().filter(|run| run.id != head.run_id);
+                let runs = store.readable(others, warnings).map(|stored| stored.run);
+                let earlier =
+                    runs.filter(|run| run.can_be_baseline() && run.started_at <= head.started_at);
+                Comparison::of(head, earlier.take(RUNS_CONSULTED))
+            }
+        }
+    }
+}
+
+impl Run {
+    pub fn can_be_baseline(&self) -> bool {
+        self.status == Status::Complete
+            && !self.local
+            && self.replay_of.is_none()
+            && self.shard.is_none()
+    }
+
+    /// What the results come to under `fail_on`. `by_gates` is what they come to under `failures`.
+    pub(super) fn gated(&self, by_gates: Outcome) -> Outcome {
+        let fails_if = |failed| if failed { Outcome::Fail } else { Outcome::Pass };
+        let mut cells = self.evals.iter().flat_map(|eval| &eval.cells);
+        let compared = self.baseline.as_ref().filter(|comparison| comparison.suite.is_some());
+        match self.fail_on {
+            FailOn::Never => Outcome::Pass,
+            FailOn::Strict if cells.any(|cell| cell.pass < cell.attempts()) => Outcome::Fail,
+            FailOn::Regressed | FailOn::Unscored if self.shard.is_some() => Outcome::Pass,
+            FailOn::Unscored if cells.any(|cell| cell.count().counted == 0) => Outcome::Fail,
+            FailOn::Regressed | FailOn::Unscored => {
+                compared.map_or(by_gates, |comparison| fails_if(comparison.has_regressed()))
+            }
+            FailOn::Failures | FailOn::Strict => by_gates,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::Gate;
+    use crate::record::testing::{arm, eval, run};
+
+    fn suite(results: [&str; 2]) -> Run {
+        let gate = Gate::PassRate(0.6);
+        run([eval("a", [arm("c", gate, results[0])]), eval("b", [arm("c", gate, results[1])])])
+    }
+
+    /// The exit codes under failures, strict, regressed, unscored and never.
+    fn codes(mut head: Run, base: Option<Run>) -> [u8; 5] {
+        use FailOn::*;
+        [Failures, Strict, Regressed, Unscored, Never].map(|fail_on| {
+            let baselines = base.clone().map(|base| Baselines::Chosen(base.into()));
+            Gating { fail_on, baselines }.apply(&mut head);
+            head.exit_code()
+        })
+    }
+
+    #[test]
+    fn each_gate_fails_on_its_own_cause() {
+        let against = |head, base| codes(suite(head), Some(suite(base)));
+        assert_eq!(against(["ppp", "p"], ["ppp", "p"]), [0, 0, 0, 0, 0]);
+        assert_eq!(against(["ppf", "p"], ["ppp", "p"]), [0, 1, 0, 0, 0]);
+        assert_eq!(against(["fff", "p"], ["fff", "p"]), [1, 1, 0, 0, 0]);
+        assert_eq!(against(["fff", "p"], ["ppp", "p"]), [1, 1, 1, 1, 0]);
+        assert_eq!(against(["iii", "p"], ["ppp", "p"]), [3, 1, 0, 1, 0]);
+    }
+
+    #[test]
+    fn with_nothing_to_compare_regressed_gates_as_failures() {
+        assert_eq!(codes(suite(["fff", "p"]), None), [1, 1, 1, 1, 0]);
+        let local = Run { local: true, ..suite(["fff", "p"]) };
+        assert_eq!(codes(local, Some(suite(["fff", "p"]))), [1, 1, 1, 1, 0]);
+    }
+
+    #[test]
+    fn a_run_that_broke_fails_under_every_gate() {
+        let passing = || suite(["p", "p"]);
+        assert_eq!(codes(Run { errors: vec!["stray".into()], ..passing() }, None), [1; 5]);
+        assert_eq!(codes(Run { status: Status::Interrupted, ..passing() }, None), [3; 5]);
+    }
+}
