@@ -7,6 +7,7 @@ import {
   MCP_SERVER,
   needsAgents,
   provider,
+  REMOTE_MCP_SERVER,
   transcript,
 } from './support/agents.js'
 
@@ -78,13 +79,18 @@ const environment = defineEnvironment('equipped', {
   files: { 'kb.cjs': ${JSON.stringify(MCP_SERVER)}, 'old.txt': 'old\\n', ...${JSON.stringify(files ?? {})} },
   rules: 'Always mention the heron.',
   skills: [skill.inline({ name: 'tide-tables', description: 'Reads the tide for a harbour.', content: 'Look at the moon.' })],
-  mcp: { 'my-kb': mcp.stdio('node', ['kb.cjs'], { env: { ANSWER: 'it costs $5' } }) },
+  mcp: {
+    'my-kb': mcp.stdio('node', ['kb.cjs'], { env: { ANSWER: 'it costs $5' } }),
+    remote: mcp.http('https://kb.test/mcp', { headers: { 'x-team': 'blue' } }),
+  },
+  services: { 'kb.test': ${REMOTE_MCP_SERVER} },
 })
 const script = [
   [
     { exec: 'env > env.txt; echo "one $((1 + 1))"' },
     { write: { 'src/new.txt': 'new\\n', 'old.txt': 'changed\\n' } },
     { mcp: 'my-kb/look-up' },
+    { mcp: 'remote/look-up' },
     { reply: 'First done.' },
   ],
 ]
@@ -137,6 +143,7 @@ for (const agent of AGENTS) {
       const tool = (name) => events.find((event) => event.tool === name)
       assert.match(tool('bash').output, /one 2/)
       assert.match(tool('mcp__my-kb__look-up').output, /it costs \$5/)
+      assert.match(tool('mcp__remote__look-up').output, /team blue/)
       assert.deepEqual([events[0].type, events.at(-1).type], ['prompt', 'turn-end'])
       assert.deepEqual(
         run.attempt('scripted').turns[0].mcpStartup.map((it) => it.server),
@@ -151,7 +158,7 @@ for (const agent of AGENTS) {
         'rules',
       )
       assert.ok(
-        calls.some((call) => call.text.includes('the tide for a harbour')),
+        calls.some((call) => call.text.includes('tide-tables')),
         'skill',
       )
     })
@@ -183,8 +190,8 @@ for (const agent of AGENTS) {
       for (const name of ['scripted', 'with a provider']) {
         const { blocked, unresolved, contacted } = run.attempt(name).egress
         assert.deepEqual(
-          [blocked, unresolved, contacted.map((it) => it.host)],
-          [[], [], [agent.host]],
+          [blocked, unresolved, contacted.map((it) => it.host).sort()],
+          [[], [], [agent.host, 'kb.test'].sort()],
         )
       }
     })

@@ -75,15 +75,15 @@ test(
     evaluate('no such model', { harness: scripted({ status: 404 }) }, body)
     evaluate('bad request', { harness: scripted({ exec: 'true' }, { error: 'Too long.' }) }, body)
     evaluate('retried', { harness: codex({ model: 'gpt-5.5', script: [[{ status: 429 }, { status: 500 }]] }) }, body)
-    evaluate('unreachable', { harness: opencode({ model: 'openai/gpt-5.5' }), timeout: '1m' }, body)`)
-    const run = await p.run([], net.options({ env: { OPENAI_API_KEY: KEY } }))
+    evaluate('unreachable', { harness: claudeCode({ model: 'claude-sonnet-5' }), env: { CLAUDE_CODE_MAX_RETRIES: '0' } }, body)`)
+    const run = await p.run([], net.options({ env: { ANTHROPIC_API_KEY: KEY } }))
     const ending = (name) => [run.attempt(name).outcome, run.attempt(name).turns[0].status]
     assert.deepEqual(ending('no such model'), ['infra_error', 'error'])
     assert.deepEqual(ending('bad request'), ['fail', 'error'])
     assert.match(run.attempt('bad request').turns[0].error, /Too long/)
     run.passed('retried')
     assert.deepEqual(ending('unreachable'), ['infra_error', 'error'])
-    assert.match(run.attempt('unreachable').error.message, /can't resolve api.openai.com/)
+    assert.match(run.attempt('unreachable').error.message, /can't resolve api.anthropic.com/)
   },
 )
 
@@ -183,6 +183,16 @@ test('routers get their own key and their name for the model', needsAgents, asyn
   assert.deepEqual([efforts[0], efforts[2]], ['low', 'low'])
 })
 
+// Two pieces of text and a turn's end, as Protobuf in Connect frames, by the SDK's own descriptors.
+const field = (number, bytes) => [(number << 3) | 2, bytes.length, ...bytes]
+const frame = (flags, bytes) => [flags, 0, 0, 0, bytes.length, ...bytes]
+const update = (number, bytes) => frame(0, field(1, field(number, bytes)))
+const CURSOR_TURN = Buffer.from([
+  ...['Hi ', 'there.'].flatMap((piece) => update(1, field(1, Buffer.from(piece)))),
+  ...update(14, [1 << 3, 30, 2 << 3, 5]),
+  ...frame(2, Buffer.from('{}')),
+])
+
 test(
   'Cursor exchanges its placeholder key, and no real token gets inside',
   needsAgents,
@@ -196,16 +206,18 @@ test(
     })
     const backend = await net.http('api2.cursor.sh', async (request, response) => {
       await text(request)
-      const tokens = { accessToken, refreshToken: 'refresh-8c2a6e4f0b' }
-      const exchanging = request.url === '/auth/exchange_user_api_key'
-      response.writeHead(exchanging ? 200 : 400, { 'content-type': 'application/json' })
-      response.end(
-        JSON.stringify(exchanging ? tokens : { code: 'invalid_argument', message: 'Only a mock.' }),
-      )
+      if (request.url === '/auth/exchange_user_api_key') {
+        return response.end(JSON.stringify({ accessToken, refreshToken: 'refresh-8c2a6e4f0b' }))
+      }
+      const isRun = request.url.endsWith('/RunSSE')
+      response.setHeader('content-type', isRun ? 'application/connect+proto' : 'application/proto')
+      response.end(isRun ? CURSOR_TURN : undefined)
     })
     const p = agentProject(`evaluate('exchanges', async (c) => {
-    const turn = await c.send('Hello.')
-    expect(turn.unreported).toEqual(['web-search', 'web-fetch'])
+    for (const turn of [await c.send('Hello.'), await c.send('Again.')]) {
+      expect([turn.text, turn.model]).toEqual(['Hi there.', 'composer-2.5[fast=false]'])
+      expect([turn.usage.output, turn.unreported]).toEqual([5, ['web-search', 'web-fetch']])
+    }
     const found = await c.exec('grep -rls -e signature-[5]e1b -e refresh-[8]c2a -e canary-[2]c8e ~ . /tmp')
     expect(found.stdout).toBe('')
   })`)

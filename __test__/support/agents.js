@@ -35,18 +35,28 @@ export function transcript(p, run, name) {
   return lines.trim().split('\n').map(JSON.parse)
 }
 
+const MCP_ANSWER = `(({ id, method }, text) => {
+  const result = {
+    initialize: { protocolVersion: '2025-06-18', capabilities: { tools: {} }, serverInfo: { name: 'kb', version: '1' } },
+    'tools/list': { tools: [{ name: 'look-up', description: 'Looks it up', inputSchema: { type: 'object', properties: {} } }] },
+    'tools/call': { content: [{ type: 'text', text }] },
+  }[method]
+  return { jsonrpc: '2.0', id, ...(result ? { result } : { error: { code: -32601, message: method } }) }
+})`
+
 /** A stdio MCP server whose one tool, `look-up`, answers with its `ANSWER` variable. */
 export const MCP_SERVER = `
-const results = {
-  initialize: { protocolVersion: '2025-06-18', capabilities: { tools: {} }, serverInfo: { name: 'kb', version: '1' } },
-  'tools/list': { tools: [{ name: 'look-up', description: 'Looks it up', inputSchema: { type: 'object', properties: {} } }] },
-  'tools/call': { content: [{ type: 'text', text: process.env.ANSWER }] },
-}
 require('node:readline').createInterface({ input: process.stdin }).on('line', (line) => {
-  const { id, method } = JSON.parse(line)
-  const answer = results[method] ? { result: results[method] } : { error: { code: -32601, message: method } }
-  if (id !== undefined) console.log(JSON.stringify({ jsonrpc: '2.0', id, ...answer }))
+  const answer = ${MCP_ANSWER}(JSON.parse(line), process.env.ANSWER)
+  if (answer.id !== undefined) console.log(JSON.stringify(answer))
 })`
+
+/** The same as a `services` function, which answers with the request's `x-team` header. */
+export const REMOTE_MCP_SERVER = `async (request) => {
+  if (request.method !== 'POST') return new Response(null, { status: 405 })
+  const answer = ${MCP_ANSWER}(await request.json(), 'team ' + request.headers.get('x-team'))
+  return answer.id === undefined ? new Response(null, { status: 202 }) : Response.json(answer)
+}`
 
 const SERVED = 'served-model'
 

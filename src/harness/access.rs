@@ -7,7 +7,7 @@ use super::{AgentOptions, Harness};
 use crate::errors::InfraError;
 use crate::gateway::{GatewayConfig, HostPattern};
 use crate::host_env::HostEnv;
-use crate::model::{Folders, Ledger, Playback, Source, Tap, Tape, Terms};
+use crate::model::{Folders, Ledger, Playback, Source, Tap, Tape, Terms, Wire};
 use crate::secrets::{Audience, Brokered, Endpoint, Place};
 
 pub struct Access {
@@ -101,7 +101,11 @@ fn brokered(harness: &Harness, name: &str, value: &str) -> Option<Brokered> {
         ));
     }
     let provider = harness.provider()?;
-    let mut endpoints = provider.wire.map(|wire| wire.endpoints(provider.base)).unwrap_or_default();
+    let wires = Wire::ALL
+        .into_iter()
+        .filter(|wire| harness.adapter().any_wire || provider.wire == Some(*wire));
+    let mut endpoints: Vec<Endpoint> =
+        wires.flat_map(|wire| wire.endpoints(provider.base)).collect();
     endpoints.extend(
         harness.adapter().endpoints.iter().map(|(method, path)| Endpoint::new(*method, *path)),
     );

@@ -45,6 +45,8 @@ pub(super) struct Adapter {
     pub routers: &'static [RouterKind],
     /// What it speaks to a router.
     pub router_wire: Option<Wire>,
+    /// Whether it picks the protocol by the model, among all that a provider speaks.
+    pub any_wire: bool,
     /// Where it sends its key beside its protocol's own endpoints: a method and a path.
     pub endpoints: &'static [(&'static str, &'static str)],
     /// The ends of the paths of its model calls, when their protocol is not public.
@@ -94,6 +96,7 @@ impl Adapter {
         provider: |_| Err(String::new()),
         routers: &[],
         router_wire: Some(Wire::Chat),
+        any_wire: false,
         endpoints: &[],
         opaque_paths: &[],
         hosts: &[],

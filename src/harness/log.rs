@@ -12,6 +12,9 @@ use crate::errors::InfraError;
 use crate::model::{ModelCall, Usage};
 use crate::units;
 
+/// What comes out of a sandbox is bounded, however the agent behaves.
+const MOST_KEPT: usize = 256 << 20;
+
 pub struct Log {
     pub turn: u32,
     began: (Instant, Timestamp),
@@ -21,6 +24,9 @@ pub struct Log {
     /// Whether the last entry is a message that more chunks may extend.
     streaming: bool,
     lines_read: usize,
+    /// Whether the event being read has added to the log, and the size of those that did.
+    added: bool,
+    kept: usize,
     /// Calls that the agent's stream left out, each with when the model made it.
     recovered: Vec<(Instant, CallRecord)>,
     /// The id with which the next turn goes on.
@@ -64,6 +70,8 @@ impl Log {
             calls: HashMap::new(),
             streaming: false,
             lines_read: 0,
+            added: false,
+            kept: 0,
             recovered: Vec::new(),
             conversation: None,
             error: None,
@@ -88,10 +96,17 @@ impl Log {
 
     pub fn read_event(&mut self, event: &Value, read: fn(&Value, &mut Self)) {
         self.lines_read += 1;
-        if let Some(raw) = &mut self.raw {
-            raw.push_str(&format!("{event}\n"));
+        if self.kept > MOST_KEPT {
+            self.error =
+                Some(format!("the turn's events are over {}", units::bytes(MOST_KEPT as u64)));
+            return;
         }
         read(event, self);
+        if std::mem::take(&mut self.added) || self.raw.is_some() {
+            let line = format!("{event}\n");
+            self.kept += line.len();
+            self.raw.iter_mut().for_each(|raw| raw.push_str(&line));
+        }
     }
 
     pub fn answered(&self) -> bool {
@@ -99,7 +114,7 @@ impl Log {
     }
 
     fn push(&mut self, what: What) {
-        self.streaming = false;
+        (self.streaming, self.added) = (false, true);
         self.entries.push(Entry { began: Instant::now(), ended: None, what });
     }
 
@@ -115,6 +130,7 @@ impl Log {
 
     /// A piece of a message.
     pub fn stream(&mut self, voice: Voice, piece: &str) {
+        self.added = true;
         let open = self.entries.last_mut().filter(|_| self.streaming);
         match (open, voice) {
             (
@@ -138,6 +154,7 @@ impl Log {
 
     /// The call with this id, which begins now if it is new.
     pub fn call(&mut self, id: &str) -> &mut CallRecord {
+        self.added = true;
         if !self.calls.contains_key(id) {
             self.calls.insert(id.into(), self.entries.len());
             self.push(What::Call(Box::new(CallRecord::new(id))));

@@ -187,3 +187,146 @@ impl Harness {
         block.is_some_and(|block| block.sandbox != Some(CodexSandbox::DangerFullAccess))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::harness::{Plugin, Router};
+    use crate::host_env::HostEnv;
+    use crate::model::{Meter, Prices};
+
+    fn harness(kind: &str, model: &str) -> Harness {
+        Harness::parse(&json!({ "kind": kind, "model": model })).unwrap()
+    }
+
+    #[test]
+    fn ids_and_hosts_follow_the_options() {
+        let described = |options: Value| {
+            let harness = Harness::parse(&options).unwrap();
+            let hosts: Vec<String> =
+                harness.automatic_hosts().iter().map(ToString::to_string).collect();
+            format!("{} {}", harness.id(), hosts.join(" "))
+        };
+        for (options, expected) in [
+            (json!(Harness::default()), "cursor:composer-2.5 api2.cursor.sh *.cursor.sh"),
+            (
+                json!({ "kind": "claude-code", "model": "opus", "effort": "max", "script": [] }),
+                "claude-code:opus[effort=max][scripted] api.anthropic.com *.anthropic.com",
+            ),
+            (
+                json!({ "kind": "opencode", "model": "openrouter/a/b" }),
+                "opencode:b openrouter.ai mcp.exa.ai",
+            ),
+            (json!({ "kind": "fx", "model": "openai/m" }), "fx:m ai-gateway.vercel.sh"),
+            (json!({ "kind": "fx", "model": "m", "id": "mine" }), "mine api.openai.com"),
+            (json!({ "kind": "fake", "layout": "codex", "script": [] }), "fake api.openai.com"),
+        ] {
+            assert_eq!(described(options), expected);
+        }
+    }
+
+    #[test]
+    fn bad_options_name_the_field_and_a_fix() {
+        for (kind, mut options, expected) in [
+            ("claude", json!({}), "unknown harness kind \"claude\""),
+            ("codex", json!({ "model": null }), "codex(): model: got null"),
+            ("codex", json!({ "model": "openai/m" }), "Write \"m\"."),
+            ("codex", json!({ "model": "--help" }), "is not a model id"),
+            ("codex", json!({ "efort": "low" }), "Did you mean \"effort\"?"),
+            ("codex", json!({ "effort": "hihg" }), "Did you mean \"high\"?"),
+            ("codex", json!({ "id": "a/b" }), "id: \"a/b\" may hold only"),
+            ("codex", json!({ "version": "latest" }), "version: \"latest\" is not exact"),
+            ("codex", json!({ "params": {} }), "params: only cursor()"),
+            ("codex", json!({ "gateway": "vertex" }), "vertex() is not supported"),
+            ("codex", json!({ "script": [{ "exec": "ls" }] }), "a list of steps for each send"),
+            (
+                "codex",
+                json!({ "script": [[{ "exec": "a", "reply": "b" }]] }),
+                "script[0][0]: a step is an object with exactly one key",
+            ),
+            ("codex", json!({ "script": [[{ "exce": "a" }]] }), "Did you mean \"exec\"?"),
+            (
+                "codex",
+                json!({ "script": [[{ "write": { "../a": "" } }]] }),
+                "\"../a\" is not a file in the sandbox",
+            ),
+            ("codex", json!({ "script": [[{ "status": 200 }]] }), "Use 400 to 599"),
+            ("cursor", json!({ "script": [] }), "protocol is not public"),
+            ("pi", json!({ "script": [[{ "search": "a" }]] }), "no tool for a `search` step"),
+            ("pi", json!({ "gateway": "vercel" }), "vercel() cannot serve this agent"),
+            ("fx", json!({ "effort": "low" }), "effort: this agent has none"),
+            ("goose", json!({ "version": "1.0.0" }), "reeval does not install this agent"),
+            ("antigravity", json!({ "model": "m-low", "effort": "high" }), "already ends in one"),
+            ("opencode", json!({}), "it needs a provider"),
+            (
+                "opencode",
+                json!({ "model": "google-vertex/m" }),
+                "cannot broker a key for the provider",
+            ),
+            (
+                "acp",
+                json!({ "id": "a", "command": "a", "install": "a@latest" }),
+                "an exact version",
+            ),
+            ("acp", json!({ "id": "a", "command": "a", "script": [] }), "without `key`"),
+        ] {
+            options["kind"] = kind.into();
+            options.as_object_mut().unwrap().entry("model").or_insert("m".into());
+            let errors = Harness::parse(&options).unwrap_err();
+            assert!(errors[0].contains(expected), "{options}: {errors:?}");
+        }
+    }
+
+    #[test]
+    fn what_an_agent_cannot_honour_is_refused() {
+        let sse = McpServer::Sse { url: String::new(), headers: Default::default() };
+        let plugin =
+            Plugin { name: "kit".into(), parts: vec!["hooks".into()], ..Plugin::default() };
+        let meter = Some(Arc::new(Meter::new(None, Some(1.0), Prices::new())));
+        let base = AgentOptions::default;
+        for (kind, options, expected) in [
+            (
+                "codex",
+                AgentOptions { mcp: [("a".into(), sse.clone())].into(), ..base() },
+                "has no SSE transport",
+            ),
+            (
+                "cursor",
+                AgentOptions {
+                    mcp: [("a-b".into(), sse.clone()), ("a_b".into(), sse)].into(),
+                    ..base()
+                },
+                "cannot tell it from \"a-b\"",
+            ),
+            ("pi", AgentOptions { plugins: vec![plugin], ..base() }, "cannot load its hooks"),
+            ("fx", AgentOptions { web_tools: false, ..base() }, "cannot turn its web tools off"),
+            (
+                "cursor",
+                AgentOptions { max_tokens: Some(9), ..base() },
+                "maxTokens cannot be counted",
+            ),
+            ("codex", AgentOptions { meter, ..base() }, "prices: { 'm': { input, output } }"),
+        ] {
+            let errors = harness(kind, "m").refusals(&options);
+            assert!(errors.len() == 1 && errors[0].contains(expected), "{errors:?}");
+        }
+    }
+
+    #[test]
+    fn the_first_router_that_serves_and_has_a_key_wins() {
+        let routers =
+            ["direct", "vercel", "openrouter"].map(|name| Router::parse(&json!(name)).unwrap());
+        let env = HostEnv::from_iter([("OPENROUTER_API_KEY", "k"), ("OPENAI_API_KEY", " ")]);
+        let key = |kind, model, routers| {
+            harness(kind, model).routed(routers, &env).map(|it| it.credential_names().remove(0))
+        };
+        assert_eq!(key("codex", "m", &routers).unwrap(), "OPENROUTER_API_KEY");
+        assert_eq!(key("codex", "m", &routers[..2]).unwrap(), "OPENAI_API_KEY");
+        assert_eq!(key("opencode", "groq/m", &routers).unwrap(), "GROQ_API_KEY");
+        assert!(key("cursor", "m", &routers[1..]).unwrap_err().ends_with("Add direct() to it."));
+    }
+}

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ts_rs::TS)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ts_rs::TS, schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[ts(export, export_to = "transcript.ts")]
 pub enum TurnStatus {
@@ -13,7 +15,9 @@ pub enum TurnStatus {
 }
 
 /// An event type that an agent may cause without reporting it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ts_rs::TS)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ts_rs::TS, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 #[ts(export, export_to = "transcript.ts")]
 pub enum Unreported {
@@ -22,7 +26,7 @@ pub enum Unreported {
 }
 
 /// How long a stdio MCP server took to answer `initialize`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ts_rs::TS)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ts_rs::TS, schemars::JsonSchema)]
 #[ts(export, export_to = "transcript.ts")]
 pub struct McpStartup {
     pub server: String,

@@ -25,7 +25,10 @@ impl Provider {
 }
 
 pub mod providers {
+    use std::sync::LazyLock;
+
     use super::{Provider, Wire};
+    use crate::shape;
 
     const fn chat(
         name: &'static str,
@@ -56,31 +59,34 @@ pub mod providers {
         chat("vercel", &["AI_GATEWAY_API_KEY", "VERCEL_OIDC_TOKEN"], "ai-gateway.vercel.sh", "/v1");
 
     /// Those that an agent with `provider/model` names can be pointed at.
-    const NAMED: [Provider; 15] = [
-        ANTHROPIC,
-        OPENAI,
-        GOOGLE,
-        OPENROUTER,
-        VERCEL,
-        XAI,
-        chat("cerebras", &["CEREBRAS_API_KEY"], "api.cerebras.ai", "/v1"),
-        chat("deepinfra", &["DEEPINFRA_API_KEY"], "api.deepinfra.com", "/v1/openai"),
-        chat("deepseek", &["DEEPSEEK_API_KEY"], "api.deepseek.com", ""),
-        chat("fireworks-ai", &["FIREWORKS_API_KEY"], "api.fireworks.ai", "/inference/v1"),
-        chat("groq", &["GROQ_API_KEY"], "api.groq.com", "/openai/v1"),
-        chat("mistral", &["MISTRAL_API_KEY"], "api.mistral.ai", "/v1"),
-        chat("moonshotai", &["MOONSHOT_API_KEY"], "api.moonshot.ai", "/v1"),
-        chat("togetherai", &["TOGETHER_API_KEY"], "api.together.xyz", "/v1"),
-        chat("zai", &["ZHIPU_API_KEY"], "api.z.ai", "/api/paas/v4"),
-    ];
+    static NAMED: LazyLock<Vec<Provider>> = LazyLock::new(|| {
+        let rows = include_str!("providers.txt").lines().filter(|line| !line.starts_with('#'));
+        let listed = rows.map(|row| {
+            let [name, key, wire, address] = row.split(' ').collect::<Vec<_>>()[..] else {
+                unreachable!("a row has four columns")
+            };
+            let (host, base) = address.split_at(address.find('/').unwrap_or(address.len()));
+            chat(name, vec![key].leak(), host, base).speaking(match wire {
+                "messages" => Wire::Messages,
+                "responses" => Wire::Responses,
+                _ => Wire::Chat,
+            })
+        });
+        [ANTHROPIC, OPENAI, GOOGLE, OPENROUTER, VERCEL, XAI].into_iter().chain(listed).collect()
+    });
 
     /// The provider of `provider/model`.
     pub fn of_prefixed(model: &str) -> Result<Provider, String> {
         let Some((name, _)) = model.split_once('/') else {
             return Err(format!("it needs a provider, as in \"anthropic/{model}\"."));
         };
-        NAMED.into_iter().find(|provider| provider.name == name).ok_or_else(|| {
-            let fix = crate::shape::suggest(name, NAMED.map(|provider| provider.name));
+        NAMED.iter().find(|provider| provider.name == name).copied().ok_or_else(|| {
+            let fix = match shape::nearest(name, NAMED.iter().map(|provider| provider.name)) {
+                Some(near) => format!("Did you mean \"{near}\"?"),
+                None => {
+                    "Use one that takes an API key at a fixed address, such as openrouter.".into()
+                }
+            };
             format!("reeval cannot broker a key for the provider \"{name}\". {fix}")
         })
     }
@@ -88,5 +94,13 @@ pub mod providers {
     /// A bare id is one of Google's.
     pub fn google_or_prefixed(model: &str) -> Result<Provider, String> {
         if model.contains('/') { of_prefixed(model) } else { Ok(GOOGLE) }
+    }
+
+    #[test]
+    fn every_provider_has_a_valid_host() {
+        for provider in NAMED.iter() {
+            assert!(provider.host.parse::<crate::gateway::HostPattern>().is_ok(), "{provider:?}");
+        }
+        assert_eq!(of_prefixed("groq/a/b").unwrap().base_url(), "https://api.groq.com/openai/v1");
     }
 }

@@ -3,7 +3,18 @@
 use serde::{Deserialize, Serialize};
 
 /// Tokens that model calls used.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ts_rs::TS)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ts_rs::TS,
+    schemars::JsonSchema,
+)]
 #[serde(rename_all = "camelCase", default)]
 #[ts(export, export_to = "transcript.ts", rename = "TokenUsage")]
 pub struct Usage {

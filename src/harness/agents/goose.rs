@@ -18,7 +18,8 @@ pub static ADAPTER: Adapter = Adapter {
     expected_blocks: &["models.dev"],
     layout: Layout::skills("~/.config/goose/skills", ".goose/skills"),
     lacks_steps: &["search", "fetch"],
-    endpoints: &[("GET", "/v1beta/models"), ("POST", "/v1/chat/completions")],
+    any_wire: true,
+    endpoints: &[("GET", "/v1beta/models")],
     tools: &["edit", "load_skill", "shell", "tree", "write"],
     launch: Some(launch),
     ..Adapter::BASE
@@ -36,13 +37,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         .args(["acp"])
         .needs_program_on_path()
         .file("~/.config/goose/config.yaml", json!({ "extensions": extensions }))
-        .unset([
-            "XDG_CONFIG_HOME",
-            "XDG_DATA_HOME",
-            "GOOGLE_HOST",
-            "ANTHROPIC_HOST",
-            "OPENAI_BASE_URL",
-        ])
+        .unset(["XDG_CONFIG_HOME", "XDG_DATA_HOME", "GOOGLE_HOST", "OPENAI_BASE_URL"])
         .set([("GOOSE_MODEL", setting.model.as_str()), ("GOOSE_MODE", "auto")])
         .set(setting.harness.effort().map(|effort| ("GOOSE_THINKING_EFFORT", effort)))
         .set(
@@ -54,9 +49,11 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         Some(Wire::Gemini) => {
             launch.set([("GOOSE_PROVIDER", "google"), ("GOOGLE_API_KEY", setting.key)])
         }
-        Some(Wire::Messages) => {
-            launch.set([("GOOSE_PROVIDER", "anthropic"), ("ANTHROPIC_API_KEY", setting.key)])
-        }
+        Some(Wire::Messages) => launch.set([
+            ("GOOSE_PROVIDER", "anthropic"),
+            ("ANTHROPIC_API_KEY", setting.key),
+            ("ANTHROPIC_HOST", provider.base_url().trim_end_matches("/v1")),
+        ]),
         _ => launch.set([
             ("GOOSE_PROVIDER", "openai"),
             ("OPENAI_API_KEY", setting.key),

@@ -18,6 +18,7 @@ pub static ADAPTER: Adapter = Adapter {
     example: "anthropic/claude-sonnet-5",
     provider: providers::of_prefixed,
     routers: &[RouterKind::Vercel, RouterKind::Openrouter],
+    any_wire: true,
     hosts: &["mcp.exa.ai"],
     layout: Layout::skills("~/.config/opencode/skills", ".opencode/skills"),
     plugin_parts: &["agents", "commands"],
@@ -54,12 +55,13 @@ const CONFIG: &str = "~/.reeval/opencode.json";
 fn launch(setting: &Setting) -> Result<Launch, InfraError> {
     let provider = setting.provider();
     let mut entry = json!({
-        "options": { "apiKey": setting.key, "baseURL": provider.base_url() },
+        "options": { "apiKey": setting.key },
         "models": { &setting.model: {} },
     });
     // Its own client for Vercel speaks a protocol that is not public.
     if provider.name == "vercel" {
         entry["npm"] = "@ai-sdk/openai-compatible".into();
+        entry["options"]["baseURL"] = provider.base_url().into();
     }
     let model = format!("{}/{}", provider.name, setting.model);
     let block = setting.options.permissions.opencode.as_ref();
@@ -115,6 +117,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         // At each start it installs a package here, which only its own plugins need.
         .file("~/.config/opencode/.npmrc", "offline=true\n")
         .unset(["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "OPENCODE_CONFIG_DIR"])
+        .unset(["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"])
         .set([("OPENCODE_CONFIG", setting.folders.absolute(CONFIG).as_str())])
         // These outrank a config file in the workspace.
         .set([(

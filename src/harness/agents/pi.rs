@@ -19,6 +19,7 @@ pub static ADAPTER: Adapter = Adapter {
     example: "gemini-3.8-flash",
     efforts: Some(&["off", "minimal", "low", "medium", "high", "xhigh", "max"]),
     provider: providers::google_or_prefixed,
+    any_wire: true,
     layout: Layout::skills("~/.pi/agent/skills", ".pi/skills"),
     plugin_parts: &["commands"],
     lacks_steps: &["search", "fetch"],
@@ -44,16 +45,20 @@ pub static ADAPTER: Adapter = Adapter {
 fn launch(setting: &Setting) -> Result<Launch, InfraError> {
     let provider = setting.provider();
     let mut entry = json!({ "apiKey": setting.key });
-    let name = match provider.wire {
-        Some(Wire::Chat) => {
-            entry["baseUrl"] = provider.base_url().into();
-            entry["api"] = "openai-completions".into();
-            entry["models"] =
-                json!([{ "id": setting.model, "reasoning": setting.harness.effort().is_some() }]);
-            "reeval"
-        }
-        _ => provider.name,
-    };
+    // It has its own catalogue of these providers' models, and names other providers its own way.
+    let is_built_in =
+        ["anthropic", "google", "openai", "openrouter", "xai"].contains(&provider.name);
+    let name = if is_built_in { provider.name } else { "reeval" };
+    if !is_built_in {
+        let url = provider.base_url();
+        let (api, url) = match provider.wire {
+            Some(Wire::Messages) => ("anthropic-messages", url.trim_end_matches("/v1")),
+            Some(Wire::Responses) => ("openai-responses", url.as_str()),
+            _ => ("openai-completions", url.as_str()),
+        };
+        let model = json!({ "id": setting.model, "reasoning": setting.harness.effort().is_some() });
+        entry = json!({ "apiKey": setting.key, "baseUrl": url, "api": api, "models": [model] });
+    }
     let protocol = Protocol::Lines(Dialect { turn: Box::new(|_, _| Vec::new()), read });
     let mut launch = Launch::new(protocol, setting.installed(NODE));
     launch

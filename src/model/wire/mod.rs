@@ -127,6 +127,8 @@ impl ModelCall {
 }
 
 impl Wire {
+    pub const ALL: [Self; 4] = [Self::Messages, Self::Responses, Self::Chat, Self::Gemini];
+
     /// The protocol that a POST to `path` speaks.
     pub fn of(path: &str) -> Option<Self> {
         [
@@ -286,7 +288,7 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
-    const ALL: [Wire; 4] = [Wire::Messages, Wire::Responses, Wire::Chat, Wire::Gemini];
+    const ALL: [Wire; 4] = Wire::ALL;
 
     #[test]
     fn usage_leaves_out_cached_tokens_in_every_protocol() {

@@ -33,7 +33,9 @@ impl Handler for Exchange {
         for (name, value) in
             fields.iter_mut().filter(|(name, _)| name.to_lowercase().contains("token"))
         {
-            if let Some(token) = value.as_str().filter(|token| !token.is_empty()) {
+            // A token from an earlier exchange arrives already scrubbed to its placeholder.
+            let is_real = |token: &&str| !token.is_empty() && !token.contains("reeval_secret_");
+            if let Some(token) = value.as_str().filter(is_real) {
                 let secret = stand_in(name, token);
                 *value = secret.placeholder.as_str().into();
                 next.broker(secret);

@@ -188,7 +188,8 @@ fn read_call(event: &Value, log: &mut Log) {
 fn read_error(error: &Value, log: &mut Log) {
     let message = error["message"].as_str().unwrap_or("the run did not finish").to_owned();
     let retry_after = error["retryAfterMs"].as_u64().map(Duration::from_millis);
-    let cause = match (text(&error["name"]), text(&error["code"])) {
+    let in_message = message.strip_prefix('[').and_then(|rest| Some(rest.split_once(']')?.0));
+    let cause = match (text(&error["name"]), in_message.unwrap_or(text(&error["code"]))) {
         ("AuthenticationError", _) | (_, "unauthenticated" | "permission_denied") => {
             Some(InfraCause::KeyRejected)
         }
