@@ -182,6 +182,20 @@ describe('Docker with a bridge', canHostEngines(['dockerd']), () => {
     passed('works')
     assert.match(record.stack.images[0].repoDigests[0], /team\/shell@sha256:/)
     assert.doesNotMatch(output + p.written(), /canary-password/)
+
+    // Again for a Dockerfile's FROM, with the login in a credential helper.
+    await own.docker(['rmi', '--force', record.stack.images[0].id, image])
+    const login = JSON.stringify({ Username: 'me', Secret: 'canary-password' })
+    fs.writeFileSync(
+      `${dir}/docker-credential-test`,
+      `#!/bin/sh\ncat >/dev/null\necho '${login}'\n`,
+      { mode: 0o755 },
+    )
+    fs.writeFileSync(`${dir}/config.json`, JSON.stringify({ credsStore: 'test' }))
+    const built = evals(WORKS, "docker({ dockerfile: 'Dockerfile' })")
+    built.write({ Dockerfile: `FROM ${image}\n` })
+    const env = { DOCKER_CONFIG: dir, PATH: `${dir}:${process.env.PATH}` }
+    ;(await built.run([], own.options(env))).passed('works')
   })
 })
 

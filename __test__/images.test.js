@@ -108,13 +108,13 @@ describe('an image', needs(['docker']), () => {
     const p = await onOwnBase(
       "docker({ dockerfile: 'box' })",
       `evaluate('a', async (c) => {
-        expect(await say(c, 'ls /opt/box; echo $FLAVOUR; cat ~/made; id -un')).toBe('Dockerfile\\nkept\\nmint\\nreeval\\nreeval')
+        expect(await say(c, 'ls /opt/box; echo $FLAVOUR; cat ~/made; id -un')).toBe('kept\\nmint\\nreeval\\nreeval')
       })`,
       {
         'box/Dockerfile': [
           '\ufeffARG REEVAL_BASE',
           'FROM $REEVAL_BASE',
-          'COPY . /opt/box',
+          'COPY kept* /opt/box/',
           'ENV FLAVOUR=mint',
           'USER reeval',
           'RUN id -un > /home/reeval/made',
@@ -123,7 +123,7 @@ describe('an image', needs(['docker']), () => {
         ].join('\r\n'),
         'box/.dockerignore': '*.log\r\n',
         'box/kept': '1',
-        'box/a.log': '1',
+        'box/kept.log': '1',
       },
     )
     const { passed, record } = await p.run()
@@ -132,8 +132,14 @@ describe('an image', needs(['docker']), () => {
     passed('a')
     assert.equal(record.stack.images[0].dockerfile, 'box/Dockerfile')
 
-    p.write({ 'box/a.log': '2' })
+    p.write({ 'box/kept.log': '2' })
     assert.match(await p.build('--dry-run'), /^✓ docker:box/)
+    p.write({ 'box/unread': '1' })
+    assert.deepEqual((await p.build()).match(/building reeval-sandbox:\w+/g), [
+      'building reeval-sandbox:dockerfile',
+    ])
+    const relabelled = (await p.run()).record.stack.images[0]
+    assert.equal(relabelled.id, record.stack.images[0].id)
     p.write({ 'box/kept': '2' })
     assert.match(await p.build('--dry-run'), /^~ docker:box/)
   })

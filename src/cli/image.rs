@@ -14,7 +14,7 @@ use crate::host_env::HostEnv;
 use crate::plan::{Plan, Request};
 use crate::run::{self, output};
 use crate::sandbox::{ImageState, Log, Recipe, Sandboxes, Settings};
-use crate::units;
+use crate::{report, units};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -125,8 +125,6 @@ async fn build(args: &Build, sandboxes: &Sandboxes, recipe: &Recipe) -> Result<(
     Ok(())
 }
 
-/// A build's output is anybody's, so its control characters do not reach the terminal.
 fn say(line: &str) {
-    let line = console::strip_ansi_codes(line).replace(char::is_control, " ");
-    super::print(&format!("{}\n", output::redactor().text(&line)));
+    super::print(&format!("{}\n", report::printable(&output::redactor().text(line))));
 }

@@ -108,9 +108,12 @@ impl Engine {
 impl Limits {
     fn of(info: &SystemInfo, is_podman: bool) -> Self {
         if is_podman {
-            // Its answers about single limits are unreliable.
-            let all = !has_security_option(info, "rootless")
-                || info.cgroup_version != Some(SystemInfoCgroupVersionEnum::_1);
+            // It claims every limit, and drops them in silence when it is rootless on cgroup v1.
+            // Older versions show that they are rootless only by where they keep their images.
+            let in_a_home = |dir: &String| dir.contains("/.local/share/");
+            let rootless = has_security_option(info, "rootless")
+                || info.docker_root_dir.as_ref().is_some_and(in_a_home);
+            let all = !rootless || info.cgroup_version != Some(SystemInfoCgroupVersionEnum::_1);
             return Self { memory: all, cpus: all, pids: all };
         }
         let has = |flag: Option<bool>| flag != Some(false);
@@ -127,9 +130,9 @@ impl Limits {
             limits.iter().filter(|(_, has)| !has).map(|(name, _)| *name).collect();
         (!lacking.is_empty()).then(|| {
             format!(
-                "{engine} cannot limit {}, so attempts run without that limit. A rootless engine \
+                "{engine} cannot limit {}, so attempts run without those limits. A rootless engine \
                  needs cgroup v2 with those controllers delegated.",
-                lacking.join(" or ")
+                lacking.join(", ")
             )
         })
     }
@@ -193,5 +196,31 @@ pub fn failed(doing: &str) -> impl Fn(Error) -> InfraError {
             Some(400..500) => InfraError::permanent(text),
             _ => InfraError::transient(text),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, json};
+
+    fn warning(info: Value, is_podman: bool) -> Option<String> {
+        Limits::of(&serde_json::from_value(info).unwrap(), is_podman).warning("It")
+    }
+
+    #[test]
+    fn limits_that_an_engine_cannot_set_are_named() {
+        let docker = json!({ "MemoryLimit": true, "CpuCfsQuota": false, "PidsLimit": true });
+        assert!(warning(docker, false).unwrap().starts_with("It cannot limit cpus, so"));
+
+        let podman = |version, dir| {
+            warning(
+                json!({ "MemoryLimit": true, "CgroupVersion": version, "DockerRootDir": dir }),
+                true,
+            )
+        };
+        let home = "/home/a/.local/share/containers/storage";
+        assert!(podman("1", home).unwrap().contains("memory, cpus, pids"));
+        assert_eq!([podman("2", home), podman("1", "/var/lib/containers/storage")], [None, None]);
     }
 }

@@ -10,6 +10,7 @@ use super::build::INSTALL_TOOLS;
 use super::build_context::BuildContext;
 use super::layer::{Identity, Layer, Work};
 use super::{DockerDriver, registry};
+use crate::digest;
 use crate::errors::{InfraCause, InfraError};
 use crate::sandbox::{Base, DockerSpec, ImageInfo, ImageState, LayerStep, Log, Recipe, blocking};
 
@@ -47,8 +48,13 @@ impl BaseImage {
             }
         };
         let id = image.id.unwrap_or_default();
-        let context = built.as_ref().map_or(name, |built| built.context.as_str());
-        let identity = Identity::of_base(context, &id);
+        let mut identity = Identity::of_base(name, &id);
+        if let Some(built) = built {
+            // An edit to a file that no COPY reads gives a new id to the same contents.
+            let contents = json!([image.root_fs, image.config.and_then(|config| config.env)]);
+            identity.key = digest::sha256(contents.to_string());
+            identity.context = built.context;
+        }
         let repo_digests = image.repo_digests.unwrap_or_default();
         Ok(Self { id, name: name.into(), arch, repo_digests, identity })
     }
