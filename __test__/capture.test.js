@@ -3,10 +3,10 @@ import assert from 'node:assert/strict'
 import { execFileSync } from 'node:child_process'
 import fs from 'node:fs'
 import path from 'node:path'
-import { describe } from 'node:test'
+import { describe, test } from 'node:test'
 import { assertPassed, evals } from './support/evals.js'
 import { hasNetwork, network, program } from './support/network.js'
-import { hasDocker } from './support/project.js'
+import { config, hasDocker, project, scratch } from './support/project.js'
 
 const SERVER = `require('http').createServer((request, response) => {
   const file = 'site' + (request.url === '/' ? '/index' : request.url) + '.html'
@@ -38,8 +38,8 @@ const SITE = {
 const prelude = `const site = defineEnvironment('site', { files: ${JSON.stringify(SITE)} })`
 
 /** A PNG's width and height. */
-function sizeOf({ project, record }, { path: file }) {
-  const png = fs.readFileSync(path.join(project.dir, '.reeval/runs', record.runId, file))
+function sizeOf({ project: app, record }, { path: file }) {
+  const png = fs.readFileSync(path.join(app.dir, '.reeval/runs', record.runId, file))
   return [png.readUInt32BE(16), png.readUInt32BE(20)]
 }
 
@@ -259,4 +259,28 @@ describe('in the fake sandbox', () => {
       await c.capture(3000)
     },
   )
+})
+
+describe('with no browser to use', () => {
+  // The body hides the machine's browsers. The sandbox keeps the PATH that the run began with.
+  const capturing = (env) =>
+    project({
+      'reeval.config.ts': config('sandbox: local()'),
+      'evals/a.eval.ts': `import { evaluate } from 'reeval'
+evaluate('a', (c) => ((process.env.PATH = ''), c.capture(3000)))`,
+    }).run([], { env })
+
+  test('REEVAL_CAPTURE_BROWSER=0 forbids it', async () => {
+    const { outcome, error } = (await capturing({ REEVAL_CAPTURE_BROWSER: '0' })).attempt('a')
+    assert.equal(outcome, 'fail')
+    assert.match(error.message, /REEVAL_CAPTURE_BROWSER=0 forbids/)
+  })
+
+  const skip = process.platform !== 'linux' && 'a browser may be in its usual place'
+  test('having none is an infra error that is not tried again', { skip }, async () => {
+    const run = await capturing({ PLAYWRIGHT_BROWSERS_PATH: scratch() })
+    const { outcome, error, retries = [] } = run.attempt('a')
+    assert.deepEqual([outcome, retries], ['infra_error', []])
+    assert.match(error.message, /needs Chromium or Chrome\. Install one, or set REEVAL_BROWSER/)
+  })
 })

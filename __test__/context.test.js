@@ -231,6 +231,30 @@ gives(
 
 fails('a throw of something else fails too', /threw undefined/, () => Promise.reject())
 
+fails(
+  'code that is still waiting for a call when the body returns fails the attempt',
+  /the body returned while code was still waiting for c\.exec/,
+  async (c) => {
+    ;['sleep 60'].forEach(async (line) => {
+      expect(await c.exec(line)).toSucceed()
+    })
+  },
+)
+
+passes('a bare call, or the loser of a race, may be left running', async (c) => {
+  c.exec('sleep 60')
+  await Promise.race([c.exec('sleep 60'), c.exec('true')])
+})
+
+passes('a call refuses options that it lacks, and readFile suits map', async (c) => {
+  await assert.rejects(c.send('go', { timeout: 1 }), /c\.send takes no options/)
+  await assert.rejects(c.writeFile('a', '', { mode: 0o755 }), /c\.writeFile takes no options/)
+  await assert.rejects(c.serve('true', 80, { cwd: 'a' }), /c\.serve takes no options/)
+  await c.writeFile('a', '1')
+  assert.deepEqual(await Promise.all(['a', 'b'].map(c.readFile)), ['1', null])
+  assert.deepEqual((await c.send('go')).diff, { patch: '', files: [] })
+})
+
 fails('a rejected promise that is left fails alone', /unhandled rejection: left/, async () => {
   Promise.reject(new Error('left'))
 })

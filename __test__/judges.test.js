@@ -125,6 +125,9 @@ passes(
     assert.deepEqual(whole.contents, { 'src/a.js': 'A\n', 'nothing.txt': null })
     assert.ok(whole.diff.includes('+B') && !whole.diff.includes('+A'))
 
+    const contents = async (...list) => Object.keys((await shown(c, { contents: list })).contents)
+    assert.deepEqual(await contents('./src', '!*.md'), ['src/a.js'])
+
     const transcript = async (detail) => (await shown(c, { transcript: detail })).transcript
     const outputOf = (entries) => entries.find(({ type }) => type === 'tool').output
     assert.equal(outputOf(await transcript(true)).length, 300)
@@ -203,7 +206,7 @@ for (const [model, gateway, path, key] of ROUTES) {
     `${model} is asked through ${gateway ?? 'the first gateway that serves it'}`,
     [
       `() => ({ judge: ${JSON.stringify({ model, gateway })} })`,
-      `async (c) => expect(await c.judge('Fine, ${model}?', { on: 'said ' + process.env.CANARY })).toPass()`,
+      `async (c) => expect(await c.judge('Fine, ${model}? ' + process.env.CANARY, { on: 'said ' + process.env.CANARY })).toPass()`,
     ],
     (attempt) => {
       assertPassed(attempt)
@@ -215,6 +218,7 @@ for (const [model, gateway, path, key] of ROUTES) {
       )
       assert.deepEqual(keys, [key])
       assert.ok(request.body.includes('said [REDACTED]'), request.body)
+      assert.ok(!request.body.includes(CANARY), request.body)
       assert.equal(request.body.includes('"allow_fallbacks":false'), gateway === 'openrouter')
     },
   )
@@ -382,4 +386,31 @@ test('an outage reruns the attempt, and a rejected key does not', async () => {
   passed('Down once?')
   assert.equal(attempt('Down once?').retries.length, 1)
   assert.deepEqual([code, mock.asked('Bad key? Still.').length], [3, 1])
+})
+
+test("with no list and no provider's key, Vercel's OIDC token serves a judge", async () => {
+  const { AI_GATEWAY_ORIGIN } = mock.env
+  const { passed } = await project({
+    'reeval.config.ts': config(`judge: { model: 'openai/gpt-5' }`),
+    'evals/a.eval.ts': `import { evaluate, expect } from 'reeval'
+evaluate('a', async (c) => expect(await c.judge('By token?', { on: 'x' })).toPass())`,
+  }).run([], { env: { AI_GATEWAY_ORIGIN, VERCEL_OIDC_TOKEN: 'oidc5b1e77q5b1e77' } })
+  passed('a')
+  assert.equal(mock.asked('By token?')[0].headers.authorization, 'Bearer oidc5b1e77q5b1e77')
+})
+
+test("a judge's key is needed only by files that call it, themselves or in a helper", async () => {
+  const app = project({
+    'reeval.config.ts': config(`judge: { model: 'openai/gpt-5' }`),
+    'evals/plain.eval.ts': `import { evaluate } from 'reeval'\nevaluate('plain', () => {})`,
+    'evals/ask.ts': `export const ask = ({ judge }) => judge('Good?')`,
+    'evals/judged.eval.ts': `import { evaluate } from 'reeval'
+import { ask } from './ask'
+evaluate('judged', ask)`,
+  })
+  const { code, stderr } = await app.reeval(['run'])
+  assert.equal(code, 2)
+  assert.match(stderr, /Missing credentials: OPENAI_API_KEY/)
+  const { passed } = await app.run(['plain'])
+  passed('plain')
 })

@@ -129,7 +129,7 @@ test('a .env file in another encoding is refused by name', async () => {
 })
 
 test('every file that fails to load is reported, with its line', async () => {
-  const top = `import { directory, evaluate, group } from 'reeval'\n`
+  const top = `import { directory, evaluate, file, group, secret, skill } from 'reeval'\n`
   const files = {
     syntax: ['const a = (', /ParseError.*\(evals\/syntax\.eval\.ts:2:\d+\)/],
     missing: [
@@ -143,6 +143,9 @@ test('every file that fails to load is reported, with its line', async () => {
     link: [`directory('../linked')`, /linked\/broken is a broken link/],
     loop: [`directory('../looped')`, /looped\/back leads back/],
     option: [`directory('.', { globs: [] })`, /no option 'globs'\. Did you mean 'glob'\?/],
+    mode: [`file('a', { mode: 1 })`, /file\(\) takes no options/],
+    template: [`secret.template('a', { optional: true })`, /template\(\) takes no options/],
+    clash: [`skill.local('.', { path: 'a' })`, /skill builder has no option 'path'/],
     async: [`group('g', async () => {})`, /group\("g"\).*returned a promise/],
   }
   const folder = project({
@@ -188,6 +191,19 @@ group('outer', () => {
     [run.evaluation('is x').tags, run.evaluation('keyed [0]').tags],
     [['last'], ['group']],
   )
+})
+
+test('where is given the case itself, and two lists under one name are one family', async () => {
+  const { record, evaluation } = await project({
+    'evals/each.eval.ts': `import { evaluate } from 'reeval'
+const cases = [{ id: 'a' }, { id: 'b' }]
+evaluate('picked', { cases, where: (pair) => pair.case === cases[0] }, () => {})
+evaluate.each([1, 2])('is %s', () => {})
+evaluate.each([3, 4, 5])('is %s', () => {})`,
+  }).run()
+  const counts = ['a', 'b'].map((id) => evaluation(`picked [${id}]`).attempts.length)
+  assert.deepEqual(counts, [1, 0])
+  assert.equal(record.families.find(({ name }) => name === 'is %s').cases, 5)
 })
 
 describe('builders', () => {

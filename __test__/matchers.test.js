@@ -71,15 +71,22 @@ passes(
       /a\.ts$/,
       ['x', 'src'],
       'app/[id]',
+      '/src',
+      '!src',
+      ['src', '!app'],
     ]) {
       await holds(first, 'toHaveChanged', paths)
     }
-    for (const paths of ['sr', 'a.ts', '*.ts', ['x', /y/]])
+    for (const paths of ['sr', 'a.ts', '*.ts', ['x', /y/], ['!src', '!app'], ['src', '!**/*.ts']])
       await lacks(first, 'toHaveChanged', paths)
     await c.send('2')
     await holds(c, 'toHaveChanged', 'late')
     await holds(c, 'toHaveChanged', 'src')
     await lacks(first, 'toHaveChanged', 'late')
+    for (const outside of ['~/.npmrc', '../a', '/reeval/workspace/src']) {
+      assert.throws(() => expect(c).not.toHaveChanged(outside), /relative to the workspace/)
+    }
+    assert.throws(() => expect(c).not.toHaveChanged('x', 'src'), /takes one argument/)
   },
 )
 
@@ -141,10 +148,17 @@ passes(
       /fox/,
       { q: 'fox', n: 2 },
       { q: /^red/, tags: ['a'] },
+      { n: expect.any(Number) },
     ]) {
       await holds(turn, 'toHaveCalledTool', 'lookup', input)
     }
-    for (const input of ['wolf', { q: 'fox', n: 3 }, { n: '2' }, { missing: /./ }]) {
+    for (const input of [
+      'wolf',
+      { q: 'fox', n: 3 },
+      { n: '2' },
+      { missing: /./ },
+      { q: expect.any(Number) },
+    ]) {
       await lacks(turn, 'toHaveCalledTool', 'lookup', input)
     }
     await holds(c, 'toHaveCalledTool', /up$/)

@@ -249,6 +249,22 @@ describe('a config that cannot be used', { concurrency: 2 }, () => {
     [{ 'reeval.yaml': '' }, 'reeval.yaml', 'YAML configs are not supported. Remove it'],
     [{ 'reeval.config.ts': config("include: ['qa/*.ts']") }, '', 'no eval file matches qa/*.ts'],
     [{ 'reeval.config.ts': config("include: ['{a']") }, '', 'include[0]: "{a" is not a glob'],
+    [{ 'reeval.config.ts': config("include: ['*.@(ts|js)']") }, '', 'is an extended glob'],
+    [{ 'tsconfig.json': '{ "extends": "./gone" }' }, '', "tsconfig.json can't be read"],
+    [
+      { 'reeval.config.ts': bareConfig("gateway: [vercel({ apiKey: 'a' }), direct()]") },
+      '',
+      'apiKey',
+    ],
+    [
+      {
+        'reeval.config.ts': config(
+          "profiles: { p: { limit: { harness: ['faek'] } } }, defaultProfile: { local: 'p' }",
+        ),
+      },
+      'reeval.config.ts',
+      'profiles.p.limit.harness: no eval has the harness "faek". Did you mean "fake"?',
+    ],
     [{ 'evals/a.eval.ts': '' }, '', 'the eval files declare none'],
     [
       { 'reeval.config.ts': bareConfig("harness: codex({ model: 'm' }), budget: { usd: 5 }") },
@@ -271,13 +287,41 @@ describe('a config that cannot be used', { concurrency: 2 }, () => {
   }
 })
 
+test('a config that is missing, or is YAML, is refused with what to do', async () => {
+  const app = project({})
+  assertLine(
+    await refused(app, ['--config', 'gone.ts']),
+    'reeval: --config: there is no file gone.ts',
+  )
+  fs.rmSync(path.join(app.dir, 'reeval.config.ts'))
+  assertLine(await refused(app), 'reeval: no reeval.config.ts in ', 'Run `reeval init`')
+  app.write({ 'reeval.yml': 'runs: 1' })
+  for (const args of [[], ['--config', 'reeval.yml']]) {
+    assertLine(await refused(app, args), 'reeval: reeval.yml: YAML', 'Write it as reeval.config.ts')
+  }
+})
+
+test('a fixture must exist only where its eval runs', async () => {
+  const app = project({
+    'evals/a.eval.ts': `${preamble}const environment = env('e', { files: { a: file('gone.txt') } })
+      evaluate.skip('skipped', { environment }, body)
+      evaluate('private', { environment, tags: ['private'] }, body)
+      evaluate('public', body)`,
+  })
+  assert.deepEqual((await planned(app, ['--tag', '!private'])).names, ['skipped', 'public'])
+  assertLine(await refused(app), 'reeval: evals/a.eval.ts: environment "e"', 'gone.txt')
+})
+
 test('missing keys and secrets stop a run, and not a dry run', async () => {
   const app = project({
     'reeval.config.ts': bareConfig("harness: [codex({ model: 'm' }), claudeCode({ model: 'm' })]"),
-    'evals/a.eval.ts': evalsWith({
-      a: `judge: { model: 'google/m' }, env: { MAYBE: secret({ optional: true }) },
+    'evals/a.eval.ts': evalsWith(
+      {
+        a: `judge: { model: 'google/m' }, env: { MAYBE: secret({ optional: true }) },
           environment: env('e', { env: { A: secret.fromEnv('ACME', { hosts: ['a.test'] }) } })`,
-    }),
+      },
+      `const ask = (c) => c.judge('Good?')`,
+    ),
   })
   await planned(app)
   const output = await refused(app, [], { env: { ANTHROPIC_API_KEY: 'two words', ACME: ' ' } })

@@ -17,11 +17,14 @@ const TWO_FAKES = "harness: [fakeHarness({ id: 'a' }), fakeHarness({ id: 'b' })]
 
 test('include finds files from a config above the current folder', async () => {
   const app = project({
-    'reeval.config.ts': config("include: ['./qa/**/*.check.{ts,js}', '!**/draft/**', 'one.ts']"),
+    'reeval.config.ts': config(
+      "include: ['./qa/**/*.check.{ts,js}', '!**/draft/**', '!qa/wip', 'one.{,m}ts']",
+    ),
     'qa/b.check.js': evalsWith({ b: '' }),
     'qa/deep/a.check.ts': evalsWith({ a: '' }),
     'one.ts': evalsWith({ one: '' }),
     'qa/draft/x.check.ts': 'throw 1',
+    'qa/wip/x.check.ts': 'throw 1',
     'qa/node_modules/x.check.ts': 'throw 1',
     'qa/.history/x.check.ts': 'throw 1',
     'evals/x.eval.ts': 'throw 1',
@@ -271,4 +274,13 @@ describe('compare and profiles', { concurrency: 2 }, () => {
     const output = await refused(app, ['--profile', 'pr'])
     assertLine(output, 'reeval: reeval.config.ts: budget.attempts:', 'budget of 2', '--force')
   })
+})
+
+test("--force runs a plan that is over its budget, and 'observe' lets no minLift fail it", async () => {
+  const app = project({
+    'reeval.config.ts': config("budget: { attempts: 1 }, gate: 'observe'"),
+    'evals/a.eval.ts': evalsWith({ a: "compare: { variants: [env('x', {})], minLift: 0.5 }" }),
+  })
+  const { code, record } = await app.run(['--force'])
+  assert.deepEqual([code, record.summary.pass], [0, 2])
 })

@@ -169,3 +169,16 @@ describe('--local', () => {
     assert.doesNotMatch(plan.output, /canary/)
   })
 })
+
+test("a control does not inherit its variant's secret", async () => {
+  const app = project({
+    'evals/a.eval.ts': evalsWith({
+      a: `inheritEnv: 'all',
+          compare: { variants: [env('x', { env: { ACME: secret({ hosts: ['a.test'] }) } })] }`,
+    }),
+  })
+  const { vars } = (await planned(app, [], { env: { ACME: 'canary-31f0', COLOUR: 'red' } })).cell(
+    'a',
+  )
+  assert.deepEqual(['COLOUR' in vars, 'ACME' in vars], [true, false])
+})

@@ -59,6 +59,11 @@ export function checkKeys(what: string, options: unknown, keys: readonly string[
   }
 }
 
+/** Refuses options after a call's last parameter. The index and list that `map` adds are let by. */
+export function checkNoOptions(what: string, [extra]: unknown[]): void {
+  if (isPlainObject(extra)) throw new TypeError(`${what} takes no options, got ${show(extra)}`)
+}
+
 export function checkCount(what: string, value: unknown): asserts value is number {
   check(Number.isInteger(value) && Number(value) >= 0, what, 'a whole number from 0', value)
 }

@@ -22,6 +22,9 @@ export class AttemptOver extends Error {
   override name = 'AbortError'
 }
 
+/** A call was still under way when its body returned. */
+export class LeftBehind extends AttemptOver {}
+
 /** By name, since a helper package may bring its own copy of the class. */
 export function isInfraError(error: unknown): error is InfraError {
   return error instanceof InfraError || (error instanceof Error && error.name === 'InfraError')

@@ -4,14 +4,17 @@ import type { Router } from './generated/harness.js'
 
 export type { Router }
 
+/** Any that are given go on to the planner, which refuses them by name. */
+type NoOptions = Record<string, never>
+
 /** Each provider's own API, with its own key. */
-export function direct(): Router {
-  return { kind: 'direct' }
+export function direct(options?: NoOptions): Router {
+  return descriptor({ kind: 'direct' }, options as object)
 }
 
 /** Vercel's AI Gateway, with `AI_GATEWAY_API_KEY` or else `VERCEL_OIDC_TOKEN`. */
-export function vercel(): Router {
-  return { kind: 'vercel' }
+export function vercel(options?: NoOptions): Router {
+  return descriptor({ kind: 'vercel' }, options as object)
 }
 
 /**

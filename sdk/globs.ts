@@ -2,6 +2,11 @@ import { lazy, load } from './lazy.js'
 
 export type PathTest = (path: string) => boolean
 
+export interface PathRule {
+  include: boolean
+  matches: PathTest
+}
+
 const picomatch = lazy<typeof import('picomatch')>(() => load('picomatch'))
 
 function anyOf(globs: string[]): PathTest {
@@ -11,7 +16,7 @@ function anyOf(globs: string[]): PathTest {
 
 /** A glob from the root, which also covers all that lies under a directory it names. */
 export function pathOrUnder(glob: string): PathTest {
-  const bare = glob.replace(/^\.(\/|$)/, '').replace(/\/$/, '')
+  const bare = glob.replace(/^\.?(\/|$)/, '').replace(/\/$/, '')
   if (bare === '') return () => true
   const matches = anyOf([bare, `${bare}/**/*`])
   // Real names hold glob characters, as `app/[id]/(admin)` does.
@@ -25,15 +30,19 @@ function gitignoreRule(pattern: string): PathTest {
   return anyOf(pattern.endsWith('/') ? [`${glob}/**/*`] : [glob, `${glob}/**/*`])
 }
 
-/**
- * Selects files by patterns anchored as in gitignore. The last match wins and `!` excludes. Files
- * start included only if no pattern is positive.
- */
-export function orderedGlobs(patterns: readonly string[]): PathTest {
-  const rules = patterns.map((pattern) => {
-    const include = !pattern.startsWith('!')
-    return { include, matches: gitignoreRule(include ? pattern : pattern.slice(1)) }
-  })
+/** A leading `!` excludes, unless it opens an extended glob. */
+export function signed(pattern: string, read: (glob: string) => PathTest): PathRule {
+  const include = !/^!(?!\()/.test(pattern)
+  return { include, matches: read(include ? pattern : pattern.slice(1)) }
+}
+
+/** Files start included only if no rule includes. */
+export function lastMatchWins(rules: PathRule[]): PathTest {
   const byDefault = !rules.some((rule) => rule.include)
   return (path) => rules.findLast((rule) => rule.matches(path))?.include ?? byDefault
+}
+
+/** Selects files by patterns anchored as in gitignore. */
+export function orderedGlobs(patterns: readonly string[]): PathTest {
+  return lastMatchWins(patterns.map((pattern) => signed(pattern, gitignoreRule)))
 }

@@ -1,4 +1,5 @@
 // The builders of environments: exports of `reeval`, and the argument of its callbacks.
+import { checkNoOptions } from '../arguments.js'
 import type { GitOptions } from '../generated/environment.js'
 import { descriptor, hostPath } from './descriptor.js'
 import { directory } from './directory.js'
@@ -67,7 +68,9 @@ function marketplaceId(id: string): string {
  * @example
  * files: { 'data.csv': file('./fixtures/data.csv') }
  */
-export function file(path: string | URL): HostFile {
+export function file(path: string | URL): HostFile
+export function file(path: string | URL, ...extra: unknown[]): HostFile {
+  checkNoOptions('file()', extra)
   return { kind: 'file', path: hostPath(path) }
 }
 
@@ -152,7 +155,10 @@ secret.fromEnv = (name: string, options?: SecretOptions): Secret =>
   descriptor({ kind: 'secret', from: name ?? '' }, options)
 
 /** The value of an MCP header, with each host variable's name in `${…}`. */
-secret.template = (template: string): Secret => ({ kind: 'secret', template: template ?? '' })
+secret.template = ((template: string, ...extra: unknown[]) => {
+  checkNoOptions('secret.template()', extra)
+  return { kind: 'secret', template: template ?? '' }
+}) as (template: string) => Secret
 
 /** The API hosts of common services, for `hosts`. */
 secret.hosts = Object.freeze({

@@ -3,7 +3,7 @@ import { show, suggest } from '../arguments.js'
 import type { EachCase, Item, Mode } from '../generated/suite.js'
 import { isPlainObject } from '../json.js'
 import { fromRunningCopy } from '../lazy.js'
-import { hold, toData } from '../load/data.js'
+import { hold, optionsToData } from '../load/data.js'
 import type { AttemptContext } from '../run/types.js'
 import { authorPlace } from '../stack.js'
 import type { CaseOptions, EvalOptions, GroupOptions } from './options.js'
@@ -102,7 +102,7 @@ function declare(kind: Item['kind'], mode: Mode, name: unknown, args: unknown[])
   const options = isPlainObject(rest[0]) ? rest[0] : {}
   const line = authorPlace()?.line
   const shownName = typeof name === 'string' ? name : show(name)
-  const item: Item = { kind, name: shownName, mode, options: toData(options), line, problem }
+  const item: Item = { kind, name: shownName, mode, options: optionsToData(options), line, problem }
   open.push(item)
   return { item, options, fn: problem || mode === 'todo' ? undefined : fns[0] }
 }
@@ -162,10 +162,16 @@ function each<T>(cases: readonly T[], eachOptions: { pool?: boolean } = {}) {
       return
     }
     const pooled = eachOptions.pool !== false && cases.length > 1
+    // A family is known by its name, so a second list under that name joins the first.
+    const earlier = (pooled ? (open ?? []) : []).flatMap(({ family }) =>
+      family?.name === name ? family : [],
+    )
+    const count = earlier.length + cases.length
+    for (const family of earlier) family.count = count
     for (const [index, value] of cases.entries()) {
       const { item, options, fn } = declare('eval', 'run', fillName(name, value, index), args)
       if ('cases' in options) item.problem ??= 'has both .each() and `cases`. Keep one.'
-      if (pooled) item.family = { name, index, count: cases.length } satisfies EachCase
+      if (pooled) item.family = { name, index: earlier.length + index, count } satisfies EachCase
       if (fn) item.body = hold(((c) => fn(c, value)) satisfies Body)
     }
   }

@@ -13,6 +13,8 @@ export function descriptor<const F extends { kind: string }, O extends object>(
 ): F & O {
   const given = options === undefined ? {} : options
   check(isPlainObject(given), `the options of a ${fields.kind} descriptor`, 'an object', options)
+  const clash = Object.keys(fields).find((key) => key !== 'kind' && given[key] !== undefined)
+  if (clash) throw new TypeError(`this ${fields.kind} builder has no option '${clash}'. Remove it.`)
   return { ...given, ...fields } as F & O
 }
 

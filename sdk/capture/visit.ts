@@ -67,7 +67,7 @@ async function waitFor(page: Page, wait: Wait): Promise<void> {
 async function look(page: Page, visit: Visit, attempt: Attempt, signal: AbortSignal) {
   const seen = watch(page)
   await page.goto(`http://localhost:${visit.port}${visit.path}`)
-  const settings = { gateways: attempt.options.gateways, signal }
+  const settings = { routes: attempt.options.routes, signal }
   for (const step of visit.steps) {
     await (typeof step === 'string'
       ? pursue(page, step, visit.model as Model, settings)

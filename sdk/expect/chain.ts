@@ -73,6 +73,12 @@ function run(expectation: Expectation, steps: Step[], { key, args = [] }: Step) 
   const own = OWN.get(key)
   const assertOn = (subject: unknown): unknown => {
     if (own) {
+      // Its first parameter is the call. A surplus argument would be a check that is never made.
+      const most = own.length - 1
+      if (args.slice(most).some((arg) => arg !== undefined)) {
+        const takes = ['no arguments', 'one argument'][most] ?? `${most} arguments`
+        throw new TypeError(`${key} takes ${takes}, got ${args.map(show).join(', ')}`)
+      }
       const finding = own({ subject, negated, name: key }, ...(args as never[]))
       if (finding instanceof Promise) return finding.then((found) => conclude(found, negated))
       return conclude(finding, negated)

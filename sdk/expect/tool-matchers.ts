@@ -78,6 +78,8 @@ export function callsNamed(call: Call, name: Text): CallEvent[] {
 }
 
 function fieldMatches(actual: unknown, wanted: unknown): boolean {
+  const { asymmetricMatch } = Object(wanted)
+  if (typeof asymmetricMatch === 'function') return asymmetricMatch.call(wanted, actual)
   if (actual === undefined) return wanted === undefined
   if (!isText(wanted)) return isDeepStrictEqual(actual, JSON.parse(JSON.stringify(wanted ?? null)))
   if (typeof actual === 'string') return matches(actual, wanted)

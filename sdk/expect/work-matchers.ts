@@ -1,7 +1,7 @@
 // Matchers on what the agent did, and on what it left in the workspace.
 import { check, checkCount, checkKeys, checkText, milliseconds, show } from '../arguments.js'
 import { HarnessCapabilityError } from '../errors.js'
-import { pathOrUnder } from '../globs.js'
+import { lastMatchWins, type PathRule, pathOrUnder, signed } from '../globs.js'
 import { isPlainObject } from '../json.js'
 import { readBytes } from '../run/context.js'
 import { turnFacts } from '../run/subjects.js'
@@ -47,15 +47,21 @@ export function toHaveFile(call: Call, path: string, content?: Text): Promise<Fi
   })
 }
 
+function changeRule(pattern: Text): PathRule {
+  if (pattern instanceof RegExp) return { include: true, matches: (path) => matches(path, pattern) }
+  // The diff has no such path, so `.not` would always hold.
+  const isInside = !/^!?(~|\.\.|\/reeval\/workspace)(\/|$)/.test(pattern)
+  check(isInside, 'a path of toHaveChanged', 'relative to the workspace, and inside it', pattern)
+  return signed(pattern, pathOrUnder)
+}
+
 export function toHaveChanged(call: Call, paths?: Text | readonly Text[]): Finding {
   const files = turnsOf(call).turns.at(-1)?.diff.files ?? []
   const patterns = paths === undefined ? [/^/] : [paths].flat()
   const ok = patterns.length > 0 && patterns.every((one) => isText(one) && one !== '')
   check(ok, 'the argument of toHaveChanged', 'a glob, a RegExp or a list of them', paths)
-  const tests = patterns.map((one) =>
-    typeof one === 'string' ? pathOrUnder(one) : (path: string) => matches(path, one),
-  )
-  const found = files.filter(({ path }) => tests.some((test) => test(path)))
+  const isWanted = lastMatchWins(patterns.map(changeRule))
+  const found = files.filter(({ path }) => isWanted(path))
   const lines = (list: typeof files) => list.map(({ status, path }) => `${status} ${path}`)
   return anyOf(lines(found), lines(files), 'changed files', `changed a file${matching(paths)}`)
 }

@@ -69,4 +69,8 @@ error?: string,
 /**
  * The file and its local imports, absolute.
  */
-sources: Array<string>, items: Array<Item>, };
+sources: Array<string>, 
+/**
+ * Whether those files have a call of `c.judge`.
+ */
+callsJudge: boolean, items: Array<Item>, };

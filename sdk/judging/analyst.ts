@@ -2,6 +2,7 @@
 import { check, show } from '../arguments.js'
 import type { PlannedQuestion, SdkOptions } from '../generated/planned.js'
 import { isPlainObject } from '../json.js'
+import { addon } from '../native.js'
 import { CHARACTERS_PER_TOKEN, generate, type Image, type Prompt } from './models.js'
 import { UNTRUSTED_STATE } from './score.js'
 import type { FakeAnalysisModel, JudgeState, LanguageModel, Side } from './types.js'
@@ -59,11 +60,11 @@ export class Analyst {
       `${title}:\n${shortened(JSON.stringify(state, null, 1), room)}`,
       ...images,
     ])
-    return [...shown, `Question: ${this.asked.question}`]
+    return [...shown, `Question: ${addon.redact(this.asked.question)}`]
   }
 
   private async generate<T>(prompt: Prompt<T>): Promise<T> {
-    const { analysis, gateways } = this.options
+    const { analysis, routes } = this.options
     const { maxTokens, maxOutputTokens, instructions } = analysis
     const size = (part: string | Image) =>
       typeof part === 'string' ? part.length / CHARACTERS_PER_TOKEN : TOKENS_PER_IMAGE
@@ -78,7 +79,7 @@ export class Analyst {
     committed += most
     const system = [prompt.system, UNTRUSTED_STATE, instructions ?? []].flat().join('\n')
     const model = this.model as string | LanguageModel
-    const answered = generate(model, { ...prompt, system, maxOutputTokens }, { gateways })
+    const answered = generate(model, { ...prompt, system, maxOutputTokens }, { routes })
     const settled: Promise<unknown> = answered
       .then(
         ({ tokens }) => tokens || most,

@@ -2,6 +2,7 @@
 import { checkText } from '../arguments.js'
 import { orderedGlobs } from '../globs.js'
 import type { JSONValue } from '../json.js'
+import { addon } from '../native.js'
 import type { Attempt } from '../run/attempt.js'
 import { readBytes } from '../run/context.js'
 import { origins } from '../run/subjects.js'
@@ -31,20 +32,18 @@ function focusOf(turns: Turn[], { on, state }: JudgeCall): Focus {
   )
 }
 
-async function readContents(attempt: Attempt, patterns: string[]) {
-  if (patterns.length === 0) return undefined
-  const globs = patterns.filter((pattern) => GLOB.test(pattern))
-  const paths = patterns
-    .filter((pattern) => !GLOB.test(pattern))
-    .map((path) => path.replace(/^\.\//, ''))
+async function readContents(attempt: Attempt, given: string[]) {
+  if (given.length === 0) return undefined
+  const all = await attempt.call<string[]>({ call: 'listFiles' })
+  const isDirectory = (path: string) => all.some((file) => file.startsWith(`${path}/`))
+  const named = given.map((one) => (GLOB.test(one) ? one : one.replace(/^\.\//, '')))
+  const isPath = (one: string) => all.includes(one) || !(GLOB.test(one) || isDirectory(one))
+  const paths = named.filter(isPath)
+  const globs = named.filter((one) => !isPath(one))
   if (globs.some((glob) => !glob.startsWith('!'))) {
-    const isSelected = orderedGlobs(globs)
-    const all = await attempt.call<string[]>({ call: 'listFiles' })
-    paths.push(
-      ...all.filter(
-        (path) => globs.includes(path) || (isSelected(path) && !generatedDirectory(path)),
-      ),
-    )
+    // A bare directory is that one, not each of its name.
+    const isSelected = orderedGlobs(globs.map((glob) => (GLOB.test(glob) ? glob : `/${glob}`)))
+    paths.push(...all.filter((path) => isSelected(path) && !generatedDirectory(path)))
   }
   const read = async (path: string) => {
     const bytes = await readBytes(attempt, path)
@@ -59,12 +58,12 @@ async function scoreOf(attempt: Attempt, call: JudgeCall, asked: Asked): Promise
   const { model, maxConcurrent, providerOptions, gateway: pinned } = call
   if (typeof model === 'object' && 'kind' in model) return fakeScore(model, asked.state)
   const { signal } = attempt.controller
-  const { gateways } = attempt.options
+  const { routes } = attempt.options
   const startedAt = performance.now()
   const problems: string[] = []
   const onRetry = (problem: string) => problems.push(problem)
   try {
-    const settings = { gateways, pinned, maxConcurrent, providerOptions, signal, onRetry }
+    const settings = { routes, pinned, maxConcurrent, providerOptions, signal, onRetry }
     return { ...(await modelScore(model, asked, settings)), retries: problems.length || undefined }
   } catch (error) {
     if (!signal.aborted) {
@@ -93,7 +92,7 @@ export async function judge(
   const state = stateOf(evidence, call.state, { ...focus, contents })
 
   const startedAt = performance.now()
-  const scored = await scoreOf(attempt, call, { question, state, images })
+  const scored = await scoreOf(attempt, call, { question: addon.redact(question), state, images })
   const asked = { question, threshold: call.threshold, model: modelName(call.model) }
   if ('error' in scored) {
     const { error, permanent } = scored

@@ -1,50 +1,25 @@
 // Which router and key serve a `provider/model`, and the model that results.
-import type { SdkOptions } from '../generated/planned.js'
+import type { Route } from '../generated/planned.js'
 import { lazy } from '../lazy.js'
 import { type DecisionRoute, jev } from './jev.js'
 import type { DecisionModel, LanguageModel } from './types.js'
 
-type Router = NonNullable<SdkOptions['gateways']>[number]
-
 export interface Routing {
-  gateways: SdkOptions['gateways']
+  routes: Route[]
   /** The kind of the router that is pinned. */
   pinned?: string | null
 }
 
-interface Service {
-  keys: string[]
-  /** The variable that points it somewhere else, and where it is by default. */
-  url: [variable: string, fallback: string]
-}
-
 const SCORING_PROVIDER = 'typesafe-ai'
-const DEFAULT_ROUTERS: Router[] = [{ kind: 'direct' }, { kind: 'vercel' }]
 
-const PROVIDERS = new Map<string, Service>(
-  Object.entries({
-    anthropic: {
-      keys: ['ANTHROPIC_API_KEY'],
-      url: ['ANTHROPIC_BASE_URL', 'https://api.anthropic.com/v1'],
-    },
-    openai: { keys: ['OPENAI_API_KEY'], url: ['OPENAI_BASE_URL', 'https://api.openai.com/v1'] },
-    google: {
-      keys: ['GOOGLE_GENERATIVE_AI_API_KEY'],
-      url: ['GOOGLE_GENERATIVE_AI_BASE_URL', 'https://generativelanguage.googleapis.com/v1beta'],
-    },
-    [SCORING_PROVIDER]: {
-      keys: ['TYPESAFE_AI_API_KEY'],
-      url: ['TYPESAFE_AI_BASE_URL', 'https://api.typesafe.ai/v1'],
-    },
-  }),
-)
-
-const ROUTERS: Record<'vercel' | 'openrouter', Service> = {
-  vercel: {
-    keys: ['AI_GATEWAY_API_KEY', 'VERCEL_OIDC_TOKEN'],
-    url: ['AI_GATEWAY_ORIGIN', 'https://ai-gateway.vercel.sh'],
-  },
-  openrouter: { keys: ['OPENROUTER_API_KEY'], url: ['OPENROUTER_ORIGIN', 'https://openrouter.ai'] },
+/** For each provider and router, the variable that points it somewhere else, and its default. */
+const ADDRESSES: Record<string, [variable: string, fallback: string]> = {
+  anthropic: ['ANTHROPIC_BASE_URL', 'https://api.anthropic.com/v1'],
+  openai: ['OPENAI_BASE_URL', 'https://api.openai.com/v1'],
+  google: ['GOOGLE_GENERATIVE_AI_BASE_URL', 'https://generativelanguage.googleapis.com/v1beta'],
+  [SCORING_PROVIDER]: ['TYPESAFE_AI_BASE_URL', 'https://api.typesafe.ai/v1'],
+  vercel: ['AI_GATEWAY_ORIGIN', 'https://ai-gateway.vercel.sh'],
+  openrouter: ['OPENROUTER_ORIGIN', 'https://openrouter.ai'],
 }
 
 /** Node's own `fetch` ignores `HTTPS_PROXY`, and many users sit behind a company proxy. */
@@ -55,18 +30,19 @@ const proxiedFetch = lazy(async () => {
   return send as unknown as typeof fetch
 })
 
-function chooseRoute(name: string, provider: string, { gateways, pinned }: Routing) {
-  const candidates = (gateways ?? DEFAULT_ROUTERS).flatMap((router) => {
-    const service = router.kind === 'direct' ? PROVIDERS.get(provider) : ROUTERS[router.kind]
-    return service && (pinned ?? router.kind) === router.kind ? [{ router, service }] : []
-  })
-  for (const { router, service } of candidates) {
-    const apiKey = service.keys.map((key) => process.env[key]?.trim()).find(Boolean)
-    const [variable, fallback] = service.url
+function chooseRoute(name: string, provider: string, { routes, pinned }: Routing) {
+  const candidates = routes.filter(
+    (route) =>
+      (route.provider ?? provider) === provider &&
+      (pinned ?? route.router.kind) === route.router.kind,
+  )
+  for (const { router, keys, provider: only } of candidates) {
+    const apiKey = keys.map((key) => process.env[key]?.trim()).find(Boolean)
+    const [variable, fallback] = ADDRESSES[only ?? router.kind] as [string, string]
     const baseURL = (process.env[variable] || fallback).replace(/\/$/, '')
     if (apiKey) return { router, apiKey, baseURL }
   }
-  const keys = candidates.flatMap(({ service }) => service.keys)
+  const keys = candidates.flatMap((route) => route.keys)
   throw new Error(
     keys.length > 0
       ? `${name} needs a key. Set ${keys.join(' or ')}.`

@@ -5,7 +5,7 @@ import type { Selection } from '../generated/options.js'
 import type { PlannedState } from '../generated/planned.js'
 import type { TranscriptEvent } from '../generated/transcript.js'
 import { orderedGlobs } from '../globs.js'
-import { isPlainObject, type JSONValue, mapValues } from '../json.js'
+import { isPlainObject, type JSONValue } from '../json.js'
 import { addon } from '../native.js'
 import type { Evidence } from '../run/attempt.js'
 import type { Turn } from '../run/types.js'
@@ -69,7 +69,7 @@ function cleaned(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(cleaned)
   if (!isPlainObject(value)) return value
   const present = Object.entries(value).filter(([, inner]) => inner !== undefined)
-  return mapValues(Object.fromEntries(present), cleaned)
+  return Object.fromEntries(present.map(([key, inner]) => [addon.redact(key), cleaned(inner)]))
 }
 
 function changes({ diff: selection, files }: PlannedState, turn: Turn, contents: object) {

@@ -5,7 +5,7 @@ import type { DeclaredEnvironment } from '../generated/suite.js'
 import { isPlainObject, mapValues } from '../json.js'
 import { fromRoot } from '../stack.js'
 
-/** What the planner reads of a class instance: it may be a case, or a model of the AI SDK. */
+/** What the planner reads of a case, or of a model of the AI SDK. */
 const VISIBLE = ['id', 'name', 'provider', 'modelId', 'specificationVersion']
 
 const held: unknown[] = []
@@ -62,6 +62,15 @@ export function toData(value: unknown, parents: unknown[] = []): unknown {
   return Object.fromEntries(entries.map(([key, inner]) => [key, toData(inner, path)]))
 }
 
+/** Cases stay here, so that `caseKey` and `where` are given the very ones that the author listed. */
+export function optionsToData(options: Record<string, unknown>): unknown {
+  const { cases, ...others } = options
+  if (!Array.isArray(cases)) return toData(options)
+  const byHandle = (item: unknown) =>
+    typeof item === 'object' && item ? opaque(item) : toData(item)
+  return { ...(toData(others) as object), cases: Array.from(cases, byHandle) }
+}
+
 export function fromData(data: unknown): unknown {
   if (Array.isArray(data)) return data.map(fromData)
   if (!isPlainObject(data)) return data
@@ -72,6 +81,8 @@ export function fromData(data: unknown): unknown {
 
 /** Calls an edit of the harnesses or environments, a `caseKey` or a `where`. */
 export function callFunction(handle: number, args: unknown[]): unknown {
-  const revived = args.map(fromData).map((arg) => (Array.isArray(arg) ? arg.map(withId) : arg))
+  const revived = args.map((arg) =>
+    Array.isArray(arg) ? arg.map(fromData).map(withId) : fromData(arg),
+  )
   return toData(heldAt<(...args: unknown[]) => unknown>(handle)(...revived))
 }

@@ -46,7 +46,12 @@ function loaderIn(dir: string): Jiti {
     const { createJiti } = load('jiti') as typeof import('jiti')
     const transformOptions = { babel: { plugins: [decoratedFields, liveBindings] } }
     const options = { virtualModules, transformOptions, tsconfigPaths: true, fsCache: cacheDir() }
-    loader = createJiti(join(dir, 'index.js'), options)
+    try {
+      loader = createJiti(join(dir, 'index.js'), options)
+    } catch (error) {
+      const fix = 'Correct it, or install what it extends.'
+      throw new Error(`the nearest tsconfig.json can't be read: ${messageOf(error)} ${fix}`)
+    }
     loaders.set(dir, loader)
   }
   return loader
@@ -103,9 +108,9 @@ async function loadFile(path: string): Promise<SuiteFile> {
   const file = join(project.root, path)
   try {
     const items = await collect(() => evaluateFile(file))
-    return { path, items, sources: sourcesOf(file, loaderIn) }
+    return { path, items, ...sourcesOf(file, loaderIn) }
   } catch (error) {
-    return { path, items: [], sources: [file], error: describeLoadError(error) }
+    return { path, items: [], sources: [file], callsJudge: false, error: describeLoadError(error) }
   }
 }
 

@@ -4,35 +4,49 @@ import { isBuiltin } from 'node:module'
 import { dirname } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import type { Jiti } from 'jiti'
+import type { SuiteFile } from '../generated/suite.js'
 
 // Read from the text, because a helper that is already loaded leaves no trace of its next
 // importer. A match inside a string or comment counts only if it names a real file.
 const IMPORT = /\b(?:from|import|require)\s*\(?\s*(['"])([^'"\n]+)\1/g
+// A call that this misses learns of a missing key when it is made, as an infra error.
+const JUDGE_CALL = /\bjudge\s*\(|\.judge\b/
 const SCRIPT = /\.[cm]?[jt]sx?$/
 const LOADABLE = /^file:.*\.([cm]?[jt]sx?|json)$/
 const DEPENDENCY = /[\\/]node_modules[\\/]/
 const OWN = /^reeval(\/|$)/
 
-const imports = new Map<string, string[]>()
+interface Source {
+  imports: string[]
+  callsJudge: boolean
+}
 
-function importsOf(file: string, resolverIn: (dir: string) => Jiti): string[] {
-  let found = imports.get(file)
-  if (found) return found
-  found = []
+const sources = new Map<string, Source>()
+
+function read(file: string, resolverIn: (dir: string) => Jiti): Source {
+  let source = sources.get(file)
+  if (source) return source
   const text = SCRIPT.test(file) ? readFileSync(file, 'utf8') : ''
+  source = { imports: [], callsJudge: JUDGE_CALL.test(text) }
   for (const [, , specifier = ''] of text.matchAll(IMPORT)) {
     if (OWN.test(specifier) || isBuiltin(specifier)) continue
     const url = resolverIn(dirname(file)).esmResolve(specifier, { try: true })
-    if (url && LOADABLE.test(url) && !DEPENDENCY.test(url)) found.push(fileURLToPath(url))
+    if (url && LOADABLE.test(url) && !DEPENDENCY.test(url)) source.imports.push(fileURLToPath(url))
   }
-  imports.set(file, found)
-  return found
+  sources.set(file, source)
+  return source
 }
 
-export function sourcesOf(file: string, resolverIn: (dir: string) => Jiti): string[] {
-  const sources = new Set([file])
-  for (const source of sources) {
-    for (const imported of importsOf(source, resolverIn)) sources.add(imported)
+export function sourcesOf(
+  file: string,
+  resolverIn: (dir: string) => Jiti,
+): Pick<SuiteFile, 'sources' | 'callsJudge'> {
+  const found = new Set([file])
+  let callsJudge = false
+  for (const path of found) {
+    const source = read(path, resolverIn)
+    callsJudge ||= source.callsJudge
+    for (const imported of source.imports) found.add(imported)
   }
-  return [...sources]
+  return { sources: [...found], callsJudge }
 }

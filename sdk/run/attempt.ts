@@ -1,5 +1,5 @@
 // One try of an attempt, on the SDK's side: what its body has done so far, and its line to the core.
-import { AttemptOver, InfraError } from '../errors.js'
+import { AttemptOver, InfraError, LeftBehind } from '../errors.js'
 import type {
   AttemptCall,
   AttemptInfo,
@@ -13,7 +13,8 @@ import type { SdkOptions } from '../generated/planned.js'
 import { deepFreeze, type JSONValue, toJson } from '../json.js'
 import { fromData } from '../load/data.js'
 import { addon } from '../native.js'
-import { describeError } from './failure.js'
+import { authorPlace } from '../stack.js'
+import { describeError, failureAt } from './failure.js'
 import type { Capture, Turn } from './types.js'
 
 const ERRORS = { usage: Error, infra: InfraError, aborted: AttemptOver }
@@ -41,6 +42,8 @@ export class Attempt {
   readonly controller = new AbortController()
   readonly deferred: (() => unknown)[] = []
   readonly pending = new Set<Pending>()
+  /** For each call that is under way, what rejects it. */
+  readonly underWay = new Set<() => void>()
   /** What went wrong without ending the body, oldest first. */
   readonly failures: BodyError[] = []
   /** How often each label has been used. */
@@ -70,12 +73,35 @@ export class Attempt {
     return (await this.exchange<T>(call, bytes)).value
   }
 
+  /**
+   * A call that may be cut off when the body returns. A bare call, or the loser of a race, then
+   * ends quietly. Code that still waits for it, as in `forEach(async …)`, is left with a rejection.
+   */
+  cancellable<T>(what: string, work: Promise<T>): Promise<T> {
+    const error = new LeftBehind(
+      `the body returned while code was still waiting for ${what}, so its checks never ran. Await that code.`,
+    )
+    const call = new Promise<T>((resolve, reject) => {
+      const cutOff = () => {
+        call.catch(() => {})
+        reject(error)
+      }
+      this.underWay.add(cutOff)
+      work.finally(() => this.underWay.delete(cutOff)).then(resolve, reject)
+    })
+    return call
+  }
+
   note(note: Note): void {
     if (this.stage !== 'ended') addon.attemptNote(this.token, toJson(note))
   }
 
   /** Takes an error that nothing caught. False if it is too late for it to count. */
   strayError(error: unknown, how?: string): boolean {
+    if (error instanceof LeftBehind) {
+      this.failures.push(failureAt('assertion', error.message, authorPlace(error.stack)))
+      return true
+    }
     if (error instanceof AttemptOver || error === this.controller.signal.reason) return true
     if (this.stage === 'ended') return this.failed
     const failure = describeError(error)

@@ -96,6 +96,10 @@ export async function endAttempt(token: number): Promise<BodyError | undefined> 
     }
     await strayErrorsReported()
   }
+  if (attempt.underWay.size > 0 && !attempt.controller.signal.aborted) {
+    for (const cutOff of attempt.underWay) cutOff()
+    await strayErrorsReported()
+  }
   flushOutput(token)
   attempt.stage = 'ended'
   attempt.failed ||= failures.length > 0

@@ -1,5 +1,5 @@
 // `c`: what a body can ask of its attempt.
-import { check, checkKeys, checkPort, checkText } from '../arguments.js'
+import { check, checkKeys, checkNoOptions, checkPort, checkText } from '../arguments.js'
 import type { Background, ExecResult } from '../generated/calls.js'
 import type { RequestLog } from '../generated/egress.js'
 import { deepFreeze, isPlainObject, type JSONValue } from '../json.js'
@@ -15,7 +15,8 @@ const judging = lazy<typeof import('../judging/judge.js')>(() => load('./judging
 const MAX_OBSERVATIONS = 50
 const MAX_OBSERVATION_BYTES = 4096
 
-type TurnData = Omit<Turn, 'exec' | 'readFile'> & {
+type TurnData = Omit<Turn, 'exec' | 'readFile' | 'diff'> & {
+  diff: Turn['diff']
   changed: string[]
   offeredTools?: string[] | null
 }
@@ -57,9 +58,16 @@ async function readFile(attempt: Attempt, path: string, options: { binary?: bool
   return (options.binary ? bytes : bytes?.toString()) ?? null
 }
 
-async function send(attempt: Attempt, c: AttemptContext, prompt: string): Promise<Turn> {
+async function send(
+  attempt: Attempt,
+  c: AttemptContext,
+  prompt: string,
+  extra: unknown[],
+): Promise<Turn> {
   checkText('c.send: the prompt', prompt)
+  checkNoOptions('c.send', extra)
   const { changed, offeredTools, ...data } = await attempt.call<TurnData>({ call: 'send', prompt })
+  data.diff = { patch: data.diff.patch, files: data.diff.files }
   const methods = { exec: { value: c.exec }, readFile: { value: c.readFile } }
   const turn = deepFreeze(Object.defineProperties(data, methods) as Turn)
   turnFacts.set(turn, { attempt, changed, offeredTools: offeredTools ?? [] })
@@ -104,25 +112,31 @@ export function createContext(attempt: Attempt): AttemptContext {
     get turns() {
       return Object.freeze([...attempt.evidence.turns])
     },
-    send: (prompt) => send(attempt, c, prompt),
+    send: (prompt, ...extra) => attempt.cancellable('c.send', send(attempt, c, prompt, extra)),
     exec: ((command: string, options: ExecCall = {}) => {
-      const result = exec(attempt, command, options)
+      const result = attempt.cancellable('c.exec', exec(attempt, command, options))
       origins.set(result, command)
       return result
     }) as AttemptContext['exec'],
-    readFile: ((path: string, options = {}) =>
-      readFile(attempt, path, options)) as AttemptContext['readFile'],
-    async writeFile(path, data) {
+    readFile: ((path: string, options = {}) => {
+      // `paths.map(c.readFile)` passes an index.
+      const given = typeof options === 'number' ? {} : options
+      return attempt.cancellable('c.readFile', readFile(attempt, path, given))
+    }) as AttemptContext['readFile'],
+    async writeFile(path, data, ...extra) {
+      checkNoOptions('c.writeFile', extra)
       checkText('c.writeFile: the path', path)
       await attempt.call({ call: 'writeFile', path }, toBytes('c.writeFile: the data', data))
     },
-    async serve(command, port) {
+    async serve(command, port, ...extra) {
+      checkNoOptions('c.serve', extra)
       checkText('c.serve: the command', command)
       if (port !== undefined) checkPort('c.serve: the second argument', port)
       const server = await attempt.call<Background>({ call: 'serve', command, port: port ?? null })
       return { port: Number(server.port), kill: killer(attempt, server) }
     },
-    capture: (target, options = {}) => capturing().capture(attempt, target, options),
+    capture: (target, options = {}) =>
+      attempt.cancellable('c.capture', capturing().capture(attempt, target, options)),
     judge: (question, options = {}) =>
       finishedBeforeTeardown(attempt, judging().judge(attempt, question, options)),
     egress: () => attempt.call({ call: 'egress' }),

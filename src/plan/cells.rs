@@ -1,16 +1,18 @@
 //! Fills in one cell, and refuses what its harness and sandbox cannot do.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
 
 use super::arms::{Arm, Layout};
+use super::environments::Defined;
 use super::mcp;
 use super::planned::{Cell, Mcp, Role, Var};
 use super::planner::Planner;
 use super::settings::{Settings, Within};
 use super::site::Site;
-use super::values::{InheritEnv, Runs};
+use super::values::{GateOption, InheritEnv, Runs};
 use crate::gateway::{HostPattern, Policy};
 use crate::harness::AgentOptions;
 use crate::model::Tape;
@@ -21,6 +23,7 @@ const TELLING_LENGTH: usize = 8;
 
 impl Planner<'_> {
     pub fn cell(&self, arm: &Arm, layout: &Layout, settings: &Settings, site: &Site) -> Cell {
+        arm.defined.require(self.refusals);
         let mut within = settings.within(&arm.defined);
         let forwarded = self.inherit(&mut within, arm, settings, site);
         let Within { vars, policies, web_tools } = within;
@@ -38,7 +41,9 @@ impl Planner<'_> {
             runs: layout.runs.most(),
             best_of: matches!(layout.runs, Runs::BestOf(_)),
             gate: layout.gate(arm, settings),
-            min_lift: control.and_then(|_| settings.compare.as_ref()?.min_lift),
+            min_lift: control
+                .filter(|_| settings.gate != GateOption::Observe)
+                .and_then(|_| settings.compare.as_ref()?.min_lift),
             timeout: settings.timeout,
             policies: Arc::new(policies),
             automatic_hosts: vec![],
@@ -81,7 +86,7 @@ impl Planner<'_> {
             return vec![];
         }
         let folder = self.env_files.borrow_mut().beside(site.file, self);
-        let guarded = guarded_names(arm, settings);
+        let guarded = guarded_names(settings);
         let secrets: Vec<&str> = guarded.iter().filter_map(|name| self.env.get(name)).collect();
         let holds_a_guarded_value = |value: &str| {
             let is_inside = |secret: &str| secret.len() >= TELLING_LENGTH && value.contains(secret);
@@ -158,18 +163,17 @@ impl Planner<'_> {
     }
 }
 
-/// The host's variables whose real values must not be inherited.
-fn guarded_names<'a>(arm: &'a Arm, settings: &'a Settings) -> Vec<&'a str> {
-    let environment = &arm.defined.environment;
-    let secrets = environment.vars.values().filter_map(Var::secret);
-    let secrets = secrets.chain(environment.mcp.values().flat_map(Mcp::secrets));
+/// The host's variables whose real values must not be inherited: those that any arm keeps out.
+fn guarded_names(settings: &Settings) -> Vec<&str> {
     let keys = settings.harnesses.iter().flat_map(|choice| &choice.keys);
-    let names = secrets
-        .map(|secret| &secret.from)
-        .chain(&settings.secret_sources)
-        .chain(keys)
-        .map(String::as_str);
-    names.chain(environment.contents.token_names()).collect()
+    let mut names: Vec<&str> = keys.chain(&settings.secret_sources).map(String::as_str).collect();
+    for Defined { environment, .. } in settings.every_environment().map(Rc::as_ref) {
+        let secrets = environment.vars.values().filter_map(Var::secret);
+        let secrets = secrets.chain(environment.mcp.values().flat_map(Mcp::secrets));
+        names.extend(secrets.map(|secret| secret.from.as_str()));
+        names.extend(environment.contents.token_names());
+    }
+    names
 }
 
 fn check_egress(cell: &Cell, site: &Site) {

@@ -14,7 +14,7 @@ use super::site::Site;
 use super::values::Factor;
 
 pub struct Comparison {
-    baseline: Option<Rc<Defined>>,
+    pub baseline: Option<Rc<Defined>>,
     pub variants: Vec<Rc<Defined>>,
     pub gate: CompareGate,
     pub min_lift: Option<f64>,

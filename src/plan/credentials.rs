@@ -1,11 +1,11 @@
 //! The keys and secrets that a plan needs from the host.
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
-use super::models;
 use super::planned::{Plan, Var};
 use super::planner::Planner;
+use super::routes::{keys, routes};
 use crate::host_env::HostEnv;
 use crate::secrets::is_secret_name;
 
@@ -14,6 +14,8 @@ pub struct Credential {
     pub user: CredentialUser,
     /// One of these variables must be set. The first that is set is used.
     pub names: Vec<String>,
+    /// False for a model that is configured, but that nothing in this run is seen to ask.
+    pub required: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
@@ -49,31 +51,40 @@ impl Credential {
 
 /// Also refuses each judge or question whose model no gateway serves.
 pub fn needed(plan: &Plan, planner: &Planner) -> Vec<Credential> {
-    let mut needed = IndexSet::new();
+    let mut needed = IndexMap::new();
+    let mut need = |user, names: Vec<String>, required: bool| {
+        *needed.entry((user, names)).or_default() |= required;
+    };
     let mut models = IndexSet::new();
-    for cell in plan.cells() {
-        if !cell.harness.is_scripted() && !planner.request.replay {
-            needed.insert((CredentialUser::Harness, cell.harness.credential_names()));
+    for eval in &plan.evals {
+        for cell in &eval.cells {
+            if !cell.harness.is_scripted() && !planner.request.replay {
+                need(CredentialUser::Harness, cell.harness.credential_names(), true);
+            }
+            let secrets = cell.secrets().filter(|secret| !secret.optional);
+            let names = secrets.map(|secret| &*secret.from);
+            for name in names.chain(cell.environment.contents.token_names()) {
+                need(CredentialUser::Secret, vec![name.to_owned()], true);
+            }
+            let judge = &cell.sdk_options.judge;
+            if let Some(model) = judge.model.as_ref().and_then(|model| model.as_str()) {
+                let pinned = judge.gateway.as_deref();
+                models.insert((CredentialUser::Judge, model, pinned, eval.calls_judge));
+            }
         }
-        let required = cell.secrets().filter(|secret| !secret.optional).map(|secret| &*secret.from);
-        for name in required.chain(cell.environment.contents.token_names()) {
-            needed.insert((CredentialUser::Secret, vec![name.to_owned()]));
+        for model in eval.questions.iter().filter_map(|question| question.model.as_str()) {
+            models.insert((CredentialUser::Question, model, None, true));
         }
-        let judge = &cell.sdk_options.judge;
-        let model = judge.model.as_ref().and_then(|model| model.as_str());
-        models.extend(model.map(|name| (CredentialUser::Judge, name, judge.gateway.as_deref())));
     }
-    for question in plan.evals.iter().flat_map(|eval| &eval.questions) {
-        models.extend(question.model.as_str().map(|name| (CredentialUser::Question, name, None)));
-    }
-    for (user, model, pinned) in models {
-        match models::keys(model, pinned, planner.config.routers.as_deref()) {
-            Ok(names) => drop(needed.insert((user, names.into_iter().map(Into::into).collect()))),
+    let routes = routes(planner.config.routers.as_deref());
+    for (user, model, pinned, required) in models {
+        match keys(model, pinned, &routes) {
+            Ok(names) => need(user, names, required),
             Err(why) => planner.config_site().at("gateway").reject(why),
         }
     }
-    let needed = needed.into_iter().filter(|(_, names)| !names.is_empty());
-    needed.map(|(user, names)| Credential { user, names }).collect()
+    let needed = needed.into_iter().filter(|((_, names), _)| !names.is_empty());
+    needed.map(|((user, names), required)| Credential { user, names, required }).collect()
 }
 
 /// Every value that must be redacted.

@@ -147,7 +147,16 @@ impl Patterns {
                 Some(text) => (&mut unwanted, text),
                 None => (&mut wanted, glob.as_str()),
             };
-            match GlobBuilder::new(text).literal_separator(true).build() {
+            // They would be taken for plain text, and the files that they mean left out unseen.
+            if ["@(", "?(", "+(", "*(", "!("].iter().any(|start| glob.contains(start)) {
+                problems.push(Problem::new(format!(
+                    "include[{index}]: {glob:?} is an extended glob. Write its choices in braces, \
+                     as in *.eval.{{ts,js}}."
+                )));
+                continue;
+            }
+            let mut builder = GlobBuilder::new(text.trim_end_matches('/'));
+            match builder.literal_separator(true).empty_alternates(true).build() {
                 Ok(glob) => list.push(glob.compile_matcher()),
                 Err(error) => problems.push(Problem::new(format!(
                     "include[{index}]: {glob:?} is not a glob: {}.",
@@ -159,8 +168,9 @@ impl Patterns {
     }
 
     fn include(&self, path: &str) -> bool {
-        let any = |globs: &[GlobMatcher]| globs.iter().any(|glob| glob.is_match(path));
-        any(&self.wanted) && !any(&self.unwanted)
+        let any = |globs: &[GlobMatcher], path: &Path| globs.iter().any(|glob| glob.is_match(path));
+        let path = Path::new(path);
+        any(&self.wanted, path) && !path.ancestors().any(|above| any(&self.unwanted, above))
     }
 }
 

@@ -48,6 +48,8 @@ pub struct Defined {
     pub egress: Egress,
     pub web_tools: Option<bool>,
     pub traits: BTreeMap<String, Value>,
+    /// What is wrong with its contents. A fixture may be absent where its eval does not run.
+    unusable: Vec<Problem>,
 }
 
 impl Defined {
@@ -61,7 +63,18 @@ impl Defined {
 
     pub fn read(index: usize, suite: &Suite, refusals: &Refusals) -> Option<Self> {
         let declared = suite.environments.get(index)?;
-        refusals.site("", "").whole(|| Self::merge(index, declared, suite, refusals))
+        let before = refusals.count();
+        let defined = Self::merge(index, declared, suite, refusals);
+        if refusals.count() == before {
+            return Some(defined);
+        }
+        defined.require(refusals);
+        None
+    }
+
+    /// Refuses contents that an attempt could not be given.
+    pub fn require(&self, refusals: &Refusals) {
+        self.unusable.iter().cloned().for_each(|problem| refusals.add(problem));
     }
 
     fn merge(
@@ -69,7 +82,7 @@ impl Defined {
         declared: &DeclaredEnvironment,
         suite: &Suite,
         refusals: &Refusals,
-    ) -> Option<Self> {
+    ) -> Self {
         let mut defined = Self { index: Some(index), ..Self::default() };
         let mut environment = Environment::default();
         let mut specs = Vec::new();
@@ -83,20 +96,18 @@ impl Defined {
             environment.overrides = spec.keys().cloned().collect();
             specs.push((spec, layer.file.as_str()));
         }
-        environment.contents = match Contents::read(&specs, &suite.root) {
-            Ok(contents) => contents,
+        match Contents::read(&specs, &suite.root) {
+            Ok(contents) => environment.contents = contents,
             Err(problems) => {
-                problems
-                    .into_iter()
-                    .for_each(|problem| refusals.add(with_owner(problem, declared)));
-                return None;
+                defined.unusable =
+                    problems.into_iter().map(|it| with_owner(it, declared)).collect();
             }
-        };
+        }
         environment.egress =
             defined.egress.is_set().then(|| Arc::new(defined.egress.clone().policies()));
         environment.digest = defined.digest(&environment);
         defined.environment = Arc::new(environment);
-        Some(defined)
+        defined
     }
 
     fn add_layer(

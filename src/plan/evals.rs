@@ -38,6 +38,7 @@ impl Planner<'_> {
             selector,
             file: &file.path,
             sources: Arc::new(file.sources.clone()),
+            calls_judge: file.calls_judge,
             groups: vec![],
             lines: HashMap::new(),
             evals: vec![],
@@ -52,6 +53,7 @@ struct Walk<'a> {
     selector: &'a mut Selector,
     file: &'a str,
     sources: Arc<Vec<PathBuf>>,
+    calls_judge: bool,
     groups: Vec<String>,
     /// Where each id was first declared.
     lines: HashMap<String, Option<u32>>,
@@ -114,6 +116,10 @@ impl Walk<'_> {
         let js = self.planner.js;
         let cases = options.map_or(Some(Cases::default()), |map| Cases::read(map, js, site));
         let layout = self.planner.lay_out(settings, site);
+        if skipped.is_none() && (layout.is_none() || cases.is_none()) {
+            // It will get no cells, and every mistake is to be reported at once.
+            settings.every_environment().for_each(|defined| defined.require(self.planner.refusals));
+        }
         let Some(cases) = cases else { return };
         let count = cases.keyed.len();
         if count > 0 && matches!(settings.runs, Runs::BestOf(_)) {
@@ -142,6 +148,7 @@ impl Walk<'_> {
                 todo: item.mode == Mode::Todo,
                 family,
                 sources: self.sources.clone(),
+                calls_judge: self.calls_judge,
                 ..PlannedEval::default()
             };
             self.check_unique(&eval, site);

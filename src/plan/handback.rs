@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use ts_rs::TS;
 
+use super::routes::Route;
 use super::values::{Factor, Selection, Transcript, Turns, Viewport};
 
 #[derive(Debug, Clone, Serialize, TS)]
@@ -17,9 +18,7 @@ pub struct SdkOptions {
     pub judge: PlannedJudge,
     pub capture: PlannedCapture,
     pub analysis: PlannedAnalysis,
-    /// The model gateways, in order. Null when the config lists none.
-    #[ts(type = "{ kind: 'direct' | 'vercel' | 'openrouter', fallbacks?: boolean }[] | null")]
-    pub gateways: Option<Vec<Value>>,
+    pub routes: Vec<Route>,
 }
 
 #[derive(Debug, Clone, Serialize, TS)]

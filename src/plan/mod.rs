@@ -25,6 +25,7 @@ mod planned;
 mod planner;
 mod preflight;
 mod questions;
+mod routes;
 mod select;
 mod settings;
 mod site;

@@ -8,21 +8,14 @@ use serde_json::{Value, json};
 use super::handback::{PlannedAnalysis, PlannedCapture, PlannedJudge, PlannedState, SdkOptions};
 use super::options::{CaptureOptions, JudgeSettings, QuestionSettings, StateOptions};
 use super::planner::Planner;
+use super::routes::{SCORING_PROVIDER, provider, routes};
 use super::settings::Level;
 use super::site::Site;
 use super::values::{Fraction, Selection, Transcript, Turns, Viewport, wrong};
-use crate::model::{Router, RouterKind};
+use crate::model::Router;
 use crate::units;
 
 const DEFAULT_THRESHOLD: f64 = 0.8;
-/// Its models give a score and no words.
-const SCORING_PROVIDER: &str = "typesafe-ai";
-const PROVIDER_KEYS: [(&str, &str); 4] = [
-    ("anthropic", "ANTHROPIC_API_KEY"),
-    ("google", "GOOGLE_GENERATIVE_AI_API_KEY"),
-    ("openai", "OPENAI_API_KEY"),
-    (SCORING_PROVIDER, "TYPESAFE_AI_API_KEY"),
-];
 
 #[derive(Default)]
 pub struct Models {
@@ -87,7 +80,7 @@ impl Models {
 
     fn with_defaults(&self, planner: &Planner) -> SdkOptions {
         let (judge, capture) = (self.judge.clone(), self.capture.clone());
-        let (analysis, routers) = (&planner.config.analysis, planner.config.routers.as_ref());
+        let analysis = &planner.config.analysis;
         let shown_by_default = StateOptions {
             task: Some(true),
             output: Some(true),
@@ -118,7 +111,7 @@ impl Models {
                 max_input_tokens: analysis.max_input_tokens.map_or(20_000, Into::into),
                 max_output_tokens: analysis.max_output_tokens.map_or(8_000, Into::into),
             },
-            gateways: routers.map(|list| list.iter().map(|router| json!(router)).collect()),
+            routes: routes(planner.config.routers.as_deref()),
         }
     }
 }
@@ -199,12 +192,6 @@ pub fn checked(model: Value, purpose: Use, in_config: bool, site: &Site) -> Valu
     model
 }
 
-fn provider(name: &str) -> Option<&str> {
-    let (provider, model) = name.split_once('/')?;
-    let is_whole = !provider.is_empty() && !model.is_empty() && !name.contains(char::is_whitespace);
-    is_whole.then_some(provider)
-}
-
 /// Whether the model is a language model.
 pub fn has_words(model: &Value) -> bool {
     let maker = model.as_str().or(model["provider"].as_str()).unwrap_or_default();
@@ -213,31 +200,4 @@ pub fn has_words(model: &Value) -> bool {
 
 pub fn name(model: &Value) -> String {
     model.as_str().or(model["modelId"].as_str()).unwrap_or("fake").to_owned()
-}
-
-/// The variables of which one must be set to call `model`. An error if no gateway serves it.
-pub fn keys(
-    model: &str,
-    pinned: Option<&str>,
-    routers: Option<&[Router]>,
-) -> Result<Vec<&'static str>, String> {
-    let own = PROVIDER_KEYS.iter().find(|(name, _)| Some(*name) == provider(model));
-    let kinds = match routers {
-        Some(routers) => routers.iter().map(|router| router.kind).collect(),
-        None => vec![RouterKind::Direct, RouterKind::Vercel],
-    };
-    let wanted = kinds.into_iter().filter(|kind| pinned.is_none_or(|name| name == kind.name()));
-    let keys: Vec<_> = wanted
-        .flat_map(|kind| match kind.provider() {
-            Some(router) => router.keys.to_vec(),
-            None => own.iter().map(|(_, key)| *key).collect(),
-        })
-        .collect();
-    if !keys.is_empty() || provider(model).is_none() {
-        return Ok(keys);
-    }
-    Err(match pinned.filter(|name| *name != RouterKind::Direct.name() || own.is_some()) {
-        Some(name) => format!("{model} is pinned to {name}(). Add it to the config's `gateway`."),
-        None => format!("direct() cannot serve {model}. Use the gateway vercel() or openrouter()."),
-    })
 }

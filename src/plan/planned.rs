@@ -167,6 +167,9 @@ pub struct PlannedEval {
     /// The eval file and its local imports, absolute.
     #[serde(skip)]
     pub sources: Arc<Vec<PathBuf>>,
+    /// Whether those files have a call of `c.judge`.
+    #[serde(skip)]
+    pub calls_judge: bool,
     /// For each harness in turn: the control, then the variants.
     pub cells: Vec<Arc<Cell>>,
     /// The `notes` column of the plan's table, to be joined by ` · `.

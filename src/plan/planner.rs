@@ -1,7 +1,7 @@
 //! The steps of planning, and what they share.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use indexmap::IndexSet;
@@ -13,6 +13,7 @@ use super::inherit::EnvFiles;
 use super::lists::Choice;
 use super::planned::{Callbacks, Plan, Request};
 use super::select::Selector;
+use super::settings::Settings;
 use super::site::{Refusals, Site};
 use super::suite::Suite;
 use super::values::wrong;
@@ -22,6 +23,7 @@ use crate::harness::Harness;
 use crate::host_env::HostEnv;
 use crate::model::Router;
 use crate::sandbox::SandboxSpec;
+use crate::shape;
 
 /// What the suite would run, or everything that is wrong with it.
 pub fn plan(
@@ -75,6 +77,7 @@ impl Planner<'_> {
         // An eval that was refused might have matched.
         if self.refusals.is_empty() {
             selector.refuse_unmatched(evals.is_empty(), self.refusals);
+            self.check_harness_limit(&base);
         }
         let mut plan = Plan {
             defaults: self.defaults(&base),
@@ -92,6 +95,27 @@ impl Planner<'_> {
         plan.secret_values = credentials::secret_values(&plan, self.env);
         preflight::check(&plan, &self);
         plan
+    }
+
+    /// A misspelt id would skip every eval, and the run would pass.
+    fn check_harness_limit(&self, base: &Settings) {
+        let Some(ids) = self.config.limit.harness.as_ref() else { return };
+        // With a filter, the files that have the harness may not have been loaded.
+        if !self.request.filters.is_empty() {
+            return;
+        }
+        let parsed = self.harnesses.borrow();
+        let choices = base.harnesses.iter().chain(parsed.values());
+        let known: BTreeSet<&str> = choices.map(|choice| choice.harness.id()).collect();
+        let is_unknown = |id: &&String| !known.contains(id.as_str());
+        let field = format!("profiles.{}.limit.harness", self.config.profile_name());
+        let keeps_none = ids.iter().all(|id| is_unknown(&id));
+        for id in ids.iter().filter(is_unknown) {
+            let fix = shape::suggest(id, known.iter().copied());
+            let message = format!("{field}: no eval has the harness {id:?}. {fix}");
+            // A config may leave a harness out where its key is not set.
+            if keeps_none { self.config_site().reject(message) } else { self.warn(message) }
+        }
     }
 
     pub fn config_site(&self) -> Site<'_> {

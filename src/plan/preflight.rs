@@ -34,7 +34,7 @@ pub fn check(plan: &Plan, planner: &Planner) {
 
 fn check_credentials(plan: &Plan, planner: &Planner) {
     let mut missing = IndexSet::new();
-    for credential in &plan.credentials {
+    for credential in plan.credentials.iter().filter(|credential| credential.required) {
         match credential.fault(planner.env) {
             Some(CredentialFault::Missing) => missing.extend(credential.names.first().cloned()),
             Some(CredentialFault::Whitespace(name)) => planner.refusals.add(Problem::new(format!(

@@ -219,6 +219,12 @@ impl Settings {
         }
     }
 
+    /// Those of every arm, whether or not it is selected.
+    pub fn every_environment(&self) -> impl Iterator<Item = &Rc<Defined>> {
+        let compared = self.compare.iter().flat_map(|it| it.baseline.iter().chain(&it.variants));
+        self.environments.iter().chain(compared)
+    }
+
     /// The environment's sandbox beats every level's.
     pub fn sandbox_for<'a>(&'a self, defined: &'a Defined) -> &'a Arc<SandboxSpec> {
         defined.sandbox.as_ref().unwrap_or(&self.sandbox)

@@ -30,6 +30,11 @@ impl Refusals {
         Site { refusals: self, file, owner, path: String::new() }
     }
 
+    /// Repeats included.
+    pub fn count(&self) -> usize {
+        self.raised.get()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.raised.get() == 0
     }

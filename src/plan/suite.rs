@@ -32,7 +32,7 @@ pub struct Suite {
 }
 
 #[derive(Debug, Clone, Default, Deserialize, TS)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 #[ts(export, export_to = "suite.ts", optional_fields)]
 pub struct SuiteFile {
     /// Relative to the root, with forward slashes.
@@ -41,6 +41,8 @@ pub struct SuiteFile {
     pub error: Option<String>,
     /// The file and its local imports, absolute.
     pub sources: Vec<PathBuf>,
+    /// Whether those files have a call of `c.judge`.
+    pub calls_judge: bool,
     pub items: Vec<Item>,
 }
 
