@@ -206,6 +206,31 @@ evaluate.each([3, 4, 5])('is %s', () => {})`,
   assert.equal(record.families.find(({ name }) => name === 'is %s').cases, 5)
 })
 
+test('the evals at the top of a module belong to each file that imports it', async () => {
+  const declaring = (name, ...imports) =>
+    `import { evaluate } from 'reeval'
+${imports.map((id) => `import '${id}'`).join('\n')}
+evaluate('${name}', () => {})`
+  const run = await project({
+    'evals/base.ts': declaring('base'),
+    'evals/kit.ts': declaring('kit', './base'),
+    'evals/a.eval.ts': declaring('a', './base', './kit', 'node:fs'),
+    'evals/b.eval.ts': declaring('b', './kit.ts'),
+    'evals/c.eval.ts': declaring('c', './a.eval'),
+  }).run()
+  const of = (file) =>
+    run.record.evals
+      .filter(({ id }) => id.startsWith(`evals/${file}.`))
+      .map(({ name }) => name)
+      .sort()
+  assert.deepEqual(['a', 'b', 'c'].map(of), [
+    ['a', 'base', 'kit'],
+    ['b', 'base', 'kit'],
+    ['a', 'base', 'c', 'kit'],
+  ])
+  assertAllPassed(run, 10)
+})
+
 describe('builders', () => {
   const paths = [
     'a.js',

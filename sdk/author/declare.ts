@@ -64,6 +64,10 @@ type Fn = (...args: unknown[]) => unknown
 /** The items of the file or group that is being declared. */
 let open: Item[] | undefined
 
+export function openItems(): Item[] | undefined {
+  return open
+}
+
 export async function collect(evaluateFile: () => Promise<unknown>): Promise<Item[]> {
   const items: Item[] = []
   open = items
@@ -72,7 +76,8 @@ export async function collect(evaluateFile: () => Promise<unknown>): Promise<Ite
   } finally {
     open = undefined
   }
-  return items
+  // A module that is imported twice adds its items twice.
+  return [...new Set(items)]
 }
 
 function problemWith(mode: Mode, name: unknown, fns: Fn[], rest: unknown[]): string | undefined {
@@ -163,7 +168,7 @@ function each<T>(cases: readonly T[], eachOptions: { pool?: boolean } = {}) {
     }
     const pooled = eachOptions.pool !== false && cases.length > 1
     // A family is known by its name, so a second list under that name joins the first.
-    const earlier = (pooled ? (open ?? []) : []).flatMap(({ family }) =>
+    const earlier = [...new Set(pooled ? open : [])].flatMap(({ family }) =>
       family?.name === name ? family : [],
     )
     const count = earlier.length + cases.length

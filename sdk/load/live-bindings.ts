@@ -1,7 +1,10 @@
 // jiti wraps each module in a proxy that remembers the first value of every export, so an importer
 // would never see an `export let` change. This reads a module's own exports afresh.
 
-type Import = (...args: unknown[]) => Promise<unknown>
+import { withItsEvals } from './imported-evals.js'
+
+type Import = (id: string, ...rest: unknown[]) => Promise<unknown>
+type Resolve = (id: string, options: { try: true }) => string | undefined
 
 const KEY = 'reeval.liveImport'
 
@@ -18,9 +21,14 @@ function live(module: unknown): unknown {
 
 Object.assign(globalThis, {
   [Symbol.for(KEY)]:
-    (load: Import): Import =>
-    async (...args) =>
-      live(await load(...args)),
+    (load: Import, resolve: Resolve): Import =>
+    async (id, ...rest) =>
+      live(
+        await withItsEvals(
+          () => load(id, ...rest),
+          () => resolve(id, { try: true }) ?? id,
+        ),
+      ),
 })
 
 interface Babel {
@@ -31,7 +39,7 @@ interface Babel {
 export function liveBindings({ template }: Babel) {
   return {
     post(file: { ast: { program: { body: object[] } } }): void {
-      const wrap = `jitiImport = globalThis[Symbol.for('${KEY}')](jitiImport)`
+      const wrap = `jitiImport = globalThis[Symbol.for('${KEY}')](jitiImport, jitiESMResolve)`
       file.ast.program.body.unshift(template.statement.ast(wrap))
     },
   }

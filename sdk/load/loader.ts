@@ -15,6 +15,7 @@ import { authorPlace, fromRoot, setProjectRoot } from '../stack.js'
 import { declaredEnvironments, toData } from './data.js'
 import { decoratedFields } from './decorated-fields.js'
 import { shellNames } from './env-files.js'
+import { noteDeclared } from './imported-evals.js'
 import { liveBindings } from './live-bindings.js'
 import { sourcesOf } from './sources.js'
 
@@ -108,6 +109,7 @@ async function loadFile(path: string): Promise<SuiteFile> {
   const file = join(project.root, path)
   try {
     const items = await collect(() => evaluateFile(file))
+    noteDeclared(file, items)
     return { path, items, ...sourcesOf(file, loaderIn) }
   } catch (error) {
     return { path, items: [], sources: [file], callsJudge: false, error: describeLoadError(error) }
