@@ -194,7 +194,6 @@ pub struct Entry {
 pub enum EntryKind {
     File { size: u64, executable: bool },
     Symlink { target: String },
-    Directory,
 }
 
 /// Where a client in the sandbox believes that it is connecting to.

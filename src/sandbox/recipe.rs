@@ -72,7 +72,6 @@ fn describe(file: &FileEntry) -> std::io::Result<Value> {
         Content::Bytes(bytes) => json!(digest::sha256(bytes)),
         Content::HostFile(path) => json!(super::file_digest(path)?),
         Content::Symlink(target) => json!({ "link": target }),
-        Content::Directory => Value::Null,
     };
     Ok(json!([file.path, file.executable, content]))
 }

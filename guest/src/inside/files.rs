@@ -66,7 +66,6 @@ fn write_entry(
 ) -> io::Result<()> {
     // The baseline takes the host's bytes, not the file's, which the agent could change first.
     let (mode, content) = match kind {
-        EntryKind::Directory => return fs::create_dir_all(path),
         EntryKind::Symlink { target } => {
             replacing(path, |_| std::os::unix::fs::symlink(&target, path))?;
             (Mode::Link, target.into_bytes())

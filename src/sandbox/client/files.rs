@@ -29,7 +29,6 @@ pub enum Content {
     /// Read as it is sent.
     HostFile(PathBuf),
     Symlink(String),
-    Directory,
 }
 
 impl FileEntry {
@@ -198,7 +197,6 @@ fn pack(files: Vec<FileEntry>, chunks: Chunks) -> io::Result<()> {
                 })?;
             }
             Content::Symlink(target) => out.write_all(&head(EntryKind::Symlink { target })?)?,
-            Content::Directory => out.write_all(&head(EntryKind::Directory)?)?,
         }
     }
     out.flush()

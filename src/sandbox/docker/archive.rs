@@ -103,6 +103,6 @@ fn is_executable(_metadata: &Metadata) -> bool {
     true
 }
 
-fn at(path: &Path) -> impl Fn(io::Error) -> io::Error {
+pub fn at(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }

@@ -30,8 +30,9 @@ impl BuildContext {
         let mut entries = Vec::new();
         // A Dockerfile in the project's root would otherwise be rebuilt after every edit.
         if ["COPY", "ADD"].iter().any(|name| arguments(&text, name).next().is_some()) {
-            let rules = read_text(&dir.join(format!("{dockerfile}.dockerignore")))
-                .or_else(|_| read_text(&dir.join(".dockerignore")));
+            let names = [format!("{dockerfile}.dockerignore"), ".dockerignore".into()];
+            let rules = names.iter().map(|name| dir.join(name)).find(|file| file.exists());
+            let rules = rules.map(|file| read_text(&file)).transpose()?;
             let ignored = Ignored::parse(&rules.unwrap_or_default())?;
             entries = archive::walk(dir, "", &|path| match path {
                 // Every run writes there.
@@ -55,7 +56,15 @@ impl BuildContext {
 }
 
 fn read_text(path: &Path) -> io::Result<String> {
-    Ok(String::from_utf8_lossy(&std::fs::read(path)?).trim_start_matches('\u{feff}').into())
+    let bytes = std::fs::read(path).map_err(archive::at(path))?;
+    // Rules that matched nothing would put the files that they hide into the image.
+    if bytes.contains(&0) {
+        return Err(io::Error::other(format!(
+            "{} looks like UTF-16. Save it as UTF-8.",
+            path.display()
+        )));
+    }
+    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace('\r', "\n"))
 }
 
 /// The words after each use of `instruction`, on the same line.
@@ -152,6 +161,13 @@ mod tests {
         let names: Vec<_> = context.entries.iter().map(|entry| entry.name.as_str()).collect();
         assert_eq!(names, ["out/keep", "src", "src/b.log", "Dockerfile"]);
         assert!(context.parents.contains(&"a.test/b".into()));
+    }
+
+    #[test]
+    fn rules_in_utf_16_are_refused() {
+        let dir = folder(&[("Dockerfile", "COPY . /"), (".dockerignore", "a\0")]);
+        let error = BuildContext::read(&dir.path().join("Dockerfile")).err().unwrap();
+        assert!(error.to_string().ends_with(".dockerignore looks like UTF-16. Save it as UTF-8."));
     }
 
     #[test]

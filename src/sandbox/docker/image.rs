@@ -272,7 +272,7 @@ fn top_of<'a>(base: &'a BaseImage, layers: &'a [Layer]) -> &'a Identity {
 async fn read_context(file: &Path) -> Result<BuildContext, InfraError> {
     let owned = file.to_owned();
     let context = blocking(move || BuildContext::read(&owned)).await;
-    context.map_err(|error| InfraError::permanent(format!("reading {}: {error}", file.display())))
+    context.map_err(|error| InfraError::permanent(format!("reading the build context: {error}")))
 }
 
 fn dockerfile_identity(

@@ -6,10 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use async_compression::tokio::bufread::BrotliDecoder;
-use http_body_util::BodyExt;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
-use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::io::BufReader;
 
 use super::Platform;
 use crate::errors::InfraError;
@@ -24,8 +22,6 @@ pub enum Part {
     Npm { package: String, version: String, integrity: Option<String>, into: String },
     /// `<into>/node_modules`, with every dependency. A lockfile pins them and their checksums.
     NpmTree { package_json: String, lockfile: Option<String>, into: String },
-    /// A `.tar.gz` or `.tgz` is unpacked in `into`; anything else becomes the program `into`.
-    Download { url: String, sha256: String, into: String },
     /// Replaces a compressed file that an earlier part left with the program `into`.
     Brotli { from: String, into: String },
 }
@@ -47,9 +43,6 @@ impl Part {
             }
             Self::NpmTree { package_json, lockfile, into } => {
                 site.tree(package_json, lockfile.as_deref(), &site.root.join(into)).await
-            }
-            Self::Download { url, sha256, into } => {
-                site.download(url, sha256, site.root.join(into)).await
             }
             Self::Brotli { from, into } => site
                 .decompress(&site.root.join(from), site.root.join(into))
@@ -113,29 +106,6 @@ impl Site<'_> {
         // A lockfile that npm wrote would hold the registry's address, and any login in it.
         npm.args(["--no-save", "--no-audit", "--no-fund"]).current_dir(into);
         run(npm).await.map(drop)
-    }
-
-    async fn download(&self, url: &str, sha256: &str, into: PathBuf) -> Result<(), InfraError> {
-        let response = self.settings.network.get(url).await?;
-        let saved = self.scratch.join("download");
-        let mut file = tokio::fs::File::create(&saved).await.map_err(cannot_write)?;
-        let (mut body, mut hash) = (response.into_body(), Sha256::new());
-        while let Some(frame) = body.frame().await {
-            let frame = frame.map_err(|error| InfraError::transient(format!("{url}: {error}")))?;
-            let Some(data) = frame.data_ref() else { continue };
-            hash.update(data);
-            file.write_all(data).await.map_err(cannot_write)?;
-        }
-        file.flush().await.map_err(cannot_write)?;
-        drop(file);
-        verify(url, &sha256.to_ascii_lowercase(), &hex::encode(hash.finalize()))?;
-        let path = url.split(['?', '#']).next().unwrap_or(url);
-        let is_archive = path.ends_with(".tar.gz") || path.ends_with(".tgz");
-        blocking(
-            move || if is_archive { unpack(&saved, &into) } else { place_program(&saved, &into) },
-        )
-        .await
-        .map_err(|error| InfraError::permanent(format!("cannot unpack {url}: {error}")))
     }
 
     async fn decompress(&self, from: &Path, into: PathBuf) -> io::Result<()> {
