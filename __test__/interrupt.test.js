@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict'
-import { execFileSync } from 'node:child_process'
 import fs from 'node:fs'
 import path from 'node:path'
 import { test } from 'node:test'
+import { client } from './support/engine.js'
 import { config, needsDocker, project, until } from './support/project.js'
 
 /** Starts a run of four attempts, and resolves once the first is done and the second is busy. */
@@ -52,14 +52,8 @@ for (const [signal, code] of [
 for (const twice of [false, true]) {
   test(`Ctrl-C ${twice ? 'twice' : 'once'} leaves no container`, needsDocker, async () => {
     const { p, run, has } = await busyRun('docker()', twice ? 'await new Promise(() => {})' : '')
-    const runId = await until(() => run.seen.output.match(/run (\d{8}T\S+)/)?.[1], 'the run id')
-    const containers = () =>
-      execFileSync('docker', ['ps', '-a', '--no-trunc', '--format', '{{.Labels}}'], {
-        encoding: 'utf8',
-      })
-        .split('\n')
-        .filter((labels) => labels.includes(runId))
-    assert.ok(containers().length > 0)
+    const containers = async () => (await client().containersOf(run.child.pid)).length
+    assert.ok((await containers()) > 0)
     run.child.kill('SIGINT')
     await until(() => has('cleaned'), 'the deferred function')
     const again = twice && setInterval(() => run.child.kill('SIGINT'), 400)
@@ -67,6 +61,6 @@ for (const twice of [false, true]) {
     clearInterval(again)
     assert.equal(code, 130)
     await assertSaved(p)
-    await until(() => containers().length === 0, 'the containers to go', 10_000)
+    await until(async () => (await containers()) === 0, 'the containers to go', 10_000)
   })
 }

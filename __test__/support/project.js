@@ -24,7 +24,10 @@ export const baseEnv = Object.fromEntries(
 )
 
 const folders = []
+const children = []
 after(() => {
+  // A run that a failed test left waiting would keep the whole file from ending.
+  for (const child of children) child.kill('SIGKILL')
   for (const dir of folders) fs.rmSync(dir, { recursive: true, force: true })
 })
 
@@ -75,6 +78,7 @@ export function project(files) {
       stdio: ['ignore', 'pipe', 'pipe'],
       ...options,
     })
+    children.push(child)
     const seen = { stdout: '', stderr: '', output: '' }
     for (const stream of ['stdout', 'stderr']) {
       child[stream].setEncoding('utf8').on('data', (text) => {
@@ -105,7 +109,8 @@ export function project(files) {
     const evaluation = (name) =>
       saved.evals.find((entry) => entry.name === name) ?? assert.fail(`no eval "${name}"`)
     const attempt = (name) => evaluation(name).attempts[0]
-    const passed = (name) => assert.equal(attempt(name).outcome, 'pass', attempt(name).error?.message)
+    const passed = (name) =>
+      assert.equal(attempt(name).outcome, 'pass', attempt(name).error?.message)
     return { ...result, record: saved, evaluation, attempt, passed }
   }
 

@@ -273,6 +273,9 @@ impl Activity {
 #[serde(default, rename_all = "camelCase")]
 pub struct Check {
     pub command: String,
+    #[serde(serialize_with = "super::iso::time", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub started_at: Option<Timestamp>,
     pub exit_code: i32,
     pub duration_ms: u64,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::StreamExt;
+use jiff::Timestamp;
 use tokio::task::JoinHandle;
 use tokio_util::io::ReaderStream;
 
@@ -148,8 +149,13 @@ impl Live {
             draft.files.push((kind, log.into()));
         }
         draft.attempt.timings.checks_ms += duration_ms;
-        let check =
-            Check { command: line.into(), exit_code: output.exit_code, duration_ms, log: None };
+        let check = Check {
+            command: line.into(),
+            started_at: Some(Timestamp::now() - took),
+            exit_code: output.exit_code,
+            duration_ms,
+            log: None,
+        };
         draft.attempt.checks.push(check);
     }
 

@@ -141,7 +141,8 @@ impl Outlets {
         if let Some(warning) = &request.warning {
             self.write(Entry::Warning(Some(slot), warning.clone()));
         }
-        let clean = redaction::record(&self.redactor, request);
+        let clean =
+            RequestLog { expected: request.expected, ..redaction::record(&self.redactor, request) };
         self.recorder.debug_request(slot, &clean);
         if !request.expected {
             self.detail(Some(slot), "gateway", &clean.to_string());

@@ -29,7 +29,8 @@ impl Kits {
     pub async fn prepare(run: &Shared) -> Self {
         let provisioner = Provisioner::new(run.plan.root.clone(), run.env.clone());
         let mut seen = HashSet::new();
-        let cells = run.plan.cells().filter(|cell| seen.insert(address(cell)));
+        let cells = run.agenda.to_do.iter().map(|slot| run.cell(*slot));
+        let cells = cells.filter(|cell| seen.insert(address(cell)));
         let kits = cells.map(async |cell| (address(cell), prepare(run, cell, &provisioner).await));
         let kits: Vec<_> = kits.collect();
         let kits = join_all(kits).await;

@@ -4,6 +4,7 @@
 //! eval's body drives through `dispatch`. Whatever happens goes to the `journal`, the only place
 //! that redacts, records and prints.
 
+mod agenda;
 mod attempt;
 mod boot;
 pub mod calls;
@@ -26,6 +27,7 @@ mod signals;
 mod snapshot;
 mod turns;
 mod variables;
+mod votes;
 pub mod watchdog;
 
 use std::sync::Arc;
@@ -33,6 +35,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
+pub use self::agenda::Agenda;
 use self::calls::HostCall;
 use self::host::Host;
 use self::journal::Journal;
@@ -51,6 +54,7 @@ use crate::secrets::Redactor;
 /// What the attempts of a run have in common.
 pub struct Shared {
     pub plan: Arc<Plan>,
+    pub agenda: Agenda,
     pub env: HostEnv,
     pub host: Host,
     pub journal: Journal,

@@ -15,6 +15,7 @@ use super::kit::Kits;
 use super::questions::Questions;
 use super::queue::{Cap, Place, Queue};
 use super::signals::{Signal, Signals};
+use super::votes::Votes;
 use super::{Shared, watchdog};
 use crate::errors::{InfraCause, InfraError};
 use crate::plan::Cell;
@@ -92,15 +93,6 @@ struct Turn {
     slot: Slot,
 }
 
-/// A best-of cell's votes.
-#[derive(Default)]
-struct Votes {
-    queued: u32,
-    ended: u32,
-    passes: u32,
-    fails: u32,
-}
-
 struct Scheduler {
     run: Arc<Shared>,
     kits: Kits,
@@ -129,15 +121,20 @@ impl Scheduler {
     }
 
     async fn run_all(&mut self) {
-        let plan = self.run.plan.clone();
-        for (eval, planned) in plan.evals.iter().enumerate() {
-            for (cell, options) in planned.cells.iter().enumerate() {
-                if options.best_of {
-                    self.queue_votes(eval, cell);
-                } else {
-                    (1..=options.runs).for_each(|n| self.enqueue(Slot { eval, cell, n }));
-                }
+        let run = self.run.clone();
+        for &slot in &run.agenda.to_do {
+            if run.cell(slot).best_of {
+                self.votes.entry((slot.eval, slot.cell)).or_default().spare.push_back(slot.n);
+            } else {
+                self.enqueue(slot);
             }
+        }
+        for &(slot, score, seq) in &run.agenda.kept {
+            self.started = self.started.max(seq.unwrap_or(0));
+            self.votes.entry((slot.eval, slot.cell)).and_modify(|votes| votes.count(score));
+        }
+        for (eval, cell) in self.votes.keys().copied().collect::<Vec<_>>() {
+            self.queue_votes(eval, cell);
         }
         loop {
             self.start_what_may();
@@ -153,14 +150,11 @@ impl Scheduler {
         self.queue.push(Turn { n: slot.n, slot }, caps);
     }
 
-    /// Keeps as many attempts under way as could settle the majority, and no more.
     fn queue_votes(&mut self, eval: usize, cell: usize) {
         let runs = self.run.plan.evals[eval].cells[cell].runs;
-        let votes = self.votes.entry((eval, cell)).or_default();
-        let missing = (runs / 2 + 1).saturating_sub(votes.passes.max(votes.fails));
-        let (first, last) = (votes.queued + 1, (votes.ended + missing).min(runs));
-        votes.queued = votes.queued.max(last);
-        (first..=last).for_each(|n| self.enqueue(Slot { eval, cell, n }));
+        for n in self.votes.entry((eval, cell)).or_default().call_up(runs) {
+            self.enqueue(Slot { eval, cell, n });
+        }
     }
 
     fn start_what_may(&mut self) {
@@ -209,9 +203,7 @@ impl Scheduler {
         self.over_budget |= tried.attempt.is_cancelled() && run.meter.exhausted().is_some();
         self.questions.add(&run, slot, &tried);
         if let Some(votes) = self.votes.get_mut(&(slot.eval, slot.cell)) {
-            votes.ended += 1;
-            votes.passes += u32::from(tried.attempt.score() == Some(true));
-            votes.fails += u32::from(tried.attempt.score() == Some(false));
+            votes.count(tried.attempt.score());
             self.queue_votes(slot.eval, slot.cell);
         }
         let Tried { attempt, files, infra, .. } = tried;

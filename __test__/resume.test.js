@@ -1,0 +1,153 @@
+import assert from 'node:assert/strict'
+import fs from 'node:fs'
+import path from 'node:path'
+import { test } from 'node:test'
+import { client } from './support/engine.js'
+import { config, needsDocker, project, until } from './support/project.js'
+
+const outcomes = (record) => record.evals.flatMap((entry) => entry.attempts.map((a) => a.outcome))
+
+/** Six attempts that log their number. The fourth hangs while the file `hang` exists. */
+function hanging(sandbox) {
+  const p = project({
+    'reeval.config.ts': config(`sandbox: ${sandbox}, concurrency: 1`),
+    hang: '',
+    'evals/other.eval.ts': `import { evaluate } from 'reeval'
+evaluate('filtered out', async () => {})`,
+    'evals/a.eval.ts': `import fs from 'node:fs'
+import { evaluate, expect } from 'reeval'
+evaluate('works', async (c) => {
+  await c.send('Go.')
+  fs.appendFileSync('ran', String(c.attempt.n))
+  if (c.attempt.n === 4 && fs.existsSync('hang')) await c.exec('sleep 600')
+  expect(c.attempt.n).not.toBe(2)
+})`,
+  })
+  const file = (name) => path.join(p.dir, name)
+  const ran = () => (fs.existsSync(file('ran')) ? fs.readFileSync(file('ran'), 'utf8') : '')
+  async function startAndHang() {
+    const run = p.start(['run', 'a.eval', '--runs', '6'])
+    await until(() => ran() === '1234', 'the fourth attempt')
+    const [, id] = run.seen.output.match(/run (\d{8}T\S+)/)
+    await until(async () => outcomes(await p.record(id))[2] === 'pass', 'the third result')
+    return { ...run, id }
+  }
+  return { p, ran, startAndHang, unhang: () => fs.rmSync(file('hang')) }
+}
+
+test('a run killed after 3 of 6 attempts resumes with the other 3', needsDocker, async () => {
+  const { p, ran, startAndHang, unhang } = hanging('docker()')
+  const run = await startAndHang()
+  const live = await p.reeval(['run', '--resume', run.id])
+  assert.equal(live.code, 2)
+  assert.match(live.stderr, /it is still running/)
+  run.child.kill('SIGKILL')
+  await run.done
+
+  const killed = await p.record()
+  assert.equal(killed.status, 'interrupted')
+  assert.deepEqual(outcomes(killed), ['pass', 'fail', 'pass', 'skipped', 'skipped', 'skipped'])
+  const gone = async () => (await client().containersOf(run.child.pid)).length === 0
+  await until(gone, 'the containers to go')
+
+  unhang()
+  const { record, code } = await p.run(['--resume'])
+  assert.deepEqual(
+    [code, ran(), record.runId, record.status],
+    [1, '1234456', killed.runId, 'complete'],
+  )
+  assert.deepEqual([record.summary.pass, record.summary.fail], [5, 1])
+  assert.equal(record.cost.outputTokens, 2 * killed.cost.outputTokens)
+  assert.deepEqual(
+    record.evals[0].attempts.map((attempt) => attempt.seq),
+    [1, 2, 3, 4, 5, 6],
+  )
+})
+
+test('--resume refuses a changed eval, other filters and a complete run, and loses nothing', async () => {
+  const { p, startAndHang, unhang } = hanging('fakeSandbox()')
+  const run = await startAndHang()
+  run.child.kill('SIGINT')
+  await run.done
+  unhang()
+  async function refused(args, message) {
+    const { code, stderr } = await p.reeval(['run', ...args])
+    assert.equal(code, 2)
+    assert.match(stderr, message)
+  }
+  const source = fs.readFileSync(path.join(p.dir, 'evals/a.eval.ts'), 'utf8')
+  p.write({ 'evals/a.eval.ts': source.replace('toBe(2)', 'toBe(9)') })
+  await refused(['--resume'], /the source of .* changed since/)
+  p.write({ 'evals/a.eval.ts': source })
+  await refused(['--resume', '--runs', '2'], /cannot be used with '--runs/)
+  assert.equal((await p.run(['--resume'])).record.summary.pass, 5)
+  await refused(['--resume'], /--resume needs a run that was killed/)
+  await refused(['--retry-errors', 'latest'], /needs a complete run with infra errors/)
+})
+
+test('--retry-errors runs only the infra errors again, in place', async () => {
+  const p = project({
+    'reeval.config.ts': config('retries: 0, runs: 3, concurrency: 1'),
+    'evals/a.eval.ts': `import { evaluate, InfraError } from 'reeval'
+evaluate('a', async (c) => {
+  if (process.env.DOWN && c.attempt.n > 1) throw new InfraError('down')
+})`,
+  })
+  const first = await p.run([], { env: { DOWN: '1' } })
+  assert.equal(first.code, 3)
+  const second = await p.run(['--retry-errors'])
+  assert.deepEqual([second.code, second.record.runId], [0, first.record.runId])
+  assert.deepEqual(outcomes(second.record), ['pass', 'pass', 'pass'])
+  assert.deepEqual(second.attempt('a'), first.attempt('a'))
+})
+
+test('a run killed at 30 random moments always reads, and resumes to the right totals', async () => {
+  let seed = 1
+  const random = () => {
+    seed = (seed * 48271) % 0x7fffffff
+    return seed / 0x7fffffff
+  }
+  const RUNS = 300
+  const p = project({
+    'reeval.config.ts': config(`runs: ${RUNS}, concurrency: 2`),
+    'evals/a.eval.ts': `import { evaluate, expect } from 'reeval'
+let started = 0
+evaluate('a', async (c) => {
+  // However fast the machine, each part leaves work for the next.
+  if (process.env.PART && ++started > 9) await new Promise(() => {})
+  await c.send('Attempt ' + c.attempt.n + '.')
+  expect(c.attempt.n % 3).not.toBe(0)
+})`,
+  })
+  const scored = (record) =>
+    record.evals[0].attempts.filter((attempt) => attempt.outcome !== 'skipped')
+  const claims = path.join(p.dir, '.reeval/staging')
+  let before = []
+  for (let kill = 0; kill < 30; kill++) {
+    const run = p.start(kill ? ['run', '--resume'] : ['run'], { env: { PART: '1' } })
+    if (kill % 3 === 2) {
+      // While the record is being taken up again, which is over before anything is printed.
+      const watcher = fs.watch(claims, { recursive: true }, () => run.child.kill('SIGKILL'))
+      run.done.then(() => watcher.close())
+    }
+    const gone = () => run.child.exitCode !== null || run.child.signalCode !== null
+    await until(() => run.seen.output.includes('plan ') || gone(), 'the plan')
+    setTimeout(() => run.child.kill('SIGKILL'), random() * 80)
+    assert.equal((await run.done).signal, 'SIGKILL', run.seen.output)
+
+    const now = scored(await p.record())
+    for (const attempt of before)
+      assert.deepEqual(
+        now.find(({ n }) => n === attempt.n),
+        attempt,
+      )
+    before = now
+  }
+  assert.ok(before.length > 0)
+  const { record } = await p.run(['--resume'])
+  assert.deepEqual([record.summary.pass, record.summary.fail], [200, 100])
+  for (const attempt of scored(record)) {
+    const file = path.join(p.dir, '.reeval/runs', record.runId, attempt.files.transcript.path)
+    assert.ok(fs.readFileSync(file, 'utf8').includes(`Attempt ${attempt.n}.`))
+  }
+})

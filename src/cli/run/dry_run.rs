@@ -1,0 +1,65 @@
+//! `reeval run --dry-run`: the plan, and the state of its images if an engine answers.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+
+use super::Args;
+use super::engines::{room_for_workers, room_without_an_engine, sandboxes};
+use crate::cli::{Context, Outcome, exit};
+use crate::gateway::Network;
+use crate::host_env::HostEnv;
+use crate::plan::Plan;
+use crate::record;
+use crate::report::{self, ImageRow, PlanView};
+use crate::run::bare_recipe;
+use crate::sandbox::{ImageState, Sandboxes};
+
+pub async fn show_plan(args: &Args, cx: &Context, plan: &Plan, env: &HostEnv) -> Outcome {
+    let sandboxes = sandboxes(cx, plan, env, "dry-run", Network::new(env));
+    let (room, images) = match room_for_workers(plan, &sandboxes).await {
+        Ok(room) => (room, image_rows(plan, &sandboxes).await),
+        Err(_) => (room_without_an_engine(), Vec::new()),
+    };
+    let view = PlanView {
+        run_id: None,
+        concurrency: plan.concurrency.unwrap_or(room),
+        estimate: record::estimate(plan),
+        table: true,
+        images: &images,
+    };
+    let text = if args.output.json {
+        report::plan_json(plan, &view)
+    } else {
+        report::plan_text(plan, &view)
+    };
+    report::write_out(&cx.redact(&text));
+    Ok(exit::OK)
+}
+
+pub async fn image_rows(plan: &Plan, sandboxes: &Sandboxes) -> Vec<ImageRow> {
+    let (mut cells, mut keys, mut names) = (HashSet::new(), HashSet::new(), HashSet::new());
+    let (mut recipes, mut unchecked) = (Vec::new(), Vec::new());
+    for cell in plan.cells().filter(|cell| cells.insert(Arc::as_ptr(cell).addr())) {
+        match bare_recipe(cell) {
+            Some(recipe) => recipes.extend(keys.insert(recipe.key()).then_some(recipe)),
+            None if cell.sandbox.has_image() && names.insert(&cell.key) => {
+                unchecked.push(ImageRow {
+                    mark: ImageState::Unchecked.mark(),
+                    name: cell.key.clone(),
+                    detail: "its cached steps are checked when their inputs have been fetched"
+                        .into(),
+                })
+            }
+            None => {}
+        }
+    }
+    let statuses = join_all(recipes.iter().map(|recipe| sandboxes.status(recipe))).await;
+    let rows = statuses.into_iter().flatten().map(|status| ImageRow {
+        mark: status.state.mark(),
+        name: status.name,
+        detail: status.detail,
+    });
+    rows.chain(unchecked).collect()
+}

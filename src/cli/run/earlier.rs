@@ -1,0 +1,76 @@
+//! `--resume` and `--retry-errors`: the stored run to take up again.
+
+use std::num::NonZeroU32;
+
+use super::Args;
+use crate::cli::Context;
+use crate::errors::Problem;
+use crate::record::{Attempt, Outcome, Run, Status, Store, Stored};
+use crate::report;
+
+pub struct Earlier {
+    pub stored: Stored,
+    /// Whether an attempt that ended is kept, and not run again.
+    pub keeps: fn(&Attempt) -> bool,
+}
+
+struct Mode {
+    flag: &'static str,
+    applies: fn(&Run) -> bool,
+    /// Describes the runs that it applies to.
+    needs: &'static str,
+    keeps: fn(&Attempt) -> bool,
+}
+
+const RESUME: Mode = Mode {
+    flag: "--resume",
+    applies: |run| run.status != Status::Complete,
+    needs: "a run that was killed, interrupted or stopped by a budget",
+    keeps: |_| true,
+};
+
+const RETRY_ERRORS: Mode = Mode {
+    flag: "--retry-errors",
+    applies: |run| run.status == Status::Complete && run.summary.infra_error > 0,
+    needs: "a complete run with infra errors",
+    keeps: |attempt| attempt.outcome != Outcome::InfraError,
+};
+
+impl Earlier {
+    pub fn find(args: &Args, cx: &Context) -> Result<Option<Self>, Problem> {
+        let (Mode { flag, applies, needs, keeps }, reference) =
+            match (&args.resume, &args.retry_errors) {
+                (Some(reference), _) => (RESUME, reference),
+                (None, Some(reference)) => (RETRY_ERRORS, reference),
+                (None, None) => return Ok(None),
+            };
+        let (store, mut warnings) = (Store::new(cx.root()?), Vec::new());
+        let found = match reference {
+            Some(reference) => store.find(reference, &mut warnings).map(Some),
+            None => Ok(store.newest(applies, &mut warnings)),
+        };
+        report::warn(&warnings);
+        let why = match found? {
+            Some(stored) if applies(&stored.run) => return Ok(Some(Self { stored, keeps })),
+            Some(stored) => format!("{} is not one", stored.run.run_id),
+            None => "this project has none that has ended".into(),
+        };
+        Err(Problem::new(format!("{flag} needs {needs}, and {why}.")))
+    }
+
+    /// Makes `args` ask for what the run was first asked for.
+    pub fn restore(&self, args: &mut Args) {
+        let run = &self.stored.run;
+        let request = run.plan_request();
+        args.filters = request.filters;
+        args.tags = request.tags;
+        args.traits = request.traits;
+        args.profile = request.profile;
+        args.runs = request.runs.and_then(NonZeroU32::new);
+        args.local = request.local;
+        args.force |= request.force;
+        args.replay = run.replay_of.clone();
+        args.shard = run.shard;
+        args.gates.fail_on.get_or_insert(run.fail_on);
+    }
+}

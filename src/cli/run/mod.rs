@@ -1,0 +1,135 @@
+//! `reeval run`: loads, plans, checks that the run can start, and runs it.
+
+mod dry_run;
+mod earlier;
+mod engines;
+mod execute;
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::sync::Arc;
+
+pub(super) use self::dry_run::image_rows;
+use self::earlier::Earlier;
+use super::{Context, Outcome};
+use crate::host_env::HostEnv;
+use crate::plan::{Plan, Request};
+use crate::record::{GateOptions, Gating, Shard, Store};
+use crate::report::{self, OutputOptions};
+use crate::run::replay::Replay;
+
+const EXAMPLES: &str = "\
+Examples:
+  reeval run                        Run every eval
+  reeval run offline \"adds zod\"     Run the evals named \"adds zod\" in files that match \"offline\"
+  reeval run --local -v             Run without Docker, and show each request
+  reeval run --resume               Finish the newest run that was cut short
+  reeval run --replay latest        Try changed checks on the last run's model responses";
+
+/// A run that is taken up again does what it was first asked to.
+const SET_BY_THE_EARLIER_RUN: [&str; 9] =
+    ["filters", "dry_run", "local", "profile", "runs", "tags", "traits", "replay", "shard"];
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Parts of an eval file's path, an eval's name or a cell's key
+    #[arg(value_name = "FILTER")]
+    filters: Vec<String>,
+    /// Show the plan and start nothing; needs no key and no Docker
+    #[arg(long)]
+    dry_run: bool,
+    /// Run on this machine, in place of every sandbox
+    #[arg(long)]
+    local: bool,
+    /// A profile from the config [default: REEVAL_PROFILE, else the config's defaultProfile]
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Attempts for each cell, over every `runs`
+    #[arg(long, value_name = "N")]
+    runs: Option<NonZeroU32>,
+    /// Attempts at once [default: REEVAL_CONCURRENCY, the config, or what the machine has room for]
+    #[arg(long, value_name = "N")]
+    concurrency: Option<NonZeroUsize>,
+    /// Keep evals with this tag, or drop them with !TAG; repeats must all hold
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Vec<String>,
+    /// Keep cells whose environment has this trait
+    #[arg(long = "trait", value_name = "NAME=VALUE")]
+    traits: Vec<String>,
+    /// Answer for the model with that run's saved responses
+    #[arg(long, value_name = "RUN")]
+    replay: Option<String>,
+    /// Run one share of the attempts, for `reeval merge` to join
+    #[arg(long, value_name = "I/N", conflicts_with = "dry_run")]
+    shard: Option<Shard>,
+    /// Finish a run that was cut short, keeping its results [default: the newest such run]
+    #[arg(long, value_name = "RUN", conflicts_with_all = SET_BY_THE_EARLIER_RUN)]
+    resume: Option<Option<String>>,
+    /// Run a complete run's infra errors again, in place [default: the newest run with any]
+    #[arg(long, value_name = "RUN", conflicts_with = "resume", conflicts_with_all = SET_BY_THE_EARLIER_RUN)]
+    retry_errors: Option<Option<String>>,
+    /// Run a plan that is over budget.attempts
+    #[arg(long)]
+    force: bool,
+    /// Copy the run to the project's history
+    #[arg(long)]
+    record: bool,
+    /// Ask no model the evals' questions
+    #[arg(long)]
+    no_insights: bool,
+    #[command(flatten)]
+    gates: GateOptions,
+    #[command(flatten)]
+    output: OutputOptions,
+}
+
+impl Args {
+    fn request(&self) -> Request {
+        Request {
+            profile: self.profile.clone(),
+            runs: self.runs.map(Into::into),
+            concurrency: self.concurrency.map(Into::into),
+            filters: self.filters.clone(),
+            tags: self.tags.clone(),
+            traits: self.traits.clone(),
+            local: self.local,
+            force: self.force,
+            dry_run: self.dry_run,
+            replay: self.replay.is_some(),
+        }
+    }
+}
+
+/// A run that has been planned, with the other runs that it refers to.
+struct Planned {
+    plan: Arc<Plan>,
+    env: HostEnv,
+    request: Request,
+    shard: Option<Shard>,
+    replay: Option<Replay>,
+    gating: Gating,
+    earlier: Option<Earlier>,
+}
+
+pub async fn run(mut args: Args, cx: &Context) -> Outcome {
+    let earlier = Earlier::find(&args, cx)?;
+    if let Some(earlier) = &earlier {
+        earlier.restore(&mut args);
+    }
+    let request = args.request();
+    let project = cx.load("run", request.profile.as_deref()).await?;
+    let plan = Arc::new(cx.plan(&project, &request).await?);
+
+    let store = Store::new(&plan.root).with_history(plan.history.dir.clone());
+    let mut warnings = Vec::new();
+    let replayed = args.replay.as_deref().map(|run| store.find(run, &mut warnings));
+    report::warn(&warnings);
+    let replay = replayed.transpose()?.map(|run| Replay::of(run, &plan)).transpose()?;
+    let gating = Gating::prepare(&args.gates, &store, &project.env).await?;
+    if args.dry_run {
+        return dry_run::show_plan(&args, cx, &plan, &project.env).await;
+    }
+    let planned =
+        Planned { plan, env: project.env, request, shard: args.shard, replay, gating, earlier };
+    execute::execute(&args, cx, planned).await
+}
