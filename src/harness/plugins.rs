@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::log::list;
 use super::session::Site;
 use super::{Layout, Plugin};
 use crate::errors::InfraError;
@@ -24,26 +25,43 @@ pub async fn unpack(
     layout: Layout,
     plugins: &[Plugin],
 ) -> Result<Vec<PluginPrompt>, InfraError> {
-    const SCRIPT: &str = r#"set -e; cd "$1"
-        for skill in skills/*/; do
-            if [ -f "${skill}SKILL.md" ]; then mkdir -p "$2"; cp -R "${skill%/}" "$2"; fi
-        done
-        for file in agents/*.md commands/*.md commands/*/*.md; do
-            if [ -f "$file" ]; then printf '%s\0' "$file"; cat "$file"; printf '\0'; fi
+    const SCRIPT: &str = r#"set -e; cd "$0"; skills=$1; shift
+        while [ $# -gt 0 ]; do
+            for path in "$2" "$2"/* "$2"/*/*; do
+                case "$1:$path" in
+                    skills:*/SKILL.md) if [ -f "$path" ]; then
+                        mkdir -p "$skills"; cp -R "$(cd "${path%/*}" && pwd)" "$skills"
+                    fi ;;
+                    agents:*.md | commands:*.md) if [ -f "$path" ]; then
+                        printf '%s\0' "$1/$path"; cat "$path"; printf '\0'
+                    fi ;;
+                esac
+            done
+            shift 2
         done"#;
     let mut prompts = Vec::new();
     for plugin in plugins {
-        let (root, skills) = (folders.absolute(&plugin.root), folders.absolute(layout.home_skills));
-        let argv = ["/bin/sh", "-c", SCRIPT, "sh", &root, &skills].map(String::from);
+        let root = folders.absolute(&plugin.root);
+        let manifest =
+            site.sandbox.read_file(&format!("{root}/.claude-plugin/plugin.json")).await?;
+        let manifest = String::from_utf8_lossy(&manifest.unwrap_or_default()).into_owned();
+        let manifest: Value =
+            serde_json::from_str(manifest.trim_start_matches('\u{feff}')).unwrap_or_default();
+        let skills = folders.absolute(layout.home_skills);
+        let mut argv = Vec::from(["/bin/sh", "-c", SCRIPT, &root, &skills].map(String::from));
+        for part in &plugin.parts {
+            // A manifest may name more places for a part, beside the folder of that name.
+            let more = list(&manifest[part]).chain([&manifest[part]]).filter_map(Value::as_str);
+            argv.extend(
+                more.chain([part.as_str()]).flat_map(|path| [part.clone(), format!("./{path}")]),
+            );
+        }
         let printed =
-            site.must(argv.into(), &format!("cannot load the plugin \"{}\"", plugin.name)).await?;
+            site.must(argv, &format!("cannot load the plugin \"{}\"", plugin.name)).await?;
         let fields: Vec<&str> = printed.split('\0').collect();
         prompts.extend(fields.chunks_exact(2).map(|file| {
-            PluginPrompt::parse(
-                &plugin.name,
-                file[0],
-                &file[1].replace("${CLAUDE_PLUGIN_ROOT}", &root),
-            )
+            let text = file[1].replace("${CLAUDE_PLUGIN_ROOT}", &root);
+            PluginPrompt::parse(&plugin.name, file[0], &text)
         }));
     }
     Ok(prompts)

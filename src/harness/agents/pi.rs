@@ -119,8 +119,12 @@ fn read(event: &Value, log: &mut Log) {
                 (message["stopReason"] == "error").then(|| text(&message["errorMessage"]).into());
         }
         "tool_execution_end" => {
-            log.call(text(&event["toolCallId"]))
-                .end(event["isError"] != true, &event["result"]["content"]);
+            let record = log.call(text(&event["toolCallId"]));
+            record.end(event["isError"] != true, &event["result"]["content"]);
+            // The tool's name has `_` in place of `-`; these are as the server spelt them.
+            let details = &event["result"]["details"];
+            let target = details["server"].as_str().zip(details["tool"].as_str());
+            record.mcp = target.map(|(server, tool)| format!("{server}__{tool}"));
         }
         _ => {}
     }
