@@ -177,9 +177,6 @@ const diffs = {
 
   'a workspace that the agent removed is a diff, not a broken sandbox': async (c) => {
     await sh(c, 'rm -rf "$PWD"; true')
-    // As a shell leaves one after `exec 40> file`. Node closes only the low ones for its children.
-    const LEFT_OPEN = [...Array(37).fill('ignore'), 'pipe']
-
     const all = await changes(c)
     assert.ok(all.length === 7 && all.every((line) => line.startsWith('deleted ')), all.join())
   },

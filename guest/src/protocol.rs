@@ -126,7 +126,6 @@ pub enum Request {
     /// The host sends `count` of [`Entry`], each followed by its bytes.
     WriteFiles {
         count: usize,
-        as_root: bool,
         hide_from_diff: bool,
     },
     ListFiles,
@@ -177,8 +176,6 @@ pub enum StandardStream {
 pub enum Signal {
     /// To the process group, as Ctrl-C is.
     Interrupt,
-    /// To the process group.
-    Terminate,
     /// To the whole tree, whatever has left the group.
     Kill,
 }

@@ -110,14 +110,12 @@ impl Processes {
     }
 
     pub async fn signal(&self, tree: Tree, signal: Signal) {
-        let signal = match signal {
-            Signal::Interrupt => process::Signal::INT,
-            Signal::Terminate => process::Signal::TERM,
-            Signal::Kill => return self.kill(Some(tree)).await,
-        };
+        if signal == Signal::Kill {
+            return self.kill(Some(tree)).await;
+        }
         // Once the leader is reaped, its number may be anybody's.
         if locked(&self.table).running.contains_key(&tree.leader) {
-            let _ = process::kill_process_group(tree.leader, signal);
+            let _ = process::kill_process_group(tree.leader, process::Signal::INT);
         }
     }
 

@@ -90,27 +90,27 @@ impl Guest {
             Request::ReadFile { path } => {
                 let read =
                     move |_: &_| files::read(Path::new(&path)).map_err(|why| why.to_string());
-                let content = self.with_files(false, read).await;
+                let content = self.with_files(read).await;
                 writer.send_message(&content.as_ref().map(Option::is_some)).await?;
                 writer.send(content.ok().flatten().unwrap_or_default().into()).await
             }
-            Request::WriteFiles { count, as_root, hide_from_diff } => {
+            Request::WriteFiles { count, hide_from_diff } => {
                 let mut from = BufReader::with_capacity(CHUNK, SyncIoBridge::new(reader));
-                let written = self.with_files(as_root, move |workspace| {
+                let written = self.with_files(move |workspace| {
                     files::write(&mut from, count, hide_from_diff.then_some(workspace))
                 });
                 writer.send_message(&written.await).await
             }
             Request::ListFiles => {
-                let listed = self.with_files(false, Workspace::list).await;
+                let listed = self.with_files(Workspace::list).await;
                 writer.send_message(&listed).await
             }
             Request::Snapshot => {
-                let taken = self.with_files(false, Workspace::snapshot).await;
+                let taken = self.with_files(Workspace::snapshot).await;
                 writer.send_message(&taken).await
             }
             Request::Diff => {
-                let diff = self.with_files(false, Workspace::diff).await;
+                let diff = self.with_files(Workspace::diff).await;
                 writer.send_message(&diff).await
             }
             Request::Connect { port } => network::connect(port, reader, writer).await,
@@ -126,13 +126,12 @@ impl Guest {
         }
     }
 
-    /// Runs blocking work on a thread that has the agent's rights over files, or root's.
+    /// Runs blocking work on a thread that has the agent's rights over files.
     async fn with_files<T: Send + 'static>(
         self: Arc<Self>,
-        as_root: bool,
         work: impl FnOnce(&Workspace) -> Reply<T> + Send + 'static,
     ) -> Reply<T> {
-        let identity = self.identities.choose(as_root);
+        let identity = self.identities.choose(false);
         let job =
             tokio::task::spawn_blocking(move || identity.with_files(|| work(&self.workspace)));
         job.await.cannot("reach the files")?

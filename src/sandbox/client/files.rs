@@ -84,24 +84,13 @@ impl Sandbox {
         for file in &mut files {
             file.path = self.resolve(&file.path)?;
         }
-        let request = Request::WriteFiles { count: files.len(), as_root: false, hide_from_diff };
-        self.copy_in(&request, files).await
-    }
-
-    /// For building images: the paths are absolute, and root owns the files.
-    pub async fn write_system_files(&self, files: Vec<FileEntry>) -> Result<(), FileError> {
-        let request =
-            Request::WriteFiles { count: files.len(), as_root: true, hide_from_diff: false };
-        self.copy_in(&request, files).await
-    }
-
-    async fn copy_in(&self, request: &Request, files: Vec<FileEntry>) -> Result<(), FileError> {
         if files.is_empty() {
             return Ok(());
         }
+        let request = Request::WriteFiles { count: files.len(), hide_from_diff };
         let (sender, mut chunks) = mpsc::channel(4);
         let packer = tokio::task::spawn_blocking(move || pack(files, Chunks(sender)));
-        let (mut reader, mut writer) = self.link.open(request).await?;
+        let (mut reader, mut writer) = self.link.open(&request).await?;
         let send = async {
             while let Some(chunk) = chunks.recv().await {
                 if writer.send(chunk).await.is_err() {

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use reeval_guest::protocol::{Boot, Ready, Request};
-pub use reeval_guest::protocol::{CONTAINER_HOME, CONTAINER_WORKSPACE, Container, Place, Signal};
+pub use reeval_guest::protocol::{Container, Place, Signal};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use self::commands::{Command, ExecOutput, Process, ProcessOutput};
