@@ -229,8 +229,7 @@ for (const [sandbox, options] of sandboxes) {
         const rules = {
           egress: { allow: ['exempt.test', 'tunnelled.test'] },
           script: `curl -sS https://exempt.test/; echo; status https://b.test/
-            status https://tunnelled.test:8443/; env | grep -c s3cr3t
-            curl -sS -X TRACE -H 'Max-Forwards: 0' http://tunnelled.test/`,
+            status https://tunnelled.test:8443/; env | grep -c s3cr3t`,
         }
         const project = casesProject(SANDBOX[sandbox], { ...installs(py), rules })
         proxied = await project.run(net.options({ env }))
@@ -248,12 +247,10 @@ for (const [sandbox, options] of sandboxes) {
       })
 
       test('NO_PROXY and the policy still hold, and its login stays outside', () => {
-        const { lines, output, egress } = proxied.seen('rules')
-        assert.deepEqual(lines.slice(0, 4), ['exempt.test', '403 000', '502 000', '0'])
+        const { lines, egress } = proxied.seen('rules')
+        assert.deepEqual(lines, ['exempt.test', '403 000', '502 000', '0'])
         assert.doesNotMatch(squid.log(), /exempt\.test|b\.test/)
         assertIncludes(egress.unresolved[0].reason, 'answered 403 Forbidden')
-        assertIncludes(output, 'TRACE')
-        assert.ok(!output.includes(btoa('clerk:s3cr3t-l0gin')), output)
       })
     })
   })

@@ -1,4 +1,4 @@
-//! The whole gateway over in-memory streams. Every host is a service, so nothing is dialled.
+//! The whole gateway over in-memory streams. Every host is a service or a mock of the test's own.
 
 use std::time::Duration;
 
@@ -253,6 +253,24 @@ async fn a_handler_answers_for_a_host_or_brokers_a_new_secret() {
     let (_, echo) = rig.send(post("https://a.test/", "authorization", &token, "")).await;
     assert!(rig.last_served().contains(KEY) && !echo.contains(KEY));
     assert_eq!(rig.gateway.requests()[1].headers["authorization"], "[REDACTED]");
+}
+
+#[tokio::test]
+async fn a_company_proxy_cannot_quote_its_login_to_the_sandbox() {
+    let proxy = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://clerk:s3cr3t@{}", proxy.local_addr().unwrap());
+    tokio::spawn(async move {
+        let quote = hyper::service::service_fn(async |request: Request<hyper::body::Incoming>| {
+            Response::builder()
+                .body(full(request.headers()["proxy-authorization"].as_bytes().to_vec()))
+        });
+        let stream = TokioIo::new(proxy.accept().await.unwrap().0);
+        hyper::server::conn::http1::Builder::new().serve_connection(stream, quote).await
+    });
+    let network = Network::new(&[("http_proxy", url)].into_iter().collect());
+    let rig = Rig { gateway: Gateway::new(network, GatewayConfig::default()), ..closed_rig() };
+    let answer = rig.get("http://192.0.2.1/").await;
+    assert!(answer.contains("Basic reeval_secret_"), "{answer}");
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, MatchKind, packed};
 use bytes::Bytes;
 use indexmap::IndexMap;
 use secrecy::ExposeSecret;
@@ -17,6 +17,8 @@ const LONGEST_RELEASE: usize = 4;
 /// Strings to find, each with what takes its place.
 pub struct Replacements {
     finder: AhoCorasick,
+    /// Rules out a clean chunk with SIMD, where the machine and the number of strings allow.
+    screen: Option<packed::Searcher>,
     pairs: IndexMap<String, String>,
 }
 
@@ -28,9 +30,11 @@ impl Replacements {
         }
         let finder = AhoCorasick::builder()
             .match_kind(MatchKind::LeftmostLongest)
+            // For about half of all keys it would pick a search for rare bytes, 15 times slower.
+            .prefilter(false)
             .build(pairs.keys())
             .expect("keys are far smaller than the automaton's limits");
-        Self { finder, pairs }
+        Self { finder, screen: packed::Searcher::new(pairs.keys()), pairs }
     }
 
     /// Turns each real value, raw or encoded, back into its placeholder.
@@ -126,7 +130,9 @@ impl Scrubber {
         let mut undecided = undecided_from(0);
         let mut passed = self.released;
         let mut output = Vec::new();
-        for found in replacements.finder.find_iter(&text[..]) {
+        let is_clean =
+            replacements.screen.as_ref().is_some_and(|screen| screen.find(&text).is_none());
+        for found in replacements.finder.find_iter(if is_clean { &[][..] } else { &text }) {
             if found.start() >= undecided {
                 break;
             }
