@@ -1,6 +1,6 @@
 // The record on disk: what it holds, what survives a kill, and what is copied and kept.
 import assert from 'node:assert/strict'
-import { execFileSync } from 'node:child_process'
+import { execFileSync, spawnSync } from 'node:child_process'
 import { createHash } from 'node:crypto'
 import fs from 'node:fs'
 import path from 'node:path'
@@ -124,6 +124,57 @@ evaluate('counts', { runs: 6 }, async (c) => {
   assert.deepEqual([status, summary.pass, summary.skipped], ['interrupted', 3, 3])
   assert.match((await p.reeval(['show'])).stdout, /interrupted after 3 of 6 attempts\n1 cancelled/)
   assert.match((await p.reeval(['show', id, '#2'])).stdout, /│ Working on: Go\./)
+})
+
+test('two runs at once each get a whole record', async () => {
+  const p = project({
+    'evals/a.eval.ts': `${IMPORTS}import fs from 'node:fs'
+evaluate('meets the other', async (c) => {
+  await c.send(process.env.SIDE)
+  fs.writeFileSync(process.env.SIDE, '')
+  while (!['left', 'right'].every(fs.existsSync)) await new Promise((done) => setTimeout(done, 20))
+})`,
+  })
+  const sides = ['left', 'right']
+  const runs = await Promise.all(
+    sides.map((SIDE) => p.reeval(['run', '--json'], { env: { SIDE } })),
+  )
+  for (const [index, { stdout }] of runs.entries()) {
+    const shown = await p.reeval(['show', JSON.parse(stdout).runId, 'meets'])
+    assert.match(shown.stdout, new RegExp(`^pass [\\s\\S]*Working on: ${sides[index]}`))
+  }
+})
+
+const inOwnMounts = ['unshare', '--map-root-user', '--mount', 'sh', '-c']
+const canMount = spawnSync(inOwnMounts[0], [...inOwnMounts.slice(1), 'true']).status === 0
+
+test('a full disk is a clear error, and loses no earlier result', {
+  skip: !canMount && 'needs mount namespaces',
+}, async () => {
+  const p = project({
+    'evals/a.eval.ts': `${IMPORTS}import fs from 'node:fs'
+evaluate('fills', { runs: 4 }, async (c) => {
+  await c.send('Go.')
+  if (process.env.FILL && c.attempt.n === 3) {
+    expect(() => fs.writeFileSync('.reeval/filler', Buffer.alloc(2 << 20))).toThrow('ENOSPC')
+  }
+})`,
+  })
+  const script = `mkdir .reeval && mount -t tmpfs -o size=1m none .reeval && "$@" run &&
+      { FILL=1 "$@" run --concurrency 1; echo $? > code; } &&
+      "$@" show --json > full.json && "$@" show latest~1 --json > earlier.json`
+  const { stderr } = await p.reeval([], { prefix: [...inOwnMounts, script, 'sh'] })
+  const [code, full, earlier] = ['code', 'full.json', 'earlier.json'].map((name) =>
+    JSON.parse(fs.readFileSync(path.join(p.dir, name), 'utf8')),
+  )
+  assert.equal(code, 3)
+  assert.match(stderr, /reeval: can't save the run: .*No space left on device.*--resume/)
+  assert.deepEqual([earlier.status, earlier.summary.pass], ['complete', 4])
+  assert.equal(full.status, 'interrupted')
+  assert.deepEqual(
+    full.evals[0].attempts.slice(0, 2).map(({ outcome }) => outcome),
+    ['pass', 'pass'],
+  )
 })
 
 test('a local run is marked so', async () => {

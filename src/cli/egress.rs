@@ -1,6 +1,6 @@
 //! `reeval egress`: the hosts that a run contacted or was refused.
 
-use super::show::{find, json};
+use super::stored::{find, json};
 use super::{Context, Outcome, exit};
 use crate::errors::Problem;
 use crate::report::{self, Suggestion, Traffic};

@@ -1,13 +1,19 @@
 //! The command line, one file a command.
 
+mod clean;
+mod compare;
 mod completions;
 mod context;
 mod doctor;
 mod egress;
+mod history;
 mod image;
 mod init;
+mod merge;
+mod record;
 mod run;
 mod show;
+mod stored;
 
 use std::path::PathBuf;
 
@@ -81,6 +87,16 @@ enum Command {
     Show(show::Args),
     /// List the hosts that a run contacted or was refused
     Egress(egress::Args),
+    /// Show each eval's results over the last runs
+    History(history::Args),
+    /// Show what got worse or better between two runs
+    Compare(compare::Args),
+    /// Copy runs to the project's history
+    Record(record::Args),
+    /// Join the shards of a run
+    Merge(merge::Args),
+    /// Delete debug files and unused images
+    Clean(clean::Args),
     /// Set up a project
     Init(init::Args),
     /// Check this machine and project, and say how to fix each problem
@@ -92,10 +108,7 @@ enum Command {
 }
 
 /// Commands that suites written for this API may call, which are refused by name.
-const NOT_BUILT: [&str; 11] = [
-    "analyze", "checkout", "clean", "compare", "history", "mcp", "merge", "query", "record",
-    "report", "studio",
-];
+const NOT_BUILT: [&str; 6] = ["analyze", "checkout", "mcp", "query", "report", "studio"];
 
 pub async fn main(argv: Vec<String>, bin_dir: PathBuf, node_version: String, host: Host) -> u8 {
     let cli = match Cli::try_parse_from(std::iter::once("reeval".to_owned()).chain(argv)) {
@@ -113,6 +126,11 @@ pub async fn main(argv: Vec<String>, bin_dir: PathBuf, node_version: String, hos
         Command::Run(args) => run::run(args, &cx).await,
         Command::Show(args) => show::run(args, &cx).await,
         Command::Egress(args) => egress::run(args, &cx).await,
+        Command::History(args) => history::run(args, &cx).await,
+        Command::Compare(args) => compare::run(args, &cx).await,
+        Command::Record(args) => record::run(args, &cx).await,
+        Command::Merge(args) => merge::run(args, &cx).await,
+        Command::Clean(args) => clean::run(args, &cx).await,
         Command::Init(args) => init::run(args, &cx).await,
         Command::Doctor(args) => doctor::run(args, &cx).await,
         Command::Image(args) => image::run(args, &cx).await,

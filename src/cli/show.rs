@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use super::stored::{broke, find, json};
 use super::{Context, Outcome, exit};
 use crate::errors::Problem;
-use crate::record::{Run, Store, Stored};
-use crate::{plan, report};
+use crate::record::Run;
+use crate::report;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -28,12 +29,18 @@ pub struct Args {
     /// Print the summary as Markdown
     #[arg(long, conflicts_with_all = ["json", "filter"])]
     md: bool,
+    /// Also write the results as JUnit XML
+    #[arg(long, value_name = "FILE", conflicts_with = "filter")]
+    junit: Option<PathBuf>,
 }
 
 pub async fn run(args: Args, cx: &Context) -> Outcome {
     let (root, mut stored) = find(&args.run, "show", cx).await?;
     if let Some(filter) = &args.filter {
         narrow(&mut stored.run, filter)?;
+    }
+    if let Some(file) = &args.junit {
+        report::write_junit(&stored.run, &cx.cwd.join(file)).map_err(broke)?;
     }
     let color = report::has_color(&cx.env);
     // The file itself, since it may hold keys that a later release added.
@@ -46,34 +53,6 @@ pub async fn run(args: Args, cx: &Context) -> Outcome {
         (false, None) => report::overview(&stored, &root, color),
     });
     Ok(exit::OK)
-}
-
-/// The project's root, and its run.
-pub(super) async fn find(
-    reference: &str,
-    command: &str,
-    cx: &Context,
-) -> Result<(PathBuf, Stored), Problem> {
-    let root = cx.root()?;
-    let file =
-        reference.ends_with(".json").then(|| cx.cwd.join(reference).to_string_lossy().into_owned());
-    let reference = file.as_deref().unwrap_or(reference);
-    let mut warnings = Vec::new();
-    let mut found = Store::new(&root).find(reference, &mut warnings);
-    // The config may keep the history elsewhere, but loading it runs the user's code.
-    if found.is_err()
-        && let Ok(project) = cx.load(command, None).await
-    {
-        warnings.clear();
-        let history = plan::history_dir(&project.root, &project.config);
-        found = Store::new(&root).with_history(history).find(reference, &mut warnings);
-    }
-    report::warn(&warnings);
-    Ok((root, found?))
-}
-
-pub(super) fn json(value: &impl serde::Serialize) -> String {
-    serde_json::to_string_pretty(value).expect("a record is plain data") + "\n"
 }
 
 fn narrow(run: &mut Run, filter: &str) -> Result<(), Problem> {

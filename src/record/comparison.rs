@@ -121,9 +121,14 @@ impl Comparison {
         self.changes = changes.into_iter().cloned().collect();
     }
 
+    /// Counts the gated cells that regressed, and the suite if it did as a whole.
+    pub fn regressions(&self) -> usize {
+        self.suite.iter().filter(|suite| suite.verdict == ShiftVerdict::Regressed).count()
+            + self.rows.iter().filter(|row| row.gated && row.status == RowStatus::Regressed).count()
+    }
+
     pub fn has_regressed(&self) -> bool {
-        self.suite.as_ref().is_some_and(|suite| suite.verdict == ShiftVerdict::Regressed)
-            || self.rows.iter().any(|row| row.gated && row.status == RowStatus::Regressed)
+        self.regressions() > 0
     }
 
     /// Whether a cell fails its gate and has no baseline to say that it did so before.

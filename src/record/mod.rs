@@ -14,6 +14,8 @@ mod header;
 mod history;
 mod iso;
 mod journal;
+#[cfg(test)]
+mod json_schema;
 mod merge;
 mod origin;
 mod paths;

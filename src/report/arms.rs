@@ -165,7 +165,7 @@ pub(super) fn family(page: &mut Page, family: &Family, evals: &[Eval]) {
                 LiftVerdict::Drop => Effect::Worse,
                 LiftVerdict::Noise | LiftVerdict::Insufficient => Effect::Unknown,
             };
-            let p = if lift.p < 0.001 { "p < 0.001".into() } else { format!("p = {:.3}", lift.p) };
+            let p = words::p_value(lift.p);
             (Line::from(words::lift(lift.points, &lift.interval)))
                 .and("  ", effect.line())
                 .and(

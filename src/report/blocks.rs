@@ -8,7 +8,7 @@ use super::page::{Line, Page, Tone};
 use super::tags::cell_labels;
 use super::words::{Verdict, percent, time, title};
 use super::{arms, failures};
-use crate::record::{Attempt, Cell, Eval, Gate, Outcome, Run};
+use crate::record::{Attempt, Cell, Eval, Gate, Outcome, PooledRate, Run, SuiteGate};
 use crate::units::counted;
 
 const VERDICT_WIDTH: usize = 17;
@@ -50,25 +50,16 @@ pub(super) fn draw(page: &mut Page, run: &Run, dir: Option<&str>) {
     pooled(page, run);
 }
 
-/// What belongs to no one eval: the suite's gate, and errors outside any attempt.
+/// What belongs to no one eval: the suite's gate, the baseline, and errors outside any attempt.
 pub(super) fn pooled(page: &mut Page, run: &Run) {
     if let Some(gate) = &run.suite_gate {
         page.gap();
         for rate in &gate.harnesses {
-            let reached =
-                rate.pass_rate.map(|it| format!(" ({})", percent(it))).unwrap_or_default();
-            let score = format!(
-                "{} of {}{reached} · needs {}",
-                rate.pass,
-                rate.counted,
-                percent(gate.pass_rate)
-            );
-            page.line(
-                0,
-                heading(rate.outcome.into(), &format!("suite gate for {}", rate.harness), &score),
-            );
+            let name = format!("suite gate for {}", rate.harness);
+            page.line(0, heading(rate.outcome.into(), &name, &pooled_score(gate, rate)));
         }
     }
+    super::comparison::in_run(page, run);
     for error in &run.errors {
         page.gap();
         let (first, rest) = error.split_once('\n').unwrap_or((error, ""));
@@ -78,6 +69,11 @@ pub(super) fn pooled(page: &mut Page, run: &Run) {
         );
         page.quote(INSET, rest);
     }
+}
+
+pub(super) fn pooled_score(gate: &SuiteGate, rate: &PooledRate) -> String {
+    let reached = rate.pass_rate.map(|it| format!(" ({})", percent(it))).unwrap_or_default();
+    format!("{} of {}{reached} · needs {}", rate.pass, rate.counted, percent(gate.pass_rate))
 }
 
 pub(super) fn heading(verdict: Verdict, name: &str, note: &str) -> Line {
@@ -92,6 +88,7 @@ pub(super) fn heading(verdict: Verdict, name: &str, note: &str) -> Line {
 pub(super) fn score(eval: &Eval) -> String {
     match (&eval.cells[..], &eval.attempts[..]) {
         ([], _) => eval.skip_reason.clone().filter(|_| !eval.todo).unwrap_or_default(),
+        (_, []) => "in another shard".into(),
         ([_], [only]) if only.score().is_some() => time(only.duration_ms),
         ([cell], _) if cell.skipped < cell.attempts() => cell_score(cell),
         (cells, _) if is_passing_case(eval) => {
@@ -126,40 +123,63 @@ pub(super) fn cell_score(cell: &Cell) -> String {
 }
 
 pub(super) fn details(page: &mut Page, eval: &Eval, dir: Option<&str>) {
-    let (labels, is_compare) =
-        (cell_labels(eval), eval.cells.iter().any(|it| it.control.is_some()));
+    let labels = cell_labels(eval);
     let began = eval.attempts.iter().any(|attempt| attempt.outcome != Outcome::Skipped);
     if eval.cells.len() > 1 && began && !is_passing_case(eval) {
         arms::table(page, eval, &labels);
     }
     for ((cell, attempts), label) in eval.arms().zip(&labels) {
-        // A control is meant to fail, and the table has said how often.
-        let explains =
-            cell.fail > 0 && cell.outcome == Outcome::Fail && (eval.gates(cell) || !is_compare);
-        let notes = notes(cell, &attempts, is_compare);
-        if !explains && cell.infra_error == 0 && notes.is_empty() {
-            continue;
-        }
-        if !label.is_empty() {
-            page.line(INSET, Line::new(Tone::Bold, label));
-        }
-        let indent = if label.is_empty() { INSET } else { INSET + 2 };
-        if explains {
-            failures::explain(page, indent, cell, &attempts);
-        }
-        failures::infra_errors(page, indent, &attempts);
-        notes.into_iter().for_each(|note| page.line(indent, note));
-        let wrong = |it: &&Attempt| {
-            it.outcome == Outcome::InfraError || (explains && it.score() == Some(false))
-        };
-        failures::evidence(
-            page,
-            indent,
-            &attempts.into_iter().filter(wrong).collect::<Vec<_>>(),
-            dir,
-        );
+        explain_cell(page, eval, cell, &attempts, label, dir);
     }
     answers(page, eval, &labels);
+}
+
+/// Draws nothing for a cell that simply passed. `label` heads its lines, unless it is empty.
+pub(super) fn explain_cell(
+    page: &mut Page,
+    eval: &Eval,
+    cell: &Cell,
+    attempts: &[&Attempt],
+    label: &str,
+    dir: Option<&str>,
+) {
+    let is_compare = eval.cells.iter().any(|cell| cell.control.is_some());
+    // A control is meant to fail, and the table has said how often.
+    let explains =
+        cell.fail > 0 && cell.outcome == Outcome::Fail && (eval.gates(cell) || !is_compare);
+    let notes = notes(cell, attempts, is_compare);
+    if !explains && cell.infra_error == 0 && notes.is_empty() {
+        return;
+    }
+    if !label.is_empty() {
+        page.line(INSET, Line::new(Tone::Bold, label));
+    }
+    let indent = if label.is_empty() { INSET } else { INSET + 2 };
+    if explains {
+        failures::explain(page, indent, cell, attempts);
+    }
+    failures::infra_errors(page, indent, attempts);
+    notes.into_iter().for_each(|note| page.line(indent, note));
+    let wrong = |it: &&Attempt| {
+        it.outcome == Outcome::InfraError || (explains && it.score() == Some(false))
+    };
+    failures::evidence(
+        page,
+        indent,
+        &attempts.iter().copied().filter(wrong).collect::<Vec<_>>(),
+        dir,
+    );
+}
+
+/// Drawn lines without their inset, for a report that sets them apart in its own way.
+pub(super) fn outdented(text: &str) -> String {
+    let inset = " ".repeat(INSET);
+    let is_inset = text.lines().all(|line| line.is_empty() || line.starts_with(&inset));
+    let lines = text.trim_matches('\n').lines();
+    lines
+        .map(|line| line.get(if is_inset { INSET } else { 0 }..).unwrap_or(line))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// What a reader should know whatever the outcome.

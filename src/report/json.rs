@@ -29,6 +29,7 @@ pub(super) fn results(saved: &Saved) -> String {
         "files": files.collect::<Vec<_>>(),
         "families": run.families,
         "suiteGate": run.suite_gate,
+        "baseline": run.baseline,
     });
     format!("{results:#}\n")
 }

@@ -53,17 +53,13 @@ fn mark(verdict: Verdict) -> &'static str {
 fn fenced(draw: impl FnOnce(&mut Page)) -> String {
     let mut page = Page::new(false);
     draw(&mut page);
-    let text = page.finish();
-    let inset = " ".repeat(blocks::INSET);
-    let lines =
-        text.trim_matches('\n').lines().map(|line| line.strip_prefix(&inset).unwrap_or(line));
-    let text = lines.collect::<Vec<_>>().join("\n");
+    let text = blocks::outdented(&page.finish());
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(3.max(longest + 1));
     if text.is_empty() { text } else { format!("{fence}text\n{text}\n{fence}\n\n") }
 }
 
-fn escaped(text: &str) -> String {
+pub(super) fn escaped(text: &str) -> String {
     let mut escaped = String::new();
     for c in Line::from(text).render(false).chars() {
         if "\\`*_[]<>|&~#$!".contains(c) {

@@ -1,5 +1,6 @@
 //! The flags and variables that choose how a run prints.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ValueEnum;
@@ -20,6 +21,9 @@ pub struct OutputOptions {
     /// Print the results, or the plan, as JSON; progress goes to stderr
     #[arg(long)]
     pub json: bool,
+    /// Also write the results as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
     /// Show each phase and request; twice for payloads too
     #[arg(short, long, action = clap::ArgAction::Count)]
     verbose: u8,
@@ -89,6 +93,11 @@ pub(super) struct Style {
 }
 
 impl OutputOptions {
+    /// For a command that has results, but no attempts to follow.
+    pub fn of_results(json: bool, junit: Option<PathBuf>) -> Self {
+        Self { json, junit, ..Self::default() }
+    }
+
     /// 1 for `-v`, 2 for `-vv`.
     pub fn verbosity(&self) -> u8 {
         if self.trace { 2 } else { self.verbose.min(2) }

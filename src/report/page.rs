@@ -166,7 +166,7 @@ fn without_controls(text: &str) -> String {
         LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*m").expect("valid"));
     let is_control = |c: char| {
         let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        reorders || (c.is_control() && c != '\n')
+        reorders || matches!(c, '\u{fffe}' | '\u{ffff}') || (c.is_control() && c != '\n')
     };
     if !text.contains(is_control) {
         return text.to_owned();

@@ -1,18 +1,19 @@
 //! Prints a run as it happens.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::path::PathBuf;
+
 use std::time::Instant;
 
 use indexmap::IndexSet;
 
+use super::ending::Ending;
 use super::options::{OutputLogs, OutputOptions, Style};
 use super::page::{Line, Page, Tone};
 use super::plan::{self, PlanView};
 use super::progress::Progress;
 use super::tags::Tags;
 use super::words::{Verdict, time};
-use super::{json, results, write_out};
+
 use crate::errors::Problem;
 use crate::host_env::HostEnv;
 use crate::plan::{Gate, Plan, Role};
@@ -49,7 +50,7 @@ pub enum Event<'a> {
 
 pub struct Reporter {
     style: Style,
-    root: PathBuf,
+    ending: Ending,
     tags: Tags,
     progress: Progress,
     held: HashMap<Slot, Held>,
@@ -78,9 +79,10 @@ impl Reporter {
             });
             cells.map(move |(index, _)| (at, index))
         });
+        let ending = Ending::new(&plan.root, options, env)?;
         Ok(Self {
-            style: options.style(env)?,
-            root: plan.root.clone(),
+            style: ending.style.clone(),
+            ending,
             tags: Tags::of(plan),
             progress: Progress::new(plan),
             held: HashMap::new(),
@@ -104,6 +106,7 @@ impl Reporter {
         plan::draw(&mut page, plan, view);
         self.print(&page.finish());
         self.follows_plan = true;
+        view.run_id.iter().for_each(|id| self.ending.announce(id));
     }
 
     pub fn event(&mut self, event: &Event) {
@@ -178,19 +181,18 @@ impl Reporter {
         self.is_drawn = true;
     }
 
-    pub fn finish(mut self, saved: &Saved) {
+    /// Gives the exit code.
+    pub fn finish(mut self, saved: &Saved) -> u8 {
         self.style.live = false;
         let mut unfinished: Vec<_> = std::mem::take(&mut self.held).into_iter().collect();
         unfinished.sort_by_key(|(slot, _)| *slot);
         for (_, held) in unfinished {
             self.print(&held.text(self.style.logs != OutputLogs::None));
         }
-        let mut page = Page::new(self.style.color);
-        results::of_run(&mut page, saved, &self.root, self.style.verbosity > 0);
-        self.print(&page.finish());
-        if self.style.json {
-            write_out(&json::results(saved));
+        if self.is_drawn {
+            self.style.stream.write(CLEAR_LINE);
         }
+        self.ending.report(saved)
     }
 
     /// A step is printed only as `--output-logs` says. Further lines of `text` go behind a bar.

@@ -6,7 +6,7 @@ use super::blocks;
 use super::page::{Line, Page, Tone};
 use super::words::{Tally, time, tokens};
 use crate::environment::relative_to;
-use crate::record::{Run, SUMMARY, Saved, Status, Stored, remarks};
+use crate::record::{FailOn, Run, SUMMARY, Saved, Status, Stored, remarks};
 use crate::units::counted;
 
 const MOST_REMARKS: usize = 3;
@@ -104,6 +104,12 @@ pub(super) fn state(run: &Run) -> Vec<(&'static str, String)> {
         ("commit", git),
         ("profile", run.profile.as_ref().and_then(|it| Some(it["name"].as_str()?.to_owned()))),
         ("replay of", run.replay_of.clone()),
+        ("shard", run.shard.map(|shard| shard.to_string())),
+        ("merged from", list(run.merged_from.clone())),
+        (
+            "fail on",
+            (run.fail_on != FailOn::default()).then(|| format!("{:?}", run.fail_on).to_lowercase()),
+        ),
         ("harness", list(harnesses.collect())),
         ("sandbox", list(sandboxes.into_iter().collect())),
         ("environment", list(run.environments.iter().map(|it| it.name.clone()).collect())),

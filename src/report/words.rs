@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::page::{Line, Tone};
-use crate::record::{Attempt, Eval, Gate, Interval, Outcome, Run};
+use crate::record::{Attempt, Comparison, Eval, Gate, Interval, Outcome, Run};
 use crate::units;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -87,12 +87,16 @@ pub struct Tally {
     not_gated: usize,
     /// Suite gates, and the `minLift` of families.
     failed_gates: usize,
+    /// Against the baseline: gated cells, and the suite as a whole.
+    regressions: usize,
 }
 
 impl Tally {
     pub fn of(run: &Run) -> Self {
         let failed_gates = run.pooled_gates().filter(|outcome| *outcome == Outcome::Fail).count();
-        let mut tally = Self { errors: run.errors.len(), failed_gates, ..Self::default() };
+        let regressions = run.baseline.as_ref().map_or(0, Comparison::regressions);
+        let mut tally =
+            Self { errors: run.errors.len(), failed_gates, regressions, ..Self::default() };
         for eval in &run.evals {
             *match Verdict::of_eval(eval) {
                 Verdict::Pass => &mut tally.pass,
@@ -112,6 +116,7 @@ impl Tally {
         let parts = [
             (Tone::Bad, plural(self.errors, "run error")),
             (Tone::Bad, plural(self.failed_gates, "failed gate")),
+            (Tone::Bad, plural(self.regressions, "regression")),
             (Tone::Bad, plain(self.fail, "fail")),
             (Tone::Good, plain(self.pass, "pass")),
             (Tone::Accent, plain(self.not_gated, "not gated")),
@@ -150,6 +155,10 @@ pub fn points(fraction: f64) -> String {
 /// A floor is shown as it was written, so that 99.5% does not read as 100%.
 pub fn percent(fraction: f64) -> String {
     format!("{}%", (fraction * 1000.0).round() / 10.0)
+}
+
+pub fn p_value(p: f64) -> String {
+    if p < 0.001 { "p < 0.001".into() } else { format!("p = {p:.3}") }
 }
 
 pub fn range(interval: &Interval) -> String {

@@ -1,0 +1,37 @@
+//! `reeval clean`: deletes what can be made again. Records stay.
+
+use super::{Context, Outcome, exit};
+use crate::gateway::Network;
+use crate::record;
+use crate::sandbox::{Sandboxes, Settings};
+use crate::units::counted;
+
+const EXAMPLES: &str = "\
+Examples:
+  reeval clean                  Delete every run's debug files
+  reeval clean --keep 3         Keep those of the newest three
+  reeval clean --images         Also remove the sandbox images that nothing uses";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// How many of the newest runs keep their debug files
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    keep: usize,
+    /// Also remove reeval's Docker images that have no tag, or were not used for 30 days
+    #[arg(long)]
+    images: bool,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Outcome {
+    let root = cx.root()?;
+    let runs = record::clean(&root, args.keep);
+    super::print(&format!("deleted the debug files of {}\n", counted(runs, "run")));
+    if args.images {
+        let (bin_dir, env, network) = (cx.bin_dir.clone(), cx.env.clone(), Network::new(&cx.env));
+        let sandboxes =
+            Sandboxes::new(Settings { bin_dir, root, env, network, run_id: "clean".into() });
+        super::print(&format!("removed {}\n", counted(sandboxes.clean_images().await?, "image")));
+    }
+    Ok(exit::OK)
+}

@@ -1,0 +1,77 @@
+//! `reeval compare`: what got worse or better between two runs.
+
+use super::stored::{Archive, json};
+use super::{Context, Outcome, exit};
+use crate::errors::Problem;
+use crate::record::{Baselines, Comparison, Run};
+use crate::report;
+
+const EXAMPLES: &str = "\
+Examples:
+  reeval compare                           The latest run against its baseline
+  reeval compare latest~1 latest --md      Two runs, as Markdown
+  reeval compare --fail-on-regression      Exit 1 if it got worse";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The run to compare with [default: the nearest recorded ancestor, else the run before]
+    base: Option<String>,
+    /// The run to judge
+    #[arg(default_value = "latest")]
+    head: String,
+    /// Exit 1 on a regression, or on a failure in a new or changed eval
+    #[arg(long)]
+    fail_on_regression: bool,
+    /// List the cells that stayed the same too
+    #[arg(short, long)]
+    verbose: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Print Markdown
+    #[arg(long, conflicts_with = "json")]
+    md: bool,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Outcome {
+    let archive = Archive::open("compare", cx).await?;
+    let head = archive.find(&args.head, cx)?.run;
+    if head.local {
+        let why = format!("{} is a local run, which never gets a baseline.", head.run_id);
+        return Err(Problem::new(why).into());
+    }
+    let compared = match &args.base {
+        Some(base) => {
+            Baselines::chosen(archive.find(base, cx)?.run)?.compare(&head, &mut Vec::new())
+        }
+        None => with_nearest(&head, &archive).await?,
+    };
+    super::print(&match (args.json, args.md) {
+        (true, _) => json(&compared),
+        (_, true) => report::comparison_markdown(&compared, args.verbose),
+        _ => report::comparison_text(&compared, args.verbose, report::has_color(&cx.env)),
+    });
+    let is_worse = compared.has_regressed() || compared.has_new_failure();
+    Ok(if args.fail_on_regression && is_worse { exit::FAILED } else { exit::OK })
+}
+
+async fn with_nearest(head: &Run, archive: &Archive) -> Result<Comparison, Problem> {
+    let (store, mut warnings) = (&archive.store, Vec::new());
+    let commit = head.git.as_ref().map_or("HEAD", |git| &git.sha);
+    let mut compared =
+        Baselines::recorded(store, commit, &archive.env).await.compare(head, &mut warnings);
+    if compared.base.is_none() {
+        warnings.clear();
+        let is_earlier = |run: &Run| run.can_be_baseline() && run.started_at < head.started_at;
+        compared = Comparison::of(head, store.newest(is_earlier, &mut warnings).map(|it| it.run));
+    }
+    report::warn(&warnings);
+    match compared.base {
+        Some(_) => Ok(compared),
+        None => Err(Problem::new(format!(
+            "there is nothing to compare {} with: no earlier run is complete and not local.",
+            head.run_id
+        ))),
+    }
+}

@@ -1,0 +1,50 @@
+//! `reeval merge`: joins the shards of a run.
+
+use std::path::PathBuf;
+
+use super::stored::{Archive, broke, from_cwd};
+use super::{Context, Outcome};
+use crate::record::{self, GateOptions, Gating, Stored};
+use crate::report::{self, OutputOptions};
+
+const EXAMPLES: &str = "\
+Examples:
+  reeval merge shards/*.json                          Join the records of a CI matrix
+  reeval merge shards/*.json --fail-on regressed      And fail only if the whole got worse";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Each shard's record file or run id
+    #[arg(value_name = "RUN", required = true)]
+    runs: Vec<String>,
+    /// Copy the joined run to the project's history
+    #[arg(long)]
+    record: bool,
+    /// Print the results as JSON
+    #[arg(long)]
+    json: bool,
+    /// Also write the results as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    #[command(flatten)]
+    gate: GateOptions,
+}
+
+pub async fn run(mut args: Args, cx: &Context) -> Outcome {
+    let archive = Archive::open("merge", cx).await?;
+    let (store, root) = (&archive.store, archive.store.root());
+    let ending =
+        report::Ending::new(root, &OutputOptions::of_results(args.json, args.junit), &cx.env)?;
+    let shards: Vec<Stored> =
+        args.runs.iter().map(|run| archive.find(run, cx)).collect::<Result<_, _>>()?;
+    record::check_shards(&shards)?;
+    args.gate.baseline = args.gate.baseline.map(|baseline| from_cwd(&baseline, cx));
+    let gating = Gating::prepare(&args.gate, store, &archive.env).await?;
+    let mut saved = record::merge(root, shards, &gating, report::markdown).map_err(broke)?;
+    if args.record || archive.record.applies(&archive.env) {
+        saved.record(store.history(), archive.artifacts.into());
+    }
+    ending.announce(&saved.run.run_id);
+    Ok(ending.report(&saved))
+}

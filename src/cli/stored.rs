@@ -1,0 +1,81 @@
+//! How the commands that read runs find them.
+
+use std::path::PathBuf;
+
+use super::{Context, Failure};
+use crate::errors::{InfraError, Problem};
+use crate::host_env::HostEnv;
+use crate::plan::{self, KeptArtifacts, RecordMode};
+use crate::record::{Store, Stored};
+use crate::{report, shape};
+
+/// A project's runs, with what its config, if it has one, says about them.
+pub(super) struct Archive {
+    pub store: Store,
+    pub env: HostEnv,
+    pub record: RecordMode,
+    pub artifacts: KeptArtifacts,
+}
+
+impl Archive {
+    pub async fn open(command: &str, cx: &Context) -> Result<Self, Problem> {
+        let store = Store::new(cx.root()?);
+        if plan::find_config(&cx.cwd, cx.config.as_deref()).is_err() {
+            let (record, artifacts) = Default::default();
+            return Ok(Self { store, env: cx.env.clone(), record, artifacts });
+        }
+        let project = cx.load(command, None).await?;
+        let file = project.config_file.file_name().unwrap_or_default().to_string_lossy();
+        let (config, refuse) = (&project.config, |why| Problem::in_file(file.clone(), why));
+        let record: Option<_> = shape::read("record", &config["record"]).map_err(refuse)?;
+        let artifacts: Option<_> =
+            shape::read("history.artifacts", &config["history"]["artifacts"]).map_err(refuse)?;
+        Ok(Self {
+            store: store.with_history(plan::history_dir(&project.root, config)),
+            env: project.env.clone(),
+            record: record.unwrap_or_default(),
+            artifacts: artifacts.unwrap_or_default(),
+        })
+    }
+
+    pub fn find(&self, reference: &str, cx: &Context) -> Result<Stored, Problem> {
+        let mut warnings = Vec::new();
+        let found = self.store.find(&from_cwd(reference, cx), &mut warnings);
+        report::warn(&warnings);
+        found
+    }
+}
+
+/// The project's root, and its run. It loads the config, and so runs the user's code, only if the
+/// run is in none of the usual places.
+pub(super) async fn find(
+    reference: &str,
+    command: &str,
+    cx: &Context,
+) -> Result<(PathBuf, Stored), Problem> {
+    let (root, mut warnings) = (cx.root()?, Vec::new());
+    let found = Store::new(&root).find(&from_cwd(reference, cx), &mut warnings);
+    if found.is_err()
+        && let Ok(archive) = Archive::open(command, cx).await
+    {
+        return Ok((root, archive.find(reference, cx)?));
+    }
+    report::warn(&warnings);
+    Ok((root, found?))
+}
+
+/// A record's file is named from the current folder, like any other argument.
+pub(super) fn from_cwd(reference: &str, cx: &Context) -> String {
+    match reference.ends_with(".json") {
+        true => cx.cwd.join(reference).to_string_lossy().into_owned(),
+        false => reference.to_owned(),
+    }
+}
+
+pub(super) fn json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("a record is plain data") + "\n"
+}
+
+pub(super) fn broke(error: std::io::Error) -> Failure {
+    InfraError::permanent(error.to_string()).into()
+}
