@@ -80,7 +80,7 @@ probe('inline', { files: { 'a/b.txt': 'é\\r\\n', '~/.toolrc': 'home' } }, 'od -
 probe('host', { files: { 'run.sh': file('./fixtures/run.sh'), bytes: file(new URL('fixtures/bytes', import.meta.url)) } },
   './run.sh; cksum < bytes; test -x bytes || echo plain')
 probe('folder', { files: directory('./fixtures/app', { into: 'src', glob: ['!*.test.js'] }) }, list('.'))
-probe('rules', { files: { 'CLAUDE.md': 'lost' }, rules: file('./fixtures/rules.md') }, 'cat CLAUDE.md; ls',
+probe('rules', { files: { 'CLAUDE.md': 'lost' }, rules: { kind: 'file', path: './fixtures/rules.md' } }, 'cat CLAUDE.md; ls',
   { harness: fakeHarness({ layout: 'claude-code' }) })
 evaluate('undiffed', { environment: child }, async (c) => {
   expect((await c.send('Nothing.')).diff.files).toEqual([])

@@ -50,7 +50,10 @@ impl Contents {
         let mut merged = Merged { root: root.to_owned(), ..Merged::default() };
         let mut problems = Vec::new();
         for (spec, file) in layers {
-            problems.extend(merged.add(spec).into_iter().map(|why| Problem::in_file(*file, why)));
+            let mut spec = (*spec).clone();
+            let folder = root.join(file).parent().unwrap_or(root).to_owned();
+            spec.values_mut().for_each(|value| anchor(value, &folder));
+            problems.extend(merged.add(&spec).into_iter().map(|why| Problem::in_file(*file, why)));
         }
         if problems.is_empty() { Ok(Self(Arc::new(merged))) } else { Err(problems) }
     }
@@ -172,6 +175,22 @@ impl Merged {
         }
         self.files.insert(path, FileSource::read(&field, value, &self.root)?);
         Ok(())
+    }
+}
+
+/// The builders give absolute paths. One that was written as plain data starts at its own file too.
+fn anchor(value: &mut Value, folder: &Path) {
+    let is_on_host =
+        value["kind"] == "file" || (value["source"] == "local" && value["kind"].is_string());
+    match value {
+        Value::Object(fields) if is_on_host => {
+            if let Some(Value::String(path)) = fields.get_mut("path").filter(|path| **path != "") {
+                *path = folder.join(&*path).to_string_lossy().into_owned();
+            }
+        }
+        Value::Object(fields) => fields.values_mut().for_each(|value| anchor(value, folder)),
+        Value::Array(items) => items.iter_mut().for_each(|value| anchor(value, folder)),
+        _ => {}
     }
 }
 

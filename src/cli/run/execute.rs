@@ -84,8 +84,8 @@ pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
     let saved = async {
         let Outlets { recorder, reporter, .. } = scribe.finish().await?;
         let saved = recorder.finish(ending.status, report::markdown)?;
-        reporter.finish(&saved);
-        Ok(ending.exit_code.unwrap_or_else(|| saved.run.exit_code()))
+        let code = reporter.finish(&saved);
+        Ok(ending.exit_code.unwrap_or(code))
     };
     let outcome = saved.await.map_err(|error| broke("save the run", error));
     if run.abandoned.is_cancelled() {

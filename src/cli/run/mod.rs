@@ -125,6 +125,7 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
     let replayed = args.replay.as_deref().map(|run| store.find(run, &mut warnings));
     report::warn(&warnings);
     let replay = replayed.transpose()?.map(|run| Replay::of(run, &plan)).transpose()?;
+    args.gates.baseline = args.gates.baseline.map(|run| super::stored::from_cwd(&run, cx));
     let gating = Gating::prepare(&args.gates, &store, &project.env).await?;
     if args.dry_run {
         return dry_run::show_plan(&args, cx, &plan, &project.env).await;

@@ -1,0 +1,177 @@
+// Runs over time: `record`, `history`, `compare`, `clean` and baselines.
+import assert from 'node:assert/strict'
+import fs from 'node:fs'
+import path from 'node:path'
+import { before, describe, test } from 'node:test'
+import { gitIn, steered } from './support/results.js'
+
+const json = async (p, args) => JSON.parse((await p.reeval([...args, '--json'])).stdout)
+const statuses = ({ rows }) => rows.map((row) => `${row.eval.split(' › ')[1]} ${row.status}`)
+
+describe('a project with a recorded run, and a changed skill', () => {
+  const skill = (text) => ({ 'skills/tidy/SKILL.md': `---\ndescription: Tidies.\n---\n${text}` })
+  const other = (text) => ({
+    'evals/b.eval.ts': `import { evaluate } from 'reeval'\nevaluate('edited', () => {${text}})`,
+  })
+  const environment = `defineEnvironment('e', ({ skill }) => ({ skills: [skill.local('skills')] }))`
+  const p = steered(['falls', 'rises', 'holds', 'breaks'], `environment: ${environment}`, {
+    ...skill('One.'),
+    ...other(''),
+  })
+  let base
+  let head
+  before(async () => {
+    const git = gitIn(p.dir)
+    base = (await p.run(['--record'], { env: { rises: 'f' } })).record
+    // Newer, but on a branch that HEAD does not hold.
+    git('switch', '--create', 'side')
+    git('commit', '--allow-empty', '--message', 'Aside')
+    await p.reeval(['run', '--record', 'falls'], { env: { falls: 'f' } })
+    git('switch', 'main')
+    p.write({ ...skill('Two.'), ...other(' ') })
+    git('commit', '--all', '--message', 'Change the skill')
+    head = await p.run(['--fail-on', 'regressed'], { env: { falls: 'f', breaks: 'i' } })
+  })
+
+  test('--fail-on regressed compares with the ancestor, and says what changed', () => {
+    assert.equal(head.code, 1)
+    assert.equal(head.record.baseline.base, base.runId)
+    assert.deepEqual(head.record.baseline.changes, ['skills/tidy'])
+    assert.match(
+      head.stdout,
+      /^regressed +evals\/a.eval.ts › falls\n +1 of 1 → 0 of 1 · −100 points \(−100…12\) · p = 1.000 · 5 runs a side would make it sure · changed: skills\/tidy$/m,
+    )
+    assert.match(head.stdout, /^1 regression · 1 fail · /m)
+  })
+
+  test('compare says the same, and exits 1 only if asked', async () => {
+    const [compared, gated, markdown] = await Promise.all([
+      json(p, ['compare']),
+      p.reeval(['compare', '--fail-on-regression']),
+      p.reeval(['compare', base.runId, 'latest', '--md', '-v']),
+    ])
+    assert.deepEqual(compared, head.record.baseline)
+    assert.deepEqual(statuses(compared), [
+      'falls regressed',
+      'rises fixed',
+      'holds same',
+      'breaks infra error',
+      'edited changed (not comparable)',
+    ])
+    assert.deepEqual([gated.code, markdown.code], [1, 0])
+    assert.doesNotMatch(gated.stdout, /holds/)
+    assert.match(markdown.stdout, /^\| same \| evals\/a.eval.ts › holds \| 1 of 1 → 1 of 1 /m)
+  })
+
+  test('history has a strip for each eval, over recorded runs unless --all', async () => {
+    const [all, recorded, last] = await Promise.all([
+      p.reeval(['history', '--all']),
+      json(p, ['history', 'rises']),
+      p.reeval(['history', '--all', '--limit', '1', 'falls']),
+    ])
+    assert.match(all.stdout, /^ ✓ ✗¦✗ {2}evals\/a.eval.ts › falls$/m)
+    assert.match(all.stdout, /^ ✓ · ! {2}evals\/a.eval.ts › breaks$/m)
+    assert.deepEqual(
+      recorded.evals.map(({ results }) => results.map((result) => result?.outcome)),
+      [['fail', undefined]],
+    )
+    assert.match(last.stdout, /^ ✗ {2}evals/m)
+  })
+
+  test('a failure that the baseline had too, or an infra error, is no regression', async () => {
+    const run = (...args) => p.reeval(['run', ...args], { env: { rises: 'f', breaks: 'i' } })
+    const file = `evals/.history/${base.runId}.json`
+    const runs = await Promise.all([
+      run('--fail-on', 'regressed', '--baseline', file),
+      run('--fail-on', 'unscored'),
+      run('--fail-on', 'never'),
+    ])
+    assert.deepEqual(
+      runs.map(({ code }) => code),
+      [0, 1, 0],
+    )
+  })
+
+  test('a local run neither gets a baseline nor becomes one', async () => {
+    const env = { rises: 'f' }
+    const local = await p.run(['rises', '--local', '--record', '--fail-on', 'regressed'], { env })
+    assert.equal(local.code, 1)
+    assert.match(
+      local.stdout,
+      /nothing to compare: a local run has no baseline, so it fails on fail/,
+    )
+    const [chosen, compared, next] = await Promise.all([
+      p.reeval(['run', '--baseline', local.record.runId]),
+      p.reeval(['compare', base.runId, local.record.runId]),
+      json(p, ['run', 'rises', '--fail-on', 'regressed']),
+    ])
+    assert.deepEqual([chosen.code, compared.code], [2, 2])
+    assert.match(chosen.stderr, /--baseline: \S+ is a local run/)
+    assert.equal(next.baseline.base, base.runId)
+  })
+})
+
+test('with no recorded run, compare takes the run before', async () => {
+  const p = steered(['old', 'kept'])
+  await p.reeval(['run'])
+  assert.match((await p.reeval(['compare'])).stderr, /there is nothing to compare/)
+  p.write({
+    'evals/b.eval.ts': `import { evaluate, expect } from 'reeval'
+evaluate('added', () => { expect(1).toBe(2) })`,
+  })
+  await p.reeval(['run', 'kept', 'added'])
+  assert.deepEqual(statuses(await json(p, ['compare'])), ['kept same', 'added new', 'old removed'])
+  assert.equal((await p.reeval(['compare', '--fail-on-regression'])).code, 1)
+})
+
+describe('record and clean', () => {
+  const p = steered(['one'])
+  const history = path.join(p.dir, 'evals/.history')
+  const copies = () => (fs.existsSync(history) ? fs.readdirSync(history, { recursive: true }) : [])
+  let record
+  before(async () => {
+    record = (await p.run()).record
+  })
+
+  test('a run that holds a secret is not copied', async () => {
+    const token = 'canary-0a1b2c3d4e5f6a7b'
+    const transcript = record.evals[0].attempts[0].files.transcript.path
+    fs.appendFileSync(path.join(p.dir, '.reeval/runs', record.runId, transcript), token)
+    const refused = await p.reeval(['record'], { env: { LATE_TOKEN: token } })
+    assert.equal(refused.code, 2)
+    assert.match(refused.stderr, /transcript\.jsonl holds what looks like a secret/)
+    assert.deepEqual(copies(), [])
+    const forced = await p.reeval(['record', '--skip-secret-scan'], { env: { LATE_TOKEN: token } })
+    assert.equal(forced.code, 0)
+  })
+
+  test('copying again changes nothing, but for the files that are asked for', async () => {
+    const before = copies()
+    await p.reeval(['record', record.runId])
+    await p.reeval(['record', `evals/.history/${record.runId}.json`])
+    assert.deepEqual(copies(), before)
+    await p.reeval(['record', '--artifacts', 'none'])
+    assert.ok(!copies().some((file) => file.endsWith('transcript.jsonl')))
+  })
+
+  test('an incomplete run needs a flag, and a record cannot reach outside its folder', async () => {
+    const escaping = { ...record, runId: '../escaped' }
+    p.write({
+      'cut.json': JSON.stringify({ ...record, runId: 'cut', status: 'interrupted' }),
+      'escaping.json': JSON.stringify(escaping),
+    })
+    assert.match((await p.reeval(['record', 'cut.json'])).stderr, /run cut is not complete/)
+    assert.equal((await p.reeval(['record', 'cut.json', '--allow-incomplete'])).code, 0)
+    assert.match((await p.reeval(['record', 'escaping.json'])).stderr, /which is not its own/)
+    assert.ok(!fs.existsSync(path.join(p.dir, 'evals/escaped.json')))
+  })
+
+  test('clean deletes debug files and no record', async () => {
+    const debug = () => fs.readdirSync(path.join(p.dir, '.reeval/debug'))
+    await p.reeval(['clean', '--keep', '1'])
+    assert.deepEqual(debug(), [record.runId])
+    assert.equal((await p.reeval(['clean'])).stdout, 'deleted the debug files of 1 run\n')
+    assert.deepEqual(debug(), [])
+    assert.equal((await p.record(record.runId)).status, 'complete')
+  })
+})
