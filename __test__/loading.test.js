@@ -107,7 +107,9 @@ evaluate('env', async (c) => {
   c.observe('env', Object.fromEntries(Object.entries(process.env).filter(([name]) => name.includes('T_') && !name.includes('CERT'))))
   c.observe('given', globalThis.given)
 })`,
-  }).run(['--config', 'reeval.config.cjs', '--profile', 'pr'], { env: { T_SHELL: 'shell' } })
+  }).run(['--config', 'reeval.config.cjs', '--profile', 'pr'], {
+    env: { T_SHELL: 'shell', CI: 'False' },
+  })
   assert.deepEqual(run.attempt('env').observations, {
     env: {
       T_A: '1',

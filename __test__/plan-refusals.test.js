@@ -332,3 +332,13 @@ test('missing keys and secrets stop a run, and not a dry run', async () => {
   )
   assert.equal(fs.existsSync(path.join(app.dir, '.reeval/runs')), false)
 })
+
+test("a question's key is needed unless --no-insights leaves it unasked", async () => {
+  const app = project({
+    'evals/a.eval.ts': evalsWith({
+      a: "questions: [{ question: 'A?', model: 'openai/m', diff: [] }]",
+    }),
+  })
+  assertLine(await refused(app, []), 'reeval: Missing credentials: OPENAI_API_KEY')
+  assert.equal((await app.run(['--no-insights'])).code, 0)
+})

@@ -90,11 +90,10 @@ function isEmpty(exported: unknown): boolean {
 }
 
 export async function loadConfig(call: HostCall & { call: 'loadConfig' }): Promise<unknown> {
-  const { root, command, profile } = call
+  const { root, command, profile, ci } = call
   setProjectRoot(root)
   const file = resolve(root, call.configFile)
   project = { root, configFile: fromRoot(file), config: null }
-  const ci = Boolean(process.env.CI) && process.env.CI !== 'false'
   const hostEnv = Object.freeze({ ...process.env })
   const context = { ...builders, ci, command, hostEnv, profile: profile ?? undefined }
   try {

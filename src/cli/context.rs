@@ -75,6 +75,7 @@ impl Context {
             config_file: config_file.clone(),
             command: command.into(),
             profile: profile.or(env.get("REEVAL_PROFILE")).map(Into::into),
+            ci: env.in_ci(),
         };
         let config = self.host.call(call).await;
         let config = config.map_err(|why| Problem::in_file(name_of(&config_file), why))?;

@@ -73,7 +73,7 @@ pub fn needed(plan: &Plan, planner: &Planner) -> Vec<Credential> {
             }
         }
         for model in eval.questions.iter().filter_map(|question| question.model.as_str()) {
-            models.insert((CredentialUser::Question, model, None, true));
+            models.insert((CredentialUser::Question, model, None, !planner.request.no_questions));
         }
     }
     let routes = routes(planner.config.routers.as_deref());

@@ -40,6 +40,8 @@ pub struct Request {
     pub dry_run: bool,
     /// Saved responses answer for the model, so no harness needs its key.
     pub replay: bool,
+    /// No question will be asked, so no key is needed for one.
+    pub no_questions: bool,
 }
 
 /// What only JavaScript can do. Both calls block.

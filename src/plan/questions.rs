@@ -83,9 +83,11 @@ impl Asked {
         if !state.contents.is_empty() {
             site.reject("`contents` needs the sandbox, which is gone by then. Use `diff`.");
         }
-        let selections = [&state.diff, &state.checks, &state.observations, &artifacts];
+        let selections = [&state.checks, &state.observations, &artifacts];
         let shows_something = [state.task, state.output, state.files].contains(&true)
             || state.transcript.0 != false
+            // With no glob to narrow it, the diff is whole.
+            || state.diff != Selection::Whole(false)
             || selections.into_iter().any(Selection::selects_something);
         if !shows_something {
             site.reject("it would be shown nothing. Turn on a key of `state`, or `artifacts`.");

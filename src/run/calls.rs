@@ -58,7 +58,13 @@ pub enum HostCall {
     /// Adds the root's `.env.local` and `.env` to `process.env`. Answer: all of `process.env`.
     LoadEnv { root: PathBuf },
     /// Answer: the config as data.
-    LoadConfig { root: PathBuf, config_file: PathBuf, command: String, profile: Option<String> },
+    LoadConfig {
+        root: PathBuf,
+        config_file: PathBuf,
+        command: String,
+        profile: Option<String>,
+        ci: bool,
+    },
     /// `files` are relative to the root. Answer: `Suite`.
     LoadFiles { files: Vec<String> },
     /// Answer: for each path its variables, or null if there is no such file.

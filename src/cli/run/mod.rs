@@ -96,6 +96,7 @@ impl Args {
             force: self.force,
             dry_run: self.dry_run,
             replay: self.replay.is_some(),
+            no_questions: self.no_insights,
         }
     }
 }
