@@ -16,7 +16,8 @@ jobs:
     # .ci/run is written for Debian, and starts a Docker engine and namespaces of its own.
     container:
       image: node:20-bookworm
-      options: --privileged --init --tmpfs /tmp:exec,dev,suid,size=12g
+      # An engine cannot keep its layers on the container's own overlay.
+      options: --privileged --init --volume /tmp --volume /var/tmp
     steps:
       - uses: actions/checkout@v5
       - uses: dtolnay/rust-toolchain@master
