@@ -1,0 +1,42 @@
+//! The host's own requests, which take the gateway's way out but obey no policy.
+
+use std::sync::Arc;
+
+use http::header::{AUTHORIZATION, USER_AGENT};
+use http::request::Builder;
+use http::{Request, Response};
+use url::Url;
+
+use super::target::Target;
+use super::tasks::Tasks;
+use super::upstream::{Route, Upstream};
+use super::{Body, Network, Refusal, full};
+use crate::errors::InfraError;
+
+impl Network {
+    /// Succeeds if the host answers at all, whatever the status.
+    pub async fn reach(self: &Arc<Self>, url: &str) -> Result<(), InfraError> {
+        let answer = self.send(Request::get(url)).await;
+        answer.map(drop).map_err(|refusal| InfraError::transient(refusal.to_string()))
+    }
+
+    /// Follows no redirect, so the token goes to this host alone. Any status is returned.
+    pub async fn get_with_bearer(
+        self: &Arc<Self>,
+        url: &Url,
+        token: &str,
+    ) -> Result<Response<Body>, Refusal> {
+        self.send(Request::get(url.as_str()).header(AUTHORIZATION, format!("Bearer {token}"))).await
+    }
+
+    async fn send(self: &Arc<Self>, request: Builder) -> Result<Response<Body>, Refusal> {
+        let request = request
+            .header(USER_AGENT, concat!("reeval/", env!("CARGO_PKG_VERSION")))
+            .body(full(""))
+            .map_err(|_| Refusal::Malformed("its URL or token is not valid"))?;
+        let (target, secure) = Target::of_url(request.uri())?;
+        let addresses = self.resolve(&target, secure, None).await?;
+        let upstream = Upstream::new(self.clone(), Tasks::default());
+        upstream.send(Route { target, addresses, secure }, request).await
+    }
+}
