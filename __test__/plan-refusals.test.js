@@ -18,6 +18,7 @@ const OPTIONS = [
   ['runs: 1.5', 'runs: got 1.5'],
   ['runs: NaN', 'runs: got a number that is not finite'],
   ['runs: { bestOf: 4 }', 'runs: bestOf is 4. Use an odd number'],
+  ["runs: { bestOf: 3 }, gate: 'all'", 'gate: with bestOf, the majority is the gate'],
   ["timeout: '5 minutes'", 'timeout: "5 minutes" is not a duration'],
   ['timeout: () => 1', 'timeout: a function is not a duration'],
   ['gate: { passRate: 0 }', 'gate: passRate is 0'],

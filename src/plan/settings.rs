@@ -252,6 +252,11 @@ fn check(own: &SharedOptions, level: Level, planner: &Planner, site: &Site) {
     if level == Level::Scope && matches!(own.gate, Some(GateOption::Suite(_))) {
         site.at("gate.over").reject("'suite' belongs in the config or a profile. Remove it here.");
     }
+    if let (Some(GateOption::All | GateOption::Cell(_)), Some(Runs::BestOf(_))) =
+        (own.gate, own.runs)
+    {
+        site.at("gate").reject("with bestOf, the majority is the gate. Remove one of the two.");
+    }
     if let Some(InheritEnv::Names(names)) = &own.inherit_env {
         for (index, name) in names.iter().enumerate() {
             check_name(name, &site.at("inheritEnv").index(index));
