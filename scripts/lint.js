@@ -5,7 +5,7 @@ import { node, run } from './shell.js'
 
 const target = hostTarget()
 installDependencies()
-node('node_modules/@biomejs/biome/bin/biome', ['ci', '--error-on-warnings'])
+node('node_modules/@biomejs/biome/bin/biome', ['check', '--error-on-warnings'])
 node('node_modules/typescript/bin/tsc', ['--noEmit'])
 run('cargo', ['fmt', '--all', '--check'])
 run('cargo', [
