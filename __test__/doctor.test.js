@@ -57,7 +57,7 @@ test('--local needs no engine', async () => {
 })
 
 test('each refusal of an eval is a problem', async () => {
-  const report = await doctor(project(evalFile('{ runs: 0, egres: "deny-all" }')))
+  const report = await doctor(project(evalFile('{ runs: 0, egres: "deny-all" }')), ['--local'])
   assert.equal(report.problems, 2)
   assert.match(report.of('evals'), /^fail evals\/a\.eval\.ts: .*runs/m)
   assert.match(report.of('evals'), /^fail evals\/a\.eval\.ts: .*egres\b/m)

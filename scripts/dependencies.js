@@ -15,5 +15,5 @@ export function installDependencies() {
   }
   const { dependencies, devDependencies } = packages['']
   if (Object.keys({ ...dependencies, ...devDependencies }).every(isCurrent)) return
-  run('npm', ['install', '--no-save', '--include=dev', '--ignore-scripts'])
+  run('npm', ['install', '--no-save', '--include=dev', '--ignore-scripts', '--loglevel=error'])
 }
