@@ -19,6 +19,8 @@ export declare function hostMatches(pattern: string, host: string, port: number)
 export interface Launch {
   /** The folder that holds the guests. */
   binDir: string
+  /** The package's compiled files, with the studio's page. */
+  distDir: string
   nodeVersion: string
 }
 

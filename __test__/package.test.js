@@ -5,6 +5,7 @@ import path from 'node:path'
 import { before, describe, test } from 'node:test'
 import { folder, importingEval, offlineEval, pack } from './support/packed.js'
 import { checkout, needsDocker } from './support/project.js'
+import { needsBrowser, studio, visit, walkToBlockedHost } from './support/studio.js'
 
 const tool = (name) => path.join(checkout, 'node_modules/.bin', name)
 const readJson = (...parts) => JSON.parse(fs.readFileSync(path.join(...parts), 'utf8'))
@@ -23,9 +24,14 @@ before(() => {
 
 test('the example of init passes at once', () => user.passes('--local', 1))
 
-test('an offline eval passes in Docker', needsDocker, () => {
+test('an offline eval passes in Docker', needsDocker, async (t) => {
   user.write(offlineEval)
   user.passes('offline', 1)
+  await t.test('and the studio shows its blocked host', needsBrowser, async (t) => {
+    const program = path.join(user.dir, 'node_modules/reeval/dist/bin.js')
+    const { link } = await studio(user.dir, ['--port', '0'], program)
+    await walkToBlockedHost(await visit(t, link), 'elsewhere.test')
+  })
 })
 
 for (const type of ['module', 'commonjs']) {

@@ -1,4 +1,4 @@
-// Compiles sdk/ to dist/, with the registries' hosts beside it.
+// Compiles sdk/ to dist/, with the registries' hosts and the studio's page beside it.
 import fs from 'node:fs'
 import path from 'node:path'
 import { parseArgs } from 'node:util'
@@ -53,3 +53,5 @@ fs.mkdirSync(out, { recursive: true })
 writeRegistryHosts(path.join(out, 'registry-hosts.json'))
 node('node_modules/typescript/bin/tsc', ['--project', root, '--outDir', out])
 writeCommonJsFaces(out)
+const page = ['--logLevel', 'warn', '--outDir', path.join(out, 'studio')]
+node('node_modules/vite/bin/vite.js', ['build', path.join(root, 'studio'), ...page])

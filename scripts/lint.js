@@ -7,6 +7,7 @@ const target = hostTarget()
 installDependencies()
 node('node_modules/@biomejs/biome/bin/biome', ['check', '--error-on-warnings'])
 node('node_modules/typescript/bin/tsc', ['--noEmit'])
+node('node_modules/typescript/bin/tsc', ['--project', 'studio'])
 run('cargo', ['fmt', '--all', '--check'])
 run('cargo', [
   'clippy',

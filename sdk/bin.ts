@@ -15,7 +15,7 @@ async function main(): Promise<number> {
     ;(stream as Pipe)._handle?.setBlocking?.(true)
   }
   const host = lazy<typeof import('./host.js')>(() => load('./host.js'))
-  const launch = { binDir, nodeVersion: process.versions.node }
+  const launch = { binDir, distDir: import.meta.dirname, nodeVersion: process.versions.node }
   return addon.main(process.argv.slice(2), launch, (message) => host().answer(message))
 }
 

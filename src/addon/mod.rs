@@ -36,6 +36,8 @@ impl From<calls::Message> for Message {
 pub struct Launch {
     /// The folder that holds the guests.
     pub bin_dir: String,
+    /// The package's compiled files, with the studio's page.
+    pub dist_dir: String,
     pub node_version: String,
 }
 
@@ -58,7 +60,8 @@ pub async fn run_command_line(
     host: ThreadsafeFunction<Message, Promise<Message>, Message, Status, false>,
 ) -> u32 {
     let host = Host::new(JsHost(host));
-    cli::main(argv, launch.bin_dir.into(), launch.node_version, host).await.into()
+    let Launch { bin_dir, dist_dir, node_version } = launch;
+    cli::main(argv, bin_dir.into(), dist_dir.into(), node_version, host).await.into()
 }
 
 /// Answers an `AttemptCall`.

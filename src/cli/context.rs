@@ -21,6 +21,8 @@ pub struct Context {
     pub env: HostEnv,
     /// The folder that holds the guests.
     pub bin_dir: PathBuf,
+    /// The package's compiled files, with the studio's page.
+    pub dist_dir: PathBuf,
     pub node_version: String,
     pub host: Host,
 }
@@ -38,6 +40,7 @@ impl Context {
     pub(super) fn new(
         config: Option<PathBuf>,
         bin_dir: PathBuf,
+        dist_dir: PathBuf,
         node_version: String,
         host: Host,
     ) -> Result<Self, Problem> {
@@ -46,7 +49,7 @@ impl Context {
         let env = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
             .collect();
-        Ok(Self { cwd, config, env, bin_dir, node_version, host })
+        Ok(Self { cwd, config, env, bin_dir, dist_dir, node_version, host })
     }
 
     /// The config's folder, or the current one for commands that need no config.

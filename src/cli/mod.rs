@@ -14,6 +14,7 @@ mod record;
 mod run;
 mod show;
 mod stored;
+mod studio;
 
 use std::path::PathBuf;
 
@@ -91,6 +92,8 @@ enum Command {
     History(history::Args),
     /// Show what got worse or better between two runs
     Compare(compare::Args),
+    /// Browse runs in a browser
+    Studio(studio::Args),
     /// Copy runs to the project's history
     Record(record::Args),
     /// Join the shards of a run
@@ -108,9 +111,15 @@ enum Command {
 }
 
 /// Commands that suites written for this API may call, which are refused by name.
-const NOT_BUILT: [&str; 6] = ["analyze", "checkout", "mcp", "query", "report", "studio"];
+const NOT_BUILT: [&str; 5] = ["analyze", "checkout", "mcp", "query", "report"];
 
-pub async fn main(argv: Vec<String>, bin_dir: PathBuf, node_version: String, host: Host) -> u8 {
+pub async fn main(
+    argv: Vec<String>,
+    bin_dir: PathBuf,
+    dist_dir: PathBuf,
+    node_version: String,
+    host: Host,
+) -> u8 {
     let cli = match Cli::try_parse_from(std::iter::once("reeval".to_owned()).chain(argv)) {
         Ok(cli) => cli,
         Err(error) => return explain_usage(&error),
@@ -118,7 +127,7 @@ pub async fn main(argv: Vec<String>, bin_dir: PathBuf, node_version: String, hos
     if std::env::var_os("REEVAL_DEBUG").is_some_and(|value| !value.is_empty()) {
         crate::run::output::log_internals();
     }
-    let cx = match Context::new(cli.config, bin_dir, node_version, host) {
+    let cx = match Context::new(cli.config, bin_dir, dist_dir, node_version, host) {
         Ok(cx) => cx,
         Err(problem) => return refuse(&problem.to_string()),
     };
@@ -134,6 +143,7 @@ pub async fn main(argv: Vec<String>, bin_dir: PathBuf, node_version: String, hos
         Command::Init(args) => init::run(args, &cx).await,
         Command::Doctor(args) => doctor::run(args, &cx).await,
         Command::Image(args) => image::run(args, &cx).await,
+        Command::Studio(args) => studio::run(args, &cx).await,
         Command::Completions(args) => completions::run(args, &cx).await,
     };
     conclude(&cx, outcome)

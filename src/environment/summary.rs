@@ -7,32 +7,38 @@ use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use ts_rs::TS;
 
 use super::contents::{Contents, FileSource};
 use super::skills::Skills;
 use crate::digest::sha256;
 
 #[derive(
-    Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, TS,
 )]
 #[serde(default)]
+#[ts(export_to = "run.ts")]
 pub struct Hash {
     pub path: String,
     pub sha256: String,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default)]
+#[ts(export_to = "run.ts", rename = "ContentsSummary")]
 pub struct Summary {
     /// The name of each local one, and the source of the others.
     pub skills: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[ts(as = "Option<_>", optional)]
     pub plugins: Vec<String>,
     pub files: Vec<Hash>,
     /// The SHA-256 of the rules.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub rules: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub workspace: Option<String>,
 }
 

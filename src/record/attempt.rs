@@ -14,8 +14,9 @@ use crate::harness::{EventKind, McpStartup, TranscriptEvent, TurnStatus, Unrepor
 use crate::sandbox::DiffFile;
 
 /// The recorder fills in `key`, `id`, `cell`, `n`, `effort`, `files` and each check's `log`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct Attempt {
     pub key: String,
     pub id: String,
@@ -25,6 +26,7 @@ pub struct Attempt {
     pub seq: Option<u64>,
     #[serde(serialize_with = "super::iso::time")]
     #[schemars(with = "Option<String>")]
+    #[ts(as = "Option<String>")]
     pub started_at: Option<Timestamp>,
     pub image_id: Option<String>,
     pub env: VariableNames,
@@ -39,6 +41,7 @@ pub struct Attempt {
     pub usage: Option<Usage>,
     /// The agent's own figure, else the one from the config's `prices`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub usd: Option<f64>,
     pub error: Option<AttemptError>,
     pub turns: Vec<Turn>,
@@ -48,14 +51,18 @@ pub struct Attempt {
     pub assertions: Vec<Assertion>,
     pub judgements: Vec<Judgement>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    #[ts(type = "Record<string, unknown>", optional)]
     pub observations: IndexMap<String, Value>,
     /// The agent's web tools that were used although the egress policy cannot reach them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[ts(as = "Option<_>", optional)]
     pub beyond_policy: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[ts(as = "Option<_>", optional)]
     pub start_retries: Vec<Retry>,
     /// Earlier tries, which ended in a transient infra error.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[ts(as = "Option<_>", optional)]
     pub retries: Vec<Retry>,
     pub changed_files: Vec<ChangedFile>,
     pub files: AttemptFiles,
@@ -105,8 +112,9 @@ impl Attempt {
 }
 
 /// Of an attempt, a cell, an eval or a family.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(rename_all = "snake_case")]
+#[ts(export_to = "run.ts")]
 pub enum Outcome {
     Pass,
     Fail,
@@ -116,26 +124,31 @@ pub enum Outcome {
 }
 
 /// Names only: a value never enters the record.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default)]
+#[ts(export_to = "run.ts")]
 pub struct VariableNames {
     pub vars: Vec<String>,
     pub secrets: Vec<String>,
     pub brokered: Vec<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default)]
+#[ts(export_to = "run.ts")]
 pub struct AttemptError {
     pub kind: ErrorKind,
     pub message: String,
     /// Where the body threw: `<file>:<line>:<column>`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub at: Option<String>,
     /// The author's lines around `at`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub frame: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub resource: Option<Resource>,
 }
 
@@ -145,8 +158,9 @@ impl AttemptError {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(rename_all = "lowercase")]
+#[ts(export_to = "run.ts")]
 pub enum ErrorKind {
     /// A matcher failed, or the body threw.
     #[default]
@@ -157,20 +171,23 @@ pub enum ErrorKind {
     Infra,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(tag = "cause", rename_all = "lowercase")]
+#[ts(export_to = "run.ts")]
 pub enum Resource {
     Oom { kills: u64 },
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct Turn {
     pub prompt: String,
     #[schemars(with = "Value")]
     pub status: TurnStatus,
     #[serde(serialize_with = "super::iso::time")]
     #[schemars(with = "String")]
+    #[ts(type = "string")]
     pub started_at: Timestamp,
     pub duration_ms: u64,
     /// The recorder keeps the first 8 KB; the transcript has all of it.
@@ -183,6 +200,7 @@ pub struct Turn {
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Value")]
+    #[ts(as = "Option<_>", optional)]
     pub mcp_startup: Vec<McpStartup>,
 }
 
@@ -203,8 +221,9 @@ impl Default for Turn {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default)]
+#[ts(export_to = "run.ts")]
 pub struct ChangedFile {
     pub path: String,
     /// `added`, `modified` or `deleted`.
@@ -217,8 +236,9 @@ impl From<&DiffFile> for ChangedFile {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct Timings {
     pub setup_ms: u64,
     pub agent_ms: u64,
@@ -229,8 +249,9 @@ pub struct Timings {
     pub provider_wait_ms: u64,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct Activity {
     pub tools: u32,
     pub file_edits: u32,
@@ -269,16 +290,19 @@ impl Activity {
 }
 
 /// One foreground `c.exec`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct Check {
     pub command: String,
     #[serde(serialize_with = "super::iso::time", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
+    #[ts(as = "Option<String>", optional)]
     pub started_at: Option<Timestamp>,
     pub exit_code: i32,
     pub duration_ms: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub log: Option<FileRef>,
 }
 
@@ -367,32 +391,42 @@ pub struct Answer {
     pub error: Option<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct Retry {
     pub error: String,
     pub waited_ms: u64,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct AttemptFiles {
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub setup_log: Option<FileRef>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub transcript: Option<FileRef>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub raw_transcript: Option<FileRef>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub diff: Option<FileRef>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub judge_input: Option<FileRef>,
     /// The model's responses, for `--replay`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub tape: Option<FileRef>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub connections: Option<FileRef>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[ts(as = "Option<_>", optional)]
     pub artifacts: Vec<FileRef>,
 }
 

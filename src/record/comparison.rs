@@ -5,12 +5,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::regression::{self, Shift, ShiftVerdict};
 use super::{Attempt, Cell, Count, Eval, Gate, Outcome, Run};
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default)]
+#[ts(export_to = "run.ts")]
 pub struct Comparison {
     /// The first run that was consulted. A cell that it lacks may have an older one.
     pub base: Option<String>,
@@ -22,8 +24,9 @@ pub struct Comparison {
     pub rows: Vec<Row>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct Row {
     pub eval: String,
     pub cell: String,
@@ -41,9 +44,21 @@ pub struct Row {
 }
 
 #[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    TS,
 )]
 #[serde(rename_all = "lowercase")]
+#[ts(export_to = "run.ts")]
 pub enum RowStatus {
     Regressed,
     Fixed,

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::{Comparison, Listed, Outcome, Run, Status, Store, origin};
 use crate::errors::Problem;
@@ -24,9 +25,20 @@ pub struct GateOptions {
 }
 
 #[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize, JsonSchema,
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    clap::ValueEnum,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    TS,
 )]
 #[serde(rename_all = "lowercase")]
+#[ts(export_to = "run.ts")]
 pub enum FailOn {
     /// A gated cell fails its gate
     #[default]

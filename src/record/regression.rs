@@ -6,14 +6,16 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use statrs::function::factorial::ln_binomial;
+use ts_rs::TS;
 
 use super::{Count, Interval, stats};
 
 const SIGNIFICANT: f64 = 0.025;
 
 /// How a pass rate moved.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct Shift {
     pub base: Count,
     pub head: Count,
@@ -25,11 +27,13 @@ pub struct Shift {
     pub verdict: ShiftVerdict,
     /// For a change from all to none that `p` alone does not prove: the runs a side that would.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub runs_to_be_sure: Option<u32>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(rename_all = "lowercase")]
+#[ts(export_to = "run.ts")]
 pub enum ShiftVerdict {
     Regressed,
     Improved,

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use ts_rs::TS;
 
 use super::iso::Moment;
 use super::{Answer, Attempt, Comparison, FailOn, Outcome, Shard};
@@ -18,8 +19,9 @@ use crate::sandbox::ImageInfo;
 pub const KIND: &str = "reeval-run";
 pub const SCHEMA_VERSION: u32 = 1;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct Run {
     pub kind: String,
     pub schema_version: u32,
@@ -29,33 +31,42 @@ pub struct Run {
     pub local: bool,
     /// The run whose saved responses stood in for the model.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub replay_of: Option<String>,
     #[serde(serialize_with = "super::iso::time")]
     #[schemars(with = "String")]
+    #[ts(type = "string")]
     pub started_at: Timestamp,
     #[serde(serialize_with = "super::iso::time")]
     #[schemars(with = "String")]
+    #[ts(type = "string")]
     pub ended_at: Timestamp,
     pub duration_ms: u64,
     pub author: String,
     /// The flags that chose what ran.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub request: Option<Request>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub shard: Option<Shard>,
     /// The ids of the shards that it was joined from.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[ts(as = "Option<_>", optional)]
     pub merged_from: Vec<String>,
     /// Each time that it was taken up again. `durationMs` leaves out the gaps.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<String>")]
+    #[ts(as = "Option<Vec<String>>", optional)]
     pub resumed_at: Vec<Moment>,
     pub git: Option<Git>,
     pub runner: Runner,
     pub dependencies: Dependencies,
     pub stack: Stack,
     pub environments: Vec<Environment>,
+    #[ts(type = "unknown")]
     pub profile: Option<Value>,
+    #[ts(type = "unknown")]
     pub budget: Option<Value>,
     pub plan: PlanSize,
     pub config: Config,
@@ -64,22 +75,28 @@ pub struct Run {
     pub redaction: Redaction,
     pub summary: Summary,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub suite_gate: Option<SuiteGate>,
     #[serde(skip_serializing_if = "FailOn::is_default")]
+    #[ts(as = "Option<_>", optional)]
     pub fail_on: FailOn,
     /// What a list of runs shows comes before this key, so that a list need read no further.
     pub evals: Vec<Eval>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub baseline: Option<Comparison>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[ts(as = "Option<_>", optional)]
     pub families: Vec<Family>,
     /// Errors that belong to no attempt.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[ts(as = "Option<_>", optional)]
     pub errors: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(rename_all = "lowercase")]
+#[ts(export_to = "run.ts")]
 pub enum Status {
     Complete,
     /// By a signal, a crash or a kill.
@@ -88,8 +105,9 @@ pub enum Status {
     Budget,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default)]
+#[ts(export_to = "run.ts")]
 pub struct Request {
     pub filters: Vec<String>,
     pub tags: Vec<String>,
@@ -101,8 +119,9 @@ pub struct Request {
 }
 
 /// A file stored with the run.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default)]
+#[ts(export_to = "run.ts")]
 pub struct FileRef {
     /// From the run's folder, with forward slashes.
     pub path: String,
@@ -110,8 +129,9 @@ pub struct FileRef {
     pub bytes: u64,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct Git {
     pub sha: String,
     pub branch: Option<String>,
@@ -122,13 +142,15 @@ pub struct Git {
     pub worktree_patch_note: Option<String>,
     #[serde(serialize_with = "super::iso::time")]
     #[schemars(with = "Option<String>")]
+    #[ts(as = "Option<String>")]
     pub commit_time: Option<Timestamp>,
     pub shallow: bool,
     pub remote: Option<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(tag = "kind", rename_all = "lowercase", rename_all_fields = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub enum Runner {
     Local {
         #[serde(default)]
@@ -149,21 +171,24 @@ impl Default for Runner {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct PullRequest {
     pub number: u64,
     pub base_ref: Option<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default)]
+#[ts(export_to = "run.ts")]
 pub struct Dependencies {
     pub lockfiles: Vec<Hash>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct Stack {
     pub reeval: String,
     pub node: String,
@@ -179,8 +204,9 @@ pub struct Stack {
     pub judge: StackJudge,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct StackHarness {
     pub id: String,
     pub kind: String,
@@ -190,8 +216,9 @@ pub struct StackHarness {
     pub resolved_effort: Vec<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct StackJudge {
     pub model: Option<String>,
     pub resolved_models: Vec<String>,
@@ -199,8 +226,9 @@ pub struct StackJudge {
     pub version: u32,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default)]
+#[ts(export_to = "run.ts")]
 pub struct Environment {
     pub name: String,
     pub parent: Option<String>,
@@ -217,11 +245,13 @@ pub struct Environment {
     pub secrets: Vec<String>,
     pub brokered: Vec<String>,
     pub unset: Vec<String>,
+    #[ts(type = "unknown")]
     pub egress: Value,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct PlanSize {
     pub evals: usize,
     pub cells: usize,
@@ -230,8 +260,9 @@ pub struct PlanSize {
     pub sandbox_warnings: Vec<SandboxWarning>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default)]
+#[ts(export_to = "run.ts")]
 pub struct SandboxWarning {
     #[serde(rename = "where")]
     pub sandbox: String,
@@ -240,8 +271,9 @@ pub struct SandboxWarning {
     pub message: String,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct Config {
     pub sandbox: Option<String>,
     pub environment: Option<String>,
@@ -253,8 +285,9 @@ pub struct Config {
     pub config_hash: String,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct Cost {
     /// Cached tokens included.
     pub input_tokens: u64,
@@ -262,12 +295,14 @@ pub struct Cost {
     #[schemars(with = "Value")]
     pub usage: Option<Usage>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub usd: Option<f64>,
     pub source: CostSource,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(rename_all = "lowercase")]
+#[ts(export_to = "run.ts")]
 pub enum CostSource {
     Reported,
     #[default]
@@ -288,8 +323,10 @@ pub enum CostSource {
     Serialize,
     Deserialize,
     JsonSchema,
+    TS,
 )]
 #[serde(rename_all = "lowercase")]
+#[ts(export_to = "run.ts")]
 pub enum Artifacts {
     #[default]
     All,
@@ -297,15 +334,17 @@ pub enum Artifacts {
     None,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default)]
+#[ts(export_to = "run.ts")]
 pub struct Redaction {
     pub version: u32,
 }
 
 /// `evals` counts evals; the rest count attempts.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct Summary {
     pub evals: usize,
     pub attempts: usize,
@@ -319,15 +358,17 @@ pub struct Summary {
 }
 
 /// The gate on each harness's pooled rate, over the cells whose gate is `"suite"`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct SuiteGate {
     pub pass_rate: f64,
     pub harnesses: Vec<PooledRate>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct PooledRate {
     pub harness: String,
     pub pass: u32,
@@ -336,8 +377,9 @@ pub struct PooledRate {
     pub outcome: Outcome,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct Eval {
     pub id: String,
     pub key: String,
@@ -350,33 +392,40 @@ pub struct Eval {
     pub sources: Vec<Hash>,
     pub tags: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub compare: Option<Compare>,
     pub outcome: Outcome,
     pub todo: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub skip_reason: Option<String>,
     pub pass_rate: Option<f64>,
     pub cells: Vec<Cell>,
     pub attempts: Vec<Attempt>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[ts(as = "Option<_>", optional)]
     pub answers: Vec<Answer>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub family: Option<Membership>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct Compare {
     /// The control's environment.
     pub baseline: String,
     /// Where the control came from, if the compare names none: `environment` or `empty`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub from: Option<String>,
 }
 
 /// An eval's place in a family.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default)]
+#[ts(export_to = "run.ts")]
 pub struct Membership {
     pub id: String,
     pub name: String,
@@ -385,8 +434,9 @@ pub struct Membership {
     pub cases: usize,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct Cell {
     pub key: String,
     pub harness: String,
@@ -394,9 +444,11 @@ pub struct Cell {
     pub sandbox: String,
     pub role: Role,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub variant: Option<String>,
     /// The key of the cell that a variant is measured against.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub control: Option<String>,
     pub harness_kind: String,
     pub model: Option<String>,
@@ -406,15 +458,18 @@ pub struct Cell {
     pub environment_digest: String,
     pub gate: Gate,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub min_lift: Option<f64>,
     /// The options that a group or the eval set.
     pub overrides: Vec<String>,
     pub runs: u32,
     /// A majority of `runs` decides, and the rest are then left out.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[ts(as = "Option<_>", optional)]
     pub best_of: bool,
     /// In a shard, the `n` of the attempts that fall to it.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub share: Option<Vec<u32>>,
     pub pass: u32,
     pub fail: u32,
@@ -424,21 +479,25 @@ pub struct Cell {
     pub pass_rate: Option<f64>,
     pub outcome: Outcome,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub lift: Option<Lift>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[ts(as = "Option<_>", optional)]
     pub checks: Vec<CheckRate>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(rename_all = "lowercase")]
+#[ts(export_to = "run.ts")]
 pub enum Role {
     #[default]
     Control,
     Variant,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct FingerprintParts {
     pub sources: String,
     pub harness: String,
@@ -451,8 +510,9 @@ pub struct FingerprintParts {
 }
 
 /// `"all"`, `"none"`, `"suite"` or `{ "passRate": n }`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub enum Gate {
     #[default]
     All,
@@ -461,16 +521,18 @@ pub enum Gate {
     PassRate(f64),
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default)]
+#[ts(export_to = "run.ts")]
 pub struct Count {
     pub pass: u32,
     pub counted: u32,
 }
 
 /// A variant against the control on the same harness. Differences are fractions: 0.25 is 25 points.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct Lift {
     /// The control's cell key.
     pub vs: String,
@@ -479,13 +541,15 @@ pub struct Lift {
     pub points: f64,
     pub within_noise: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub min_lift: Option<f64>,
     pub interval: Interval,
     pub effort: Vec<Effort>,
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default)]
+#[ts(export_to = "run.ts")]
 pub struct Interval {
     pub lo: f64,
     pub hi: f64,
@@ -493,8 +557,9 @@ pub struct Interval {
     pub method: Method,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(rename_all = "kebab-case")]
+#[ts(export_to = "run.ts")]
 pub enum Method {
     #[default]
     Wilson,
@@ -504,8 +569,9 @@ pub enum Method {
 }
 
 /// The medians of one measure on both sides of a compare.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default)]
+#[ts(export_to = "run.ts")]
 pub struct Effort {
     pub measure: Measure,
     pub control: f64,
@@ -514,8 +580,9 @@ pub struct Effort {
     pub verdict: EffortVerdict,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub enum Measure {
     #[default]
     ToolCalls,
@@ -523,8 +590,9 @@ pub enum Measure {
     Tokens,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(rename_all = "lowercase")]
+#[ts(export_to = "run.ts")]
 pub enum EffortVerdict {
     Fewer,
     More,
@@ -534,22 +602,27 @@ pub enum EffortVerdict {
 }
 
 /// How one assertion went over a cell's scored attempts.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct CheckRate {
     pub label: String,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[ts(as = "Option<_>", optional)]
     pub tracked: bool,
     #[serde(flatten)]
     pub results: CheckResults,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub control: Option<CheckResults>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub verdict: Option<CheckVerdict>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct CheckResults {
     pub pass: u32,
     pub fail: u32,
@@ -557,8 +630,9 @@ pub struct CheckResults {
     pub not_run: u32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(rename_all = "kebab-case")]
+#[ts(export_to = "run.ts")]
 pub enum CheckVerdict {
     Discriminates,
     BothPass,
@@ -567,8 +641,9 @@ pub enum CheckVerdict {
 }
 
 /// The evals of one `evaluate.each`, pooled.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default)]
+#[ts(export_to = "run.ts")]
 pub struct Family {
     pub id: String,
     pub file: String,
@@ -582,8 +657,9 @@ pub struct Family {
     pub lifts: Vec<FamilyLift>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default)]
+#[ts(export_to = "run.ts")]
 pub struct FamilyRate {
     pub cell: String,
     pub cases: usize,
@@ -594,8 +670,9 @@ pub struct FamilyRate {
     pub interval: Interval,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct FamilyLift {
     /// The variant's cell key.
     pub variant: String,
@@ -611,13 +688,15 @@ pub struct FamilyLift {
     pub within_noise: bool,
     pub verdict: LiftVerdict,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub min_lift: Option<f64>,
     pub outcome: Outcome,
     pub effort: Vec<Effort>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(rename_all = "lowercase")]
+#[ts(export_to = "run.ts")]
 pub enum LiftVerdict {
     Lift,
     Drop,

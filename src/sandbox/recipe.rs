@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use ts_rs::TS;
 
 use super::{AgentInstall, Command, Content, FileEntry, Log, Sandbox, SandboxSpec, last_lines};
 use crate::errors::InfraError;
@@ -119,8 +120,11 @@ impl LayerStep {
 }
 
 /// An image that attempts ran in, as the record keeps it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, TS,
+)]
 #[serde(rename_all = "camelCase")]
+#[ts(export_to = "run.ts")]
 pub struct ImageInfo {
     #[serde(rename = "ref")]
     pub reference: String,
@@ -133,6 +137,7 @@ pub struct ImageInfo {
     /// Relative to the project root, where it is inside it.
     pub dockerfile: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub from: Option<String>,
     /// Those of `base`.
     pub repo_digests: Vec<String>,

@@ -1,0 +1,117 @@
+// The studio in Chromium: its first page, and scrolling a long transcript.
+import { spawn } from 'node:child_process'
+import { once } from 'node:events'
+import fs from 'node:fs'
+import path from 'node:path'
+import { chromium } from 'playwright-core'
+import { project, run } from '../project.js'
+
+const HOUR = 3_600_000
+
+/** A project with one recorded run of `evals`, which is source. */
+async function recorded(evals) {
+  const { dir, reeval } = project({
+    'evals/a.eval.ts': `import { evaluate, expect } from 'reeval'
+import { fakeHarness } from 'reeval/harness'
+import { fakeSandbox } from 'reeval/sandbox'
+const sandbox = fakeSandbox()
+${evals}`,
+  })
+  await reeval(['run', '--record'])
+  return { dir, text: await reeval(['show', '--json']) }
+}
+
+/** `count` recorded runs of 54 attempts, an hour apart. */
+async function history(count) {
+  const { dir, text } = await recorded(`for (let n = 0; n < 18; n++) {
+  evaluate('case ' + n, { sandbox, runs: 3 }, async (c) => {
+    await c.send('Go.')
+    expect(await c.exec('true')).toSucceed()
+  })
+}`)
+  const { runId, startedAt } = JSON.parse(text)
+  for (let back = 1; back < count; back++) {
+    const time = new Date(Date.parse(startedAt) - back * HOUR).toISOString()
+    const id = time.replace(/[-:]|\.\d+/g, '') + runId.slice(16)
+    const copy = text.replace(runId, id).replace(startedAt, time)
+    fs.writeFileSync(path.join(dir, `evals/.history/${id}.json`), copy)
+  }
+  return dir
+}
+
+/** Gives `measure` the link of a new server, and a browser tab with nothing cached. */
+async function withStudio(browser, cwd, measure) {
+  const args = ['node_modules/reeval/dist/bin.js', 'studio', '--port', '0']
+  const server = spawn(process.execPath, args, { cwd, stdio: ['ignore', 'pipe', 'inherit'] })
+  try {
+    const [printed] = await once(server.stdout, 'data')
+    const page = await browser.newPage()
+    return await measure(String(printed).match(/http\S+/)[0], page).finally(() => page.close())
+  } finally {
+    server.kill()
+  }
+}
+
+/** By the page's own clock, from the start of navigation until the frame after its first row. */
+async function firstPage(link, page) {
+  await page.addInitScript(() => {
+    globalThis.drawn = new Promise(function look(resolve) {
+      const isThere = document.querySelector('tbody tr')
+      requestAnimationFrame(() => (isThere ? resolve(performance.now()) : look(resolve)))
+    })
+  })
+  await page.goto(link, { waitUntil: 'commit' })
+  return page.evaluate(() => globalThis.drawn)
+}
+
+async function scrolling(browser, events) {
+  const { dir, text } = await recorded(`
+const tools = Array.from({ length: ${events} }, (_, n) => ({ tool: 'bash', input: { command: 'echo ' + n } }))
+evaluate('long', { sandbox, harness: fakeHarness({ tools }) }, async (c) => { await c.send('Go.') })`)
+  const { runId, evals } = JSON.parse(text)
+  return () =>
+    withStudio(browser, dir, async (link, page) => {
+      await page.goto(`${link}#/runs/${runId}/${evals[0].slug}/1/1`)
+      await page.locator('.call').first().waitFor()
+      const frames = await page.evaluate(async () => {
+        const times = []
+        for (let frame = 0; frame <= 120; frame++) {
+          scrollBy(0, 100)
+          times.push(await new Promise(requestAnimationFrame))
+        }
+        return times.slice(1).map((time, at) => time - times[at])
+      })
+      return frames.toSorted((a, b) => a - b)[Math.floor(frames.length * 0.95)]
+    })
+}
+
+export async function* rows({ quick }) {
+  const executablePath =
+    process.env.REEVAL_BROWSER || (await run(['sh', '-c', 'command -v chromium'])).trim()
+  const args = ['--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1']
+  const browser = await chromium.launch({ executablePath, args })
+  try {
+    const count = quick ? 20 : 1000
+    const [many, one] = [await history(count), await history(1)]
+    yield {
+      name: `The studio's first page, ${count} recorded runs`,
+      unit: 'ms',
+      goal: 'under 300 ms',
+      contenders: {
+        reeval: () => withStudio(browser, many, firstPage),
+        'with one run': () => withStudio(browser, one, firstPage),
+      },
+    }
+    const events = quick ? 500 : 10_000
+    yield {
+      name: `Scrolling a transcript of ${events} events, 95th percentile of frames`,
+      unit: 'ms',
+      contenders: {
+        reeval: await scrolling(browser, events),
+        'with 400 events': await scrolling(browser, 400),
+      },
+    }
+  } finally {
+    await browser.close()
+  }
+}

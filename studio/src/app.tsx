@@ -1,0 +1,105 @@
+import { Fragment, useEffect } from 'react'
+import { Route, Router, Switch } from 'wouter'
+import { useHashLocation } from 'wouter/use-hash-location'
+import { AttemptPage } from './attempt/page'
+import { useLiveUpdates, useSite } from './data'
+import icon from './icon.svg'
+import { SHORTCUTS } from './keys'
+import { links } from './links'
+import { ComparePage } from './pages/compare'
+import { RunsPage } from './pages/runs'
+import { TrendPage } from './pages/trend'
+import { Boundary, Empty } from './parts/states'
+import { RunPage } from './run/page'
+import { switchTheme } from './theme'
+
+export function App() {
+  const [path] = useHashLocation()
+  const site = useSite().data
+  // Another tab or row of one attempt is still the same page.
+  const page = path.split('/').slice(0, 6).join('/')
+  // biome-ignore lint/correctness/useExhaustiveDependencies: it runs for each new page
+  useEffect(() => void scrollTo(0, 0), [page])
+  const current = (is: boolean) => (is ? 'page' : undefined)
+
+  return (
+    <Router hook={useHashLocation}>
+      <header className="top">
+        <a className="brand" href={links.runs}>
+          <img src={icon} alt="" width={20} height={20} />
+          reeval <span className="dim">{site?.project}</span>
+        </a>
+        <nav aria-label="Studio">
+          <a href={links.runs} aria-keyshortcuts="r" aria-current={current(path === '/')}>
+            Runs
+          </a>
+          <a
+            href={links.compare(/^\/runs\/([^/]+)/.exec(path)?.[1])}
+            aria-keyshortcuts="c"
+            aria-current={current(path.startsWith('/compare'))}
+          >
+            Compare
+          </a>
+        </nav>
+        {site?.built === null && <Pulse />}
+        <button type="button" onClick={switchTheme} aria-keyshortcuts="t">
+          Theme
+        </button>
+        <button type="button" popoverTarget="keys" aria-keyshortcuts="?">
+          Keys
+        </button>
+      </header>
+      <dl id="keys" popover="auto" className="facts">
+        {SHORTCUTS.map(([keys, action]) => (
+          <Fragment key={keys}>
+            <dt>
+              <kbd>{keys}</kbd>
+            </dt>
+            <dd>{action}</dd>
+          </Fragment>
+        ))}
+      </dl>
+      <main>
+        <Boundary key={page}>
+          <Pages />
+        </Boundary>
+      </main>
+    </Router>
+  )
+}
+
+type AttemptPath = Record<'run' | 'slug' | 'cell' | 'n', string> & { tab?: string; row?: string }
+
+function Pages() {
+  return (
+    <Switch>
+      <Route path="/">
+        <RunsPage />
+      </Route>
+      <Route<AttemptPath> path="/runs/:run/:slug/:cell/:n/:tab?/:row?">
+        {({ run, slug, cell, n, tab, row }) => (
+          <AttemptPage
+            place={{ run, slug, cell: Number(cell), n: Number(n) }}
+            tab={tab}
+            row={row === undefined ? undefined : Number(row)}
+          />
+        )}
+      </Route>
+      <Route path="/runs/:id/:slug?">{({ id, slug }) => <RunPage id={id} slug={slug} />}</Route>
+      <Route path="/evals/:slug">{({ slug }) => <TrendPage slug={slug} />}</Route>
+      <Route path="/compare/:head?/:base?">{(ids) => <ComparePage {...ids} />}</Route>
+      <Route>
+        <Empty>There is no such page.</Empty>
+      </Route>
+    </Switch>
+  )
+}
+
+function Pulse() {
+  const connected = useLiveUpdates()
+  return (
+    <output className={`pulse ${connected ? 'good' : 'warn'}`}>
+      {connected ? 'Live' : 'Disconnected'}
+    </output>
+  )
+}

@@ -1,0 +1,108 @@
+// What the attempt was given, and what it could reach.
+import { fileUrl, useSite } from '../data'
+import { duration, plain, size, tokens } from '../format'
+import { Card, Facts } from '../parts/layout'
+import type { FileRef } from '../types'
+import { EgressPanel } from './egress'
+import { Log } from './log'
+import type { Subject } from './subject'
+
+export function State(subject: Subject) {
+  const { attempt, place } = subject
+  return (
+    <>
+      <EgressPanel attempt={attempt} />
+      <div className="pair">
+        <Environment {...subject} />
+        <Stack {...subject} />
+      </div>
+      {attempt.files.setupLog && (
+        <Card>
+          <div className="inset">
+            <Log run={place.run} file={attempt.files.setupLog}>
+              Setup log
+            </Log>
+          </div>
+        </Card>
+      )}
+      <Files {...subject} />
+    </>
+  )
+}
+
+function Environment({ run, cell, attempt: { env, context } }: Subject) {
+  const it = run.environments.find(({ name }) => name === cell.environment)
+  return (
+    <Card title="Environment">
+      <Facts
+        of={{
+          Name: it && it.name !== '-' ? plain(it.name) : 'none',
+          Extends: it?.parent,
+          Workspace: it?.workspace,
+          Files: it?.files.map(({ path }) => path),
+          Setup: it?.setup,
+          'Cached steps': it?.cached && 'Their traffic is in no attempt.',
+          Skills: it?.skills,
+          Plugins: it?.plugins,
+          MCP: it?.mcp,
+          Context: context.map(({ path }) => path),
+          Variables: env.vars,
+          Secrets: env.secrets,
+          Brokered: env.brokered,
+          Unset: it?.unset,
+        }}
+      />
+    </Card>
+  )
+}
+
+function Stack({ run, cell, attempt }: Subject) {
+  const { usage, timings, retries = [], startRetries = [] } = attempt
+  const image = run.stack.images.find(({ id }) => id === attempt.imageId)
+  const figures = (all: Record<string, number>, show: (figure: number) => string) =>
+    Object.entries(all)
+      .flatMap(([name, figure]) => (figure > 0 ? `${name} ${show(figure)}` : []))
+      .join(' · ')
+  const { setupMs: setup, agentMs: agent, diffMs: diff, checksMs: checks, judgeMs: judge } = timings
+  return (
+    <Card title="Agent and sandbox">
+      <Facts
+        of={{
+          Harness: plain(cell.harness),
+          Program: image?.agentCli,
+          'Served by': attempt.servedModels,
+          Effort: attempt.servedEffort ?? attempt.effort,
+          Sandbox: plain(cell.sandbox),
+          Image: image && [image.ref],
+          Fingerprint: [cell.fingerprint.slice(0, 12)],
+          Time: figures({ setup, agent, diff, checks, judge }, duration),
+          'Provider wait': timings.providerWaitMs > 0 && duration(timings.providerWaitMs),
+          Tokens:
+            usage &&
+            figures(
+              { in: usage.input + usage.cacheWrite, cached: usage.cacheRead, out: usage.output },
+              tokens,
+            ),
+          'Retried after': [...startRetries, ...retries].map(({ error }) => error),
+        }}
+      />
+    </Card>
+  )
+}
+
+function Files({ attempt, place }: Subject) {
+  const site = useSite().data
+  const files: FileRef[] = Object.values(attempt.files).flat()
+  if (!site || site.built?.artifacts === false || files.length === 0) return null
+  return (
+    <Card title="Stored files">
+      <p className="inset row">
+        {files.map((file) => (
+          <a key={file.path} className="button" href={fileUrl(site, place.run, file)} download>
+            {plain(file.path.split('/').at(-1) ?? '')} <small>{size(file.bytes)}</small>
+          </a>
+        ))}
+      </p>
+    </Card>
+  )
+}

@@ -1,0 +1,120 @@
+// Everything that the page fetches. The paths are the same live and in a static build.
+import { QueryClient, queryOptions, skipToken, useQuery } from '@tanstack/react-query'
+import { useEffect, useState } from 'react'
+import type { Comparison, FileRef, Listing, Manifest, RunView, Site, Trend } from './types'
+
+export const client = new QueryClient({
+  defaultOptions: { queries: { retry: false, staleTime: Infinity, networkMode: 'always' } },
+})
+
+async function get(path: string): Promise<Response> {
+  const response = await fetch(path, { cache: 'no-cache' }).catch(() => {
+    throw new Error('The server does not answer.')
+  })
+  if (response.ok) return response
+  const isOurs = response.headers.get('content-type')?.startsWith('text/plain')
+  throw new Error(isOurs ? await response.text() : `This site has no ${path}.`)
+}
+
+const json = async <T>(path: string): Promise<T> => (await get(path)).json()
+const text = async (path: string): Promise<string> => (await get(path)).text()
+const data = (...parts: string[]): string => `data/${parts.map(encodeURIComponent).join('/')}`
+
+const site = queryOptions({ queryKey: ['site'], queryFn: () => json<Site>('studio.json') })
+export const useSite = () => useQuery(site)
+
+export type Index = { runs: Listing[]; warnings: string[] }
+
+async function index(): Promise<Index> {
+  const { months, warnings } = await json<Manifest>(data('index', 'manifest.json'))
+  const rows = months.map((month) => json<Listing[]>(data('index', `${month}.json`)))
+  return { runs: (await Promise.all(rows)).flat(), warnings }
+}
+
+export const useIndex = () => useQuery({ queryKey: ['index'], queryFn: index })
+
+export const useRun = (id: string) =>
+  useQuery({ queryKey: ['run', id], queryFn: () => json<RunView>(data('runs', `${id}.json`)) })
+
+export const useTrend = (slug: string) =>
+  useQuery({ queryKey: ['trend', slug], queryFn: () => json<Trend>(data('evals', `${slug}.json`)) })
+
+export const useComparison = (base: string, head: string) =>
+  useQuery({
+    queryKey: ['compare', base, head],
+    queryFn: () => json<Comparison>(data('compare', base, `${head}.json`)),
+  })
+
+export const useDebugLog = (attempt: Record<'run' | 'eval' | 'cell' | 'n', string>) =>
+  useQuery({
+    queryKey: ['debug', attempt],
+    queryFn: () => text(`api/debug?${new URLSearchParams(attempt)}`),
+  })
+
+export function fileUrl({ built }: Site, run: string, { path }: FileRef): string {
+  const isRenamed = built && !built.inertEndings.some((ending) => path.endsWith(ending))
+  return data('runs', run, ...path.split('/')) + (isRenamed ? '.txt' : '')
+}
+
+/** A stored file, as `read` takes it. It stays pending if there is no `file`. */
+export function useFile<T>(run: string, file: FileRef | undefined, read: (text: string) => T) {
+  const load = async (stored: FileRef) => {
+    const known = await client.fetchQuery(site)
+    if (known.built?.artifacts === false) throw new Error('This site was built without files.')
+    return text(fileUrl(known, run, stored))
+  }
+  return useQuery({
+    queryKey: ['file', run, file?.path, file?.sha256],
+    queryFn: file ? () => load(file) : skipToken,
+    select: read,
+    structuralSharing: false,
+  })
+}
+
+/** A line that is no JSON object is left out, as the last one of a cut file would be. */
+export function jsonLines<T>(lines: string): T[] {
+  return lines.split('\n').flatMap((line) => {
+    try {
+      return line.startsWith('{') ? [JSON.parse(line) as T] : []
+    } catch {
+      return []
+    }
+  })
+}
+
+/** With no `changed`, anything may have. A file never does, as its hash is in its key. */
+function refresh(changed?: string[]): void {
+  client.invalidateQueries({
+    predicate: ({ queryKey: [kind, ...names] }) =>
+      kind === 'run' || kind === 'compare'
+        ? !changed || names.some((id) => changed.includes(id as string))
+        : kind !== 'file' && kind !== 'site',
+  })
+}
+
+/** Keeps every query fresh, and says whether the server is there. */
+export function useLiveUpdates(): boolean {
+  const [connected, setConnected] = useState(true)
+  useEffect(() => {
+    let events: EventSource | undefined
+    // A browser allows a server six connections, so hidden tabs give theirs up.
+    const follow = () => {
+      events?.close()
+      if (document.hidden) return
+      events = new EventSource('api/events')
+      events.onerror = () => setConnected(false)
+      events.onopen = () => {
+        setConnected(true)
+        refresh()
+      }
+      events.addEventListener('history.changed', (event) => refresh(JSON.parse(event.data)))
+    }
+    follow()
+    document.addEventListener('visibilitychange', follow)
+    return () => {
+      document.removeEventListener('visibilitychange', follow)
+      events?.close()
+    }
+  }, [])
+  return connected
+}

@@ -1,0 +1,126 @@
+// Each variant against its control, as a forest plot.
+import { duration, percent, plain, points, score, title, tokens } from '../format'
+import { links } from '../links'
+import { toneOf, Verdict } from '../parts/badges'
+import { Difference, IntervalAxis, IntervalPlot } from '../parts/interval-plot'
+import { Card, usePaged } from '../parts/layout'
+import type { Effort, FamilyLift, Lift, RunView } from '../types'
+
+type Row = {
+  key: string
+  name: string
+  slug?: string
+  arm: string
+  sides: [control: string, variant: string]
+  effect: string
+  lift: Lift | FamilyLift
+}
+
+const POOLED_EFFECTS = {
+  lift: 'helped',
+  drop: 'made it worse',
+  noise: "can't tell yet",
+  insufficient: "can't tell yet",
+}
+
+/** A family's cases are judged together, so each has a row only when it is shown alone. */
+function rowsOf({ evals, families = [], reading }: RunView, slug?: string): Row[] {
+  const single = evals.flatMap((it, index) =>
+    it.cells.flatMap(({ lift, key }, at): Row | [] => {
+      if (!lift || (slug ? it.slug !== slug : it.family)) return []
+      const { labels, effects } = reading.evals[index] ?? {}
+      return {
+        key: it.id + key,
+        name: title(it),
+        slug: it.slug,
+        arm: labels?.[at] || key,
+        sides: [score(lift.control), score(lift.variant)],
+        effect: effects?.[at] ?? '',
+        lift,
+      }
+    }),
+  )
+  const pooled = families.flatMap((family) =>
+    family.lifts.map(
+      (lift): Row => ({
+        key: family.id + lift.variant,
+        name: title(family),
+        arm: `${lift.variant} · ${lift.pairs} paired cases`,
+        sides: [percent(lift.controlRate), percent(lift.variantRate)],
+        effect: POOLED_EFFECTS[lift.verdict],
+        lift,
+      }),
+    ),
+  )
+  return slug ? single : [...pooled, ...single]
+}
+
+function describe({ measure, control, variant, verdict }: Effort): string {
+  const [name, show] = (
+    {
+      toolCalls: ['tool calls', String],
+      agentMs: ['agent time', duration],
+      tokens: ['tokens', tokens],
+    } as const
+  )[measure]
+  const isSure = verdict === 'fewer' || verdict === 'more'
+  return `${name} ${show(control)} → ${show(variant)}${isSure ? ` (${verdict})` : ''}`
+}
+
+export function Lifts({ id, run, slug }: { id: string; run: RunView; slug?: string }) {
+  const [rows, more] = usePaged(rowsOf(run, slug), 20)
+  if (rows.length === 0) return null
+  return (
+    <Card title="Lift" aside="Points of pass rate over the control, with the 95% interval">
+      <div className="scroller">
+        <table className="forest">
+          <thead>
+            <tr>
+              <th>Eval</th>
+              <th className="figure">Control</th>
+              <th className="figure">Variant</th>
+              <th className="plot">
+                <IntervalAxis />
+              </th>
+              <th>Points</th>
+              <th>Effect</th>
+            </tr>
+          </thead>
+          <tbody>
+            {rows.map(({ key, name, slug, arm, sides, effect, lift }) => (
+              <tr key={key}>
+                <td>
+                  {slug ? <a href={links.run(id, slug)}>{plain(name)}</a> : plain(name)}{' '}
+                  <span className="dim">{plain(arm)}</span>
+                  <small>{lift.effort.map(describe).join(' · ')}</small>
+                </td>
+                <td className="figure">{sides[0]}</td>
+                <td className="figure">{sides[1]}</td>
+                <td className="plot">
+                  <IntervalPlot
+                    value={lift.points}
+                    interval={lift.interval}
+                    floor={lift.minLift}
+                    tone={toneOf(effect)}
+                  />
+                </td>
+                <td>
+                  <Difference value={lift.points} interval={lift.interval} />
+                  {typeof lift.minLift === 'number' && (
+                    <small className={lift.interval.lo < lift.minLift ? 'bad' : undefined}>
+                      minLift {points(lift.minLift)}
+                    </small>
+                  )}
+                </td>
+                <td>
+                  <Verdict word={effect} />
+                </td>
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      </div>
+      {more}
+    </Card>
+  )
+}
