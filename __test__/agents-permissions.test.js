@@ -54,7 +54,8 @@ evaluate('codex without network', {
 })
 
 evaluate('codex with network', {
-  harness: cx(curl, { exec: 'touch ~/.local/inside' }),
+  // Codex hands back a command that takes over 10 s, and the script must wait for it.
+  harness: cx(curl, { exec: 'sleep 11; touch ~/.local/inside' }),
   environment: api,
   permissions: { codex: { networkAccess: true, writableRoots: ['~/.local'] } },
 }, async (c) => {

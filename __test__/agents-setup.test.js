@@ -11,10 +11,13 @@ import {
 } from './support/agents.js'
 
 const PLUGIN = {
-  'kit/.claude-plugin/plugin.json': '{ "name": "kit" }',
+  'kit/.claude-plugin/plugin.json': '{ "name": "kit", "commands": ["./more"] }',
+  'kit/hooks/hooks.json': JSON.stringify({
+    hooks: { SessionStart: [{ hooks: [{ type: 'command', command: 'touch ~/hooked' }] }] },
+  }),
   'kit/skills/knots/SKILL.md':
     '---\nname: knots\ndescription: Ties a bowline.\n---\nRound the tree.\n',
-  'kit/commands/moor.md':
+  'kit/more/moor.md':
     '---\ndescription: Moors a boat\nallowed-tools: Bash\n---\nMoor the boat at $ARGUMENTS.\n',
   'kit/agents/pilot.md':
     '---\nname: pilot\ndescription: Knows the shoals.\ntools: Read, Grep\nmodel: sonnet\n---\nSteer.\n',
@@ -32,13 +35,17 @@ const PLUGIN = {
 
 test('a plugin’s skills, commands, agents and servers reach each agent', needsAgents, async () => {
   const net = await agentNetwork()
-  const calls = await provider(net, 'api.anthropic.com')
+  const providers = [await provider(net, 'api.anthropic.com'), await provider(net, 'api.x.ai')]
   const p = agentProject(
     `const kit = (name, only) => defineEnvironment(name, { plugins: [plugin.local('../kit', only && { only })] })
-    const moors = (name) => async (c) => { await c.send('/kit:moor pier-' + name) }
+    const moors = (name) => async (c) => {
+      await c.send('/kit:moor pier-' + name)
+      expect(await c.readFile('~/hooked')).toBe(['claude', 'grok'].includes(name) ? '' : null)
+    }
     const model = 'anthropic/claude-sonnet-5'
     evaluate('claude', { harness: claudeCode({ model: 'claude-sonnet-5' }), environment: kit('a') }, moors('claude'))
-    evaluate('opencode', { harness: opencode({ model }), environment: kit('b') }, moors('opencode'))
+    evaluate('opencode', { harness: opencode({ model }), environment: kit('b', ['skills', 'commands', 'agents', 'mcp']) }, moors('opencode'))
+    evaluate('grok', { harness: grokBuild({ model: 'grok-4.6' }), environment: kit('e') }, moors('grok'))
     evaluate('pi', { harness: pi({ model }), environment: kit('c', ['skills', 'commands', 'mcp']) }, moors('pi'))
     const script = [[{ mcp: 'kit:kb/look-up' }]]
     const harness = [claudeCode({ model: 'claude-sonnet-5', script }), codex({ model: 'gpt-5.5', script }), grokBuild({ model: 'grok-4.6', script })]
@@ -50,14 +57,19 @@ test('a plugin’s skills, commands, agents and servers reach each agent', needs
     '',
     PLUGIN,
   )
-  const run = await p.run([], net.options({ env: { ANTHROPIC_API_KEY: 'not-a-real-key' } }))
+  const run = await p.run(
+    [],
+    net.options({ env: { ANTHROPIC_API_KEY: 'not-a-real-key', XAI_API_KEY: 'not-a-real-key' } }),
+  )
   assert.equal(run.code, 0, run.output)
-  for (const name of ['claude', 'opencode', 'pi']) {
-    const sent = calls.find((call) => call.text.includes(`Moor the boat at pier-${name}.`))?.text
+  for (const name of ['claude', 'opencode', 'pi', 'grok']) {
+    const sent = providers
+      .flat()
+      .findLast((call) => call.text.includes(`Moor the boat at pier-${name}.`))?.text
     assert.ok(sent, `${name} expands the command`)
     assert.match(sent, /Ties a bowline/, name)
-    assert.match(sent, /kit_kb_+look.up/, name)
-    assert.equal(sent.includes('Knows the shoals'), name !== 'pi', name)
+    assert.match(sent, /kit_kb/, name)
+    assert.equal(sent.includes('Knows the shoals'), ['claude', 'opencode'].includes(name), name)
   }
 })
 

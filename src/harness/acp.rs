@@ -24,7 +24,7 @@ use super::launch::AcpDialect;
 use super::log::{Log, Voice, list, text};
 use super::process::Program;
 use super::session::{Ending, Halt, Session, Site};
-use super::{EditKind, McpServer, Usage};
+use super::{EditKind, McpServer};
 use crate::errors::InfraError;
 use crate::model::tools::Role;
 
@@ -234,14 +234,7 @@ fn read_response(response: &Value, log: &mut Log) {
     if reason != "end_turn" {
         log.error = Some(format!("the agent stopped early: {reason}"));
     }
-    let count = |name: &str| response["usage"][name].as_u64();
-    log.usage = count("inputTokens").map(|input| Usage {
-        input,
-        output: count("outputTokens").unwrap_or(0),
-        cache_read: count("cachedReadTokens").unwrap_or(0),
-        cache_write: count("cachedWriteTokens").unwrap_or(0),
-        reasoning: count("thoughtTokens"),
-    });
+    log.own_usage(&response["usage"], ["cachedReadTokens", "cachedWriteTokens", "thoughtTokens"]);
 }
 
 fn read(update: &Value, log: &mut Log) {

@@ -81,9 +81,10 @@ pub(super) struct Adapter {
     /// Asks the provider, from the host, for what `launch` needs to know of the model.
     pub look_up_model: Option<LookUp>,
     /// Absent when its command line is unknown.
-    pub launch: Option<fn(&Setting) -> Result<Launch, InfraError>>,
+    pub launch: Option<Launcher>,
 }
 
+pub(super) type Launcher = fn(&Setting) -> Result<Launch, InfraError>;
 pub(super) type LookUp = fn(HostEnv) -> BoxFuture<'static, Result<Value, InfraError>>;
 
 impl Adapter {

@@ -204,6 +204,18 @@ impl Harness {
         }
     }
 
+    /// Whether a rejection of this harness's key is also one of `other`'s. A script has no real
+    /// key, so its rejection is its own.
+    pub fn shares_key_with(&self, other: &Self) -> bool {
+        let real_key = |it: &Self| {
+            Some(it.credential_names()).filter(|names| !names.is_empty() && !it.is_scripted())
+        };
+        match real_key(self) {
+            Some(names) => real_key(other) == Some(names),
+            None => self.id == other.id && self.script == other.script,
+        }
+    }
+
     /// The variable to set, if a key is needed and there is none.
     pub fn missing_credentials(&self, env: &HostEnv) -> Vec<String> {
         let names = self.credential_names();

@@ -36,7 +36,7 @@ pub fn module(package: &str, version: &str) -> Part {
 /// Packages with whatever they depend on, in the same place.
 pub fn modules(dependencies: Value) -> Part {
     let package_json = json!({ "private": true, "dependencies": dependencies }).to_string();
-    Part::NpmTree { package_json, lockfile: None, into: "app".into() }
+    Part::NpmTree { package_json, into: "app".into() }
 }
 
 pub fn node(platform: Platform) -> Result<Part, String> {

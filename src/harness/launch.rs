@@ -66,7 +66,7 @@ pub struct Launch {
 pub enum Protocol {
     /// A process for each turn, with the prompt on stdin and JSON lines on stdout.
     Lines(Dialect),
-    Acp(AcpDialect),
+    Acp(Box<AcpDialect>),
 }
 
 pub struct Dialect {

@@ -52,7 +52,7 @@ struct Entry {
 
 enum What {
     Event(EventKind),
-    Call(Box<CallRecord>),
+    Call(CallRecord),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -109,6 +109,18 @@ impl Log {
         }
     }
 
+    /// Reads the agent's own counts. The names are its words for the three that vary.
+    pub fn own_usage(&mut self, counts: &Value, [cache_read, cache_write, reasoning]: [&str; 3]) {
+        let count = |name: &str| counts[name].as_u64();
+        self.usage = count("inputTokens").map(|input| Usage {
+            input,
+            output: count("outputTokens").unwrap_or(0),
+            cache_read: count(cache_read).unwrap_or(0),
+            cache_write: count(cache_write).unwrap_or(0),
+            reasoning: count(reasoning),
+        });
+    }
+
     pub fn answered(&self) -> bool {
         self.lines_read > 0
     }
@@ -157,7 +169,7 @@ impl Log {
         self.added = true;
         if !self.calls.contains_key(id) {
             self.calls.insert(id.into(), self.entries.len());
-            self.push(What::Call(Box::new(CallRecord::new(id))));
+            self.push(What::Call(CallRecord::new(id)));
         }
         match &mut self.entries[self.calls[id]].what {
             What::Call(call) => call,
@@ -180,7 +192,7 @@ impl Log {
 
     pub fn calls(&mut self) -> impl Iterator<Item = &mut CallRecord> {
         self.entries.iter_mut().filter_map(|entry| match &mut entry.what {
-            What::Call(call) => Some(&mut **call),
+            What::Call(call) => Some(call),
             What::Event(_) => None,
         })
     }
@@ -198,7 +210,7 @@ impl Log {
         let recovered = self
             .recovered
             .drain(..)
-            .map(|(at, call)| (at, What::Call(Box::new(CallRecord { ended: None, ..call }))));
+            .map(|(at, call)| (at, What::Call(CallRecord { ended: None, ..call })));
         for (began, what) in retries.chain(recovered) {
             let place = self.entries.partition_point(|entry| entry.began <= began).max(1);
             self.entries.insert(place, Entry { began, ended: None, what });

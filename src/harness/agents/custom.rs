@@ -30,7 +30,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         (!custom.argv.iter().any(|word| word.contains("{model}"))).then(|| setting.model.clone());
     let dialect = AcpDialect { mcp: setting.mcp.clone(), model, ..AcpDialect::default() };
     let mut words = custom.argv.iter().map(|word| word.replace("{model}", &setting.model));
-    let mut launch = Launch::new(Protocol::Acp(dialect), words.next().unwrap_or_default());
+    let mut launch = Launch::new(Protocol::Acp(dialect.into()), words.next().unwrap_or_default());
     launch.args(words).set(custom.options.key.iter().map(|key| (key.env.as_str(), setting.key)));
     if !custom.packages.is_empty() {
         // The agent's own Node comes last, so that its commands keep the image's.

@@ -43,7 +43,7 @@ pub static ADAPTER: Adapter = Adapter {
 fn launch(setting: &Setting) -> Result<Launch, InfraError> {
     let dialect =
         AcpDialect { mcp: setting.mcp.clone(), mode: Some("full-access"), ..AcpDialect::default() };
-    let mut launch = Launch::new(Protocol::Acp(dialect), "fx");
+    let mut launch = Launch::new(Protocol::Acp(dialect.into()), "fx");
     launch
         .args(["acp"])
         .needs_program_on_path()

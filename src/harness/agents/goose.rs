@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::errors::InfraError;
 use crate::harness::McpServer;
 use crate::harness::adapter::{Adapter, Layout};
-use crate::harness::launch::{AcpDialect, Launch, Protocol, Setting};
+use crate::harness::launch::{Launch, Protocol, Setting};
 use crate::model::{RouterKind, Wire, providers};
 
 pub static ADAPTER: Adapter = Adapter {
@@ -32,7 +32,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
     for (name, server) in &setting.mcp {
         extensions[name.to_lowercase()] = extension(name, server);
     }
-    let mut launch = Launch::new(Protocol::Acp(AcpDialect::default()), "goose");
+    let mut launch = Launch::new(Protocol::Acp(Box::default()), "goose");
     launch
         .args(["acp"])
         .needs_program_on_path()

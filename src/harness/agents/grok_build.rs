@@ -80,7 +80,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
     let session_meta = Some(json!({ "startupHints": { "nonInteractive": true } }));
     let dialect =
         AcpDialect { mcp: setting.mcp.clone(), prompt_meta, session_meta, ..AcpDialect::default() };
-    let mut launch = Launch::new(Protocol::Acp(dialect), setting.installed(PROGRAM));
+    let mut launch = Launch::new(Protocol::Acp(dialect.into()), setting.installed(PROGRAM));
     launch
         .args(["agent", "--always-approve", "--no-leader", "--model", model])
         .flag("--plugin-dir", setting.plugin_roots())
@@ -92,5 +92,16 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
             ("GROK_FOLDER_TRUST", "false"),
             ("GROK_DISABLE_AUTOUPDATER", "1"),
         ]);
+    // Over ACP it finds a plugin's hooks but does not run them, so they go with the user's own.
+    for plugin in
+        setting.options.plugins.iter().filter(|it| it.parts.iter().any(|part| part == "hooks"))
+    {
+        let copy = r#"mkdir -p ~/.grok/hooks && sed "s|\${CLAUDE_PLUGIN_ROOT}|$0|g" "$0/hooks/hooks.json" > ~/.grok/hooks/"$1.json""#;
+        let argv = ["/bin/sh", "-c", copy, &setting.folders.absolute(&plugin.root), &plugin.name];
+        launch.checks.push((
+            argv.map(String::from).into(),
+            "Grok Build takes a plugin's hooks only from hooks/hooks.json",
+        ));
+    }
     Ok(launch)
 }

@@ -98,7 +98,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
     let turn: TurnArgs = Box::new(move |session, prompt| {
         let mut args = Vec::from_iter(session.map(|id| format!("--session={id}")));
         if let Some((command, arguments)) =
-            prompts.iter().find_map(|it| Some((it, it.called_by(*prompt)?)))
+            prompts.iter().find_map(|it| Some((it, it.called_by(prompt)?)))
         {
             args.push(format!("--command={}", command.name));
             *prompt = arguments;

@@ -17,11 +17,14 @@ pub fn ask(request: &Value, common: Ask) -> Ask {
             None => tools.push(offered(tool, None)),
         }
     }
+    // Codex may put notes of its own after the results.
+    let is_new = |item: &&Value| item.get("output").is_some() || item["role"] == "developer";
+    let newest = list(&request["input"]).rev().take_while(is_new);
     Ask {
         effort: text(&request["reasoning"]["effort"]),
         tools,
         continues: request["previous_response_id"].is_string(),
-        outputs: list(&request["input"]).rev().map_while(output).collect(),
+        outputs: newest.filter_map(output).collect(),
         ..common
     }
 }

@@ -20,8 +20,8 @@ const CHUNK: usize = 1 << 20;
 pub enum Part {
     /// One package's files, without its dependencies. `integrity` is npm's `sha512-…`.
     Npm { package: String, version: String, integrity: Option<String>, into: String },
-    /// `<into>/node_modules`, with every dependency. A lockfile pins them and their checksums.
-    NpmTree { package_json: String, lockfile: Option<String>, into: String },
+    /// `<into>/node_modules`, with every dependency.
+    NpmTree { package_json: String, into: String },
     /// Replaces a compressed file that an earlier part left with the program `into`.
     Brotli { from: String, into: String },
 }
@@ -41,8 +41,8 @@ impl Part {
                 let package = format!("{package}@{version}");
                 site.package(&package, integrity.as_deref(), site.root.join(into)).await
             }
-            Self::NpmTree { package_json, lockfile, into } => {
-                site.tree(package_json, lockfile.as_deref(), &site.root.join(into)).await
+            Self::NpmTree { package_json, into } => {
+                site.tree(package_json, &site.root.join(into)).await
             }
             Self::Brotli { from, into } => site
                 .decompress(&site.root.join(from), site.root.join(into))
@@ -86,21 +86,11 @@ impl Site<'_> {
         .map_err(|error| InfraError::permanent(format!("cannot unpack {package}: {error}")))
     }
 
-    async fn tree(
-        &self,
-        package_json: &str,
-        lockfile: Option<&str>,
-        into: &Path,
-    ) -> Result<(), InfraError> {
+    async fn tree(&self, package_json: &str, into: &Path) -> Result<(), InfraError> {
         tokio::fs::create_dir_all(into).await.map_err(cannot_write)?;
         tokio::fs::write(into.join("package.json"), package_json).await.map_err(cannot_write)?;
-        if let Some(lockfile) = lockfile {
-            tokio::fs::write(into.join("package-lock.json"), lockfile)
-                .await
-                .map_err(cannot_write)?;
-        }
         let Platform { os, arch, libc } = self.platform;
-        let mut npm = self.npm(if lockfile.is_some() { "ci" } else { "install" });
+        let mut npm = self.npm("install");
         npm.args(["--os", os, "--cpu", arch, "--libc", libc, "--prefix"]).arg(into);
         npm.args(["--omit=dev", "--include=optional", "--engine-strict=false"]);
         // A lockfile that npm wrote would hold the registry's address, and any login in it.

@@ -14,7 +14,7 @@ use crate::harness::calls::Edit;
 use crate::harness::install::{NODE, Release, module, modules, node};
 use crate::harness::launch::{Launch, Setting};
 use crate::harness::log::{Log, Voice, list, text};
-use crate::harness::{EditKind, McpServer, Unreported, Usage};
+use crate::harness::{EditKind, McpServer, Unreported};
 use crate::model::Provider;
 use crate::sandbox::{Part, Platform};
 
@@ -133,14 +133,10 @@ fn read(event: &Value, log: &mut Log) {
         "thinking" => log.stream(Voice::Reasoning, text(&event["text"])),
         "tool_call" => read_call(event, log),
         "result" => {
-            let count = |name: &str| event["usage"][name].as_u64();
-            log.usage = count("inputTokens").map(|input| Usage {
-                input,
-                output: count("outputTokens").unwrap_or(0),
-                cache_read: count("cacheReadTokens").unwrap_or(0),
-                cache_write: count("cacheWriteTokens").unwrap_or(0),
-                reasoning: count("reasoningTokens"),
-            });
+            log.own_usage(
+                &event["usage"],
+                ["cacheReadTokens", "cacheWriteTokens", "reasoningTokens"],
+            );
             let params = list(&event["model"]["params"])
                 .map(|it| format!("[{}={}]", text(&it["id"]), text(&it["value"])));
             log.model =
