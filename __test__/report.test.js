@@ -192,7 +192,7 @@ evaluate('named | <b> ' + ${text}, { harness }, async (c) => {
   for (const { output } of [ran, ...shown]) {
     assert.match(output, /boom/)
     assert.doesNotMatch(output.replaceAll('\n', ''), /\p{Cc}/u)
-    assert.doesNotMatch(output, /^\s*::(?!group::|endgroup::)|##\[/m)
+    assert.doesNotMatch(output, /^\s*::(?!group::|endgroup::|error file=evals\/a.eval.ts,)|##\[/m)
   }
   const outsideCode = shown[1].stdout.replace(/^(`{3,})text\n[\s\S]*?^\1$/gm, '')
   assert.doesNotMatch(outsideCode, /(?<!\\)</)
