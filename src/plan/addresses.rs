@@ -63,7 +63,7 @@ fn url(scheme: &str, rest: &str) -> Result<Address, &'static str> {
         return Err("its path could hold a token");
     }
     // A policy cannot open this machine without naming the port.
-    if address.host.as_deref() == Some("localhost") {
+    if address.host.as_deref().and_then(|host| host.rsplit('.').next()) == Some("localhost") {
         address.port.get_or_insert(default_port);
     }
     Ok(address)
@@ -143,6 +143,7 @@ mod tests {
             ("API_HOST", "localhost:3000", Some("localhost"), Some(3000)),
             ("PORT", "8080", None, Some(8080)),
             ("API_BASE", "http://[::1]:3000/api/v1", Some("localhost"), Some(3000)),
+            ("URL", "http://shop.localhost", Some("shop.localhost"), Some(80)),
             ("URL", "HTTP://0.0.0.0/", Some("localhost"), Some(80)),
             ("api_url", "https://A.test", Some("a.test"), None),
             ("DB_HOST", "db", Some("db"), None),
