@@ -187,6 +187,30 @@ test("a record cannot put a page, or anyone else's file, in a build", async () =
   assert.ok(!fs.existsSync(path.join(q.dir, 'escaped.json')))
 })
 
+test('a local run is never compared, and a replay or a shard is in no trend', async () => {
+  const kinds = {
+    a: {},
+    b: { local: true },
+    c: { replayOf: 'a' },
+    d: { shard: { index: 1, of: 2 } },
+  }
+  const file = ([id, more]) => [
+    `evals/.history/${id}.json`,
+    JSON.stringify({ ...recorded, ...more }),
+  ]
+  const q = project(Object.fromEntries(Object.entries(kinds).map(file)))
+  const server = await studio(q.dir)
+  const { points } = await server.json(`/data/evals/${recorded.evals[0].slug}.json`)
+  assert.deepEqual(points.map(({ run }) => run).sort(), ['a', 'b'])
+  for (const pair of ['a/b', 'b/a']) {
+    assert.match((await server.request(`/data/compare/${pair}.json`)).body, /^A local run never/)
+  }
+  await q.reeval(['studio', 'build'])
+  const built = fs.readdirSync(path.join(q.dir, 'studio-dist/data/compare'), { recursive: true })
+  const pairs = built.filter((name) => name.endsWith('.json'))
+  assert.deepEqual(pairs.sort(), ['a/c.json', 'a/d.json', 'c/d.json'])
+})
+
 test('a run stored in the first format opens, in a folder with no config', async () => {
   const dir = project({}).dir
   fs.rmSync(path.join(dir, 'reeval.config.ts'))

@@ -162,21 +162,27 @@ impl Shelf<'_> {
     }
 
     pub fn comparison(&self, base: &str, head: &str) -> Result<Comparison, String> {
-        Ok(Comparison::of(&self.stored(head)?.run, [self.stored(base)?.run]))
+        let (base, head) = (self.stored(base)?.run, self.stored(head)?.run);
+        if base.local || head.local {
+            return Err("A local run never gets a baseline, and is never one.".into());
+        }
+        Ok(Comparison::of(&head, [base]))
     }
 
-    /// A run that is still going is left out, since its rates are not yet its own.
+    /// It leaves out replays, shards and runs that are still going: none is a whole result.
     pub fn trend(&self, slug: &str) -> Result<Trend, String> {
         let ended = self.runs().filter(|(entry, _)| !entry.stamp.running);
         let samples = ended.filter_map(|(entry, head)| {
             let samples = entry.samples.get_or_init(|| {
-                let evals =
-                    self.library.read(&entry.listed).into_iter().flat_map(|it| it.run.evals);
+                let run = self.library.read(&entry.listed).into_iter().map(|it| it.run);
+                let own = run.filter(|run| run.replay_of.is_none() && run.shard.is_none());
+                let evals = own.flat_map(|run| run.evals);
                 evals.map(|eval| (eval.slug.clone(), Sample::of(&head.listing, &eval))).collect()
             });
             samples.get(slug)
         });
-        Trend::of(samples).ok_or_else(|| "No finished run has this eval.".into())
+        Trend::of(samples)
+            .ok_or_else(|| "No finished run has this eval, replays and shards aside.".into())
     }
 
     /// `path` starts from the run's folder, and cannot leave it.

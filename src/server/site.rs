@@ -60,6 +60,7 @@ fn write_runs(shelf: &Shelf, out: &Folder, artifacts: bool) -> io::Result<Report
     let mut slugs = BTreeSet::new();
     // The runs that the next, older one is the base of.
     let mut heads: Vec<(&str, Run)> = Vec::new();
+    let mut comparable = 0;
     for id in shelf.ids() {
         let (view, dir) = match shelf.view(id) {
             Ok(read) => read,
@@ -77,16 +78,20 @@ fn write_runs(shelf: &Shelf, out: &Folder, artifacts: bool) -> io::Result<Report
                 out.write(&format!("data/runs/{id}/{}{ending}", file.path), &bytes)?;
             }
         }
-        if report.runs >= COMPARED {
+        slugs.extend(run.evals.iter().map(|eval| eval.slug.clone()).filter(|it| is_plain(it)));
+        report.runs += 1;
+        if run.local {
+            continue;
+        }
+        if comparable >= COMPARED {
             heads.drain(..heads.len() - 1);
         }
         for (head, newer) in &heads {
             let comparison = Comparison::of(newer, [run.clone()]);
             out.json(&format!("data/compare/{id}/{head}.json"), &comparison)?;
         }
-        slugs.extend(run.evals.iter().map(|eval| eval.slug.clone()).filter(|it| is_plain(it)));
         heads.push((id, run));
-        report.runs += 1;
+        comparable += 1;
     }
     for slug in slugs {
         if let Ok(trend) = shelf.trend(&slug) {

@@ -46,6 +46,8 @@ function linesOf(patch: string): Line[] {
         status: file.new ? 'added' : file.deleted && 'deleted',
         added: file.additions,
         removed: file.deletions,
+        // The counts of the part that was kept would pass for the whole file's.
+        ...(tail && { status: 'shortened', added: 0, removed: 0 }),
       },
       ...code,
       ...rest.map((text) => ({ kind: KINDS[text.charAt(0)] ?? 'note', text })),

@@ -2,8 +2,8 @@ import { useComparison, useIndex, useRun, useSite } from '../data'
 import { plain, score, title, when } from '../format'
 import { links } from '../links'
 import { Badge, toneOf, Verdict } from '../parts/badges'
-import { Difference, IntervalAxis, IntervalPlot } from '../parts/interval-plot'
-import { Card, Heading, Notice, usePaged } from '../parts/layout'
+import { Difference, Forest, IntervalPlot } from '../parts/interval-plot'
+import { Card, Heading, usePaged } from '../parts/layout'
 import { Empty, Loaded } from '../parts/states'
 import type { Comparison, Count, Eval, Listing, Row, Shift } from '../types'
 
@@ -21,18 +21,18 @@ const ORDER: Row['status'][] = [
 type Ids = { head?: string; base?: string }
 
 export function ComparePage(ids: Ids) {
-  return <Loaded query={useIndex()}>{({ runs }) => <Compare runs={runs} {...ids} />}</Loaded>
+  return <Loaded query={useIndex()}>{({ runs }) => <Compare all={runs} {...ids} />}</Loaded>
 }
 
-function Compare({ runs, ...ids }: Ids & { runs: Listing[] }) {
+function Compare({ all, ...ids }: Ids & { all: Listing[] }) {
+  const runs = all.filter((run) => !run.local)
   const built = useSite().data?.built
   const head = ids.head ?? runs.find((run) => run.state !== 'running')?.id
   const at = runs.findIndex((run) => run.id === head)
   const older = runs.slice(at + 1, built ? Math.max(at + 2, built.compared) : undefined)
-  const likely = older.find((run) => run.state === 'complete' && !run.local) ?? older[0]
+  const likely = older.find((run) => run.state === 'complete') ?? older[0]
   const base = ids.base ?? likely?.id
   const bases = built ? older : runs.filter((run) => run.id !== head)
-  const hasLocal = runs.some((run) => run.local && (run.id === head || run.id === base))
 
   return (
     <>
@@ -46,11 +46,12 @@ function Compare({ runs, ...ids }: Ids & { runs: Listing[] }) {
           </>
         }
       />
-      {hasLocal && <Notice tone="warn">A local run depends on the machine that it ran on.</Notice>}
-      {head && base ? (
+      {all.some((run) => run.local && (run.id === head || run.id === base)) ? (
+        <Empty>A local run never gets a baseline, and is never one.</Empty>
+      ) : head && base ? (
         <Result base={base} head={head} />
       ) : (
-        <Empty>There is no earlier run to compare with.</Empty>
+        <Empty>There is no earlier run to compare with, local runs aside.</Empty>
       )}
     </>
   )
@@ -103,55 +104,39 @@ function Rows({ comparison: { rows, suite, changes }, head, evals }: RowsProps) 
           <span className="dim">What differs:</span> {plain(changes.join(', '))}
         </p>
       )}
-      <div className="scroller">
-        <table className="forest">
-          <thead>
-            <tr>
-              <th>Eval</th>
-              <th className="figure">Base</th>
-              <th className="figure">Head</th>
-              <th className="plot">
-                <IntervalAxis />
-              </th>
-              <th>Points (95%)</th>
-              <th>Status</th>
+      <Forest sides={['Base', 'Head']} verdict="Status">
+        {suite && (
+          <tr className="total">
+            <td>All gated cells</td>
+            <Figures {...suite} shift={suite} status={suite.verdict} />
+          </tr>
+        )}
+        {shown.map((row) => {
+          const known = evals.get(row.eval)
+          return (
+            <tr key={`${row.eval} ${row.cell}`}>
+              <td>
+                {known ? (
+                  <a href={links.run(head, known.slug)} data-row>
+                    {plain(title(known))}
+                  </a>
+                ) : (
+                  plain(row.eval)
+                )}
+                <small className="dotted">
+                  <span>{plain(row.cell)}</span>
+                  {!row.gated && <span>not gated</span>}
+                  {row.changes.length > 0 && <span>{plain(row.changes.join(', '))}</span>}
+                  {row.shift?.runsToBeSure && (
+                    <span>{row.shift.runsToBeSure} runs a side would tell</span>
+                  )}
+                </small>
+              </td>
+              <Figures {...row} />
             </tr>
-          </thead>
-          <tbody>
-            {suite && (
-              <tr className="total">
-                <td>All gated cells</td>
-                <Figures {...suite} shift={suite} status={suite.verdict} />
-              </tr>
-            )}
-            {shown.map((row) => {
-              const known = evals.get(row.eval)
-              return (
-                <tr key={`${row.eval} ${row.cell}`}>
-                  <td>
-                    {known ? (
-                      <a href={links.run(head, known.slug)} data-row>
-                        {plain(title(known))}
-                      </a>
-                    ) : (
-                      plain(row.eval)
-                    )}
-                    <small className="dotted">
-                      <span>{plain(row.cell)}</span>
-                      {!row.gated && <span>not gated</span>}
-                      {row.changes.length > 0 && <span>{plain(row.changes.join(', '))}</span>}
-                      {row.shift?.runsToBeSure && (
-                        <span>{row.shift.runsToBeSure} runs a side would tell</span>
-                      )}
-                    </small>
-                  </td>
-                  <Figures {...row} />
-                </tr>
-              )
-            })}
-          </tbody>
-        </table>
-      </div>
+          )
+        })}
+      </Forest>
       {more}
     </Card>
   )

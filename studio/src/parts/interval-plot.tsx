@@ -1,4 +1,5 @@
 // A difference in pass rate with its interval, on a scale from −100 to 100 points.
+import type { ReactNode } from 'react'
 import { points, range, signed } from '../format'
 import type { Interval } from '../types'
 import type { Tone } from './badges'
@@ -26,14 +27,33 @@ export function IntervalPlot({ value, interval, tone, floor }: Props) {
   )
 }
 
-export const IntervalAxis = () => (
-  <svg className="interval axis" aria-hidden="true">
-    {TICKS.map((tick) => (
-      <text key={tick} x={x(tick)} y={13} textAnchor="middle">
-        {signed(tick)}
-      </text>
-    ))}
-  </svg>
+type ForestProps = { sides: [string, string]; verdict: string; children: ReactNode }
+
+/** A table whose rows each have a name, two rates, a plot, a difference and a verdict. */
+export const Forest = ({ sides, verdict, children }: ForestProps) => (
+  <div className="scroller">
+    <table className="forest">
+      <thead>
+        <tr>
+          <th>Eval</th>
+          <th className="figure">{sides[0]}</th>
+          <th className="figure">{sides[1]}</th>
+          <th className="plot">
+            <svg className="interval axis" aria-hidden="true">
+              {TICKS.map((tick) => (
+                <text key={tick} x={x(tick)} y={13} textAnchor="middle">
+                  {signed(tick)}
+                </text>
+              ))}
+            </svg>
+          </th>
+          <th>Points (95%)</th>
+          <th>{verdict}</th>
+        </tr>
+      </thead>
+      <tbody>{children}</tbody>
+    </table>
+  </div>
 )
 
 export const Difference = ({ value, interval }: { value: number; interval: Interval }) => (

@@ -2,7 +2,7 @@
 import { duration, percent, plain, points, score, title, tokens } from '../format'
 import { links } from '../links'
 import { toneOf, Verdict } from '../parts/badges'
-import { Difference, IntervalAxis, IntervalPlot } from '../parts/interval-plot'
+import { Difference, Forest, IntervalPlot } from '../parts/interval-plot'
 import { Card, usePaged } from '../parts/layout'
 import type { Effort, FamilyLift, Lift, RunView } from '../types'
 
@@ -72,54 +72,38 @@ export function Lifts({ id, run, slug }: { id: string; run: RunView; slug?: stri
   if (rows.length === 0) return null
   return (
     <Card title="Lift" aside="Points of pass rate over the control, with the 95% interval">
-      <div className="scroller">
-        <table className="forest">
-          <thead>
-            <tr>
-              <th>Eval</th>
-              <th className="figure">Control</th>
-              <th className="figure">Variant</th>
-              <th className="plot">
-                <IntervalAxis />
-              </th>
-              <th>Points</th>
-              <th>Effect</th>
-            </tr>
-          </thead>
-          <tbody>
-            {rows.map(({ key, name, slug, arm, sides, effect, lift }) => (
-              <tr key={key}>
-                <td>
-                  {slug ? <a href={links.run(id, slug)}>{plain(name)}</a> : plain(name)}{' '}
-                  <span className="dim">{plain(arm)}</span>
-                  <small>{lift.effort.map(describe).join(' · ')}</small>
-                </td>
-                <td className="figure">{sides[0]}</td>
-                <td className="figure">{sides[1]}</td>
-                <td className="plot">
-                  <IntervalPlot
-                    value={lift.points}
-                    interval={lift.interval}
-                    floor={lift.minLift}
-                    tone={toneOf(effect)}
-                  />
-                </td>
-                <td>
-                  <Difference value={lift.points} interval={lift.interval} />
-                  {typeof lift.minLift === 'number' && (
-                    <small className={lift.interval.lo < lift.minLift ? 'bad' : undefined}>
-                      minLift {points(lift.minLift)}
-                    </small>
-                  )}
-                </td>
-                <td>
-                  <Verdict word={effect} />
-                </td>
-              </tr>
-            ))}
-          </tbody>
-        </table>
-      </div>
+      <Forest sides={['Control', 'Variant']} verdict="Effect">
+        {rows.map(({ key, name, slug, arm, sides, effect, lift }) => (
+          <tr key={key}>
+            <td>
+              {slug ? <a href={links.run(id, slug)}>{plain(name)}</a> : plain(name)}{' '}
+              <span className="dim">{plain(arm)}</span>
+              <small>{lift.effort.map(describe).join(' · ')}</small>
+            </td>
+            <td className="figure">{sides[0]}</td>
+            <td className="figure">{sides[1]}</td>
+            <td className="plot">
+              <IntervalPlot
+                value={lift.points}
+                interval={lift.interval}
+                floor={lift.minLift}
+                tone={toneOf(effect)}
+              />
+            </td>
+            <td>
+              <Difference value={lift.points} interval={lift.interval} />
+              {typeof lift.minLift === 'number' && (
+                <small className={lift.interval.lo < lift.minLift ? 'bad' : undefined}>
+                  minLift {points(lift.minLift)}
+                </small>
+              )}
+            </td>
+            <td>
+              <Verdict word={effect} />
+            </td>
+          </tr>
+        ))}
+      </Forest>
       {more}
     </Card>
   )
