@@ -31,7 +31,14 @@ async function index(): Promise<Index> {
   return { runs: (await Promise.all(rows)).flat(), warnings }
 }
 
-export const useIndex = () => useQuery({ queryKey: ['index'], queryFn: index })
+const everyRun = queryOptions({ queryKey: ['index'], queryFn: index })
+export const useIndex = () => useQuery(everyRun)
+
+/** Lets the server work while the page is first drawn. */
+export function fetchAhead(): void {
+  client.prefetchQuery(site)
+  if (location.hash.length <= 2) client.prefetchQuery(everyRun)
+}
 
 export const useRun = (id: string) =>
   useQuery({ queryKey: ['run', id], queryFn: () => json<RunView>(data('runs', `${id}.json`)) })

@@ -1,7 +1,7 @@
 import { QueryClientProvider } from '@tanstack/react-query'
 import { createRoot } from 'react-dom/client'
 import { App } from './app'
-import { client } from './data'
+import { client, fetchAhead } from './data'
 import { listenForKeys } from './keys'
 import { restoreTheme } from './theme'
 import './styles/base.css'
@@ -14,6 +14,7 @@ import './styles/attempt.css'
 if (new URLSearchParams(location.search).has('token')) {
   history.replaceState(null, '', location.pathname + location.hash)
 }
+fetchAhead()
 restoreTheme()
 listenForKeys()
 
