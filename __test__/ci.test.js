@@ -104,7 +104,7 @@ const passesIf = (holds) => async (c) => {
 const isVariant = passesIf(({ cell }) => cell.role === 'variant')
 evaluate('floor', { runs: 4, gate: { passRate: 0.75 } }, passesIf(({ n }) => n !== 2))
 evaluate('lift', { runs: 5, compare: { variants, minLift: 0.3 } }, isVariant)
-evaluate('best', { runs: { bestOf: 3 }, gate: 'all' }, passesIf(() => true))
+evaluate('best', { runs: { bestOf: 3 } }, passesIf(() => true))
 evaluate.each([1, 2])('case %s', { compare: { variants, minLift: 0 } }, isVariant)
 evaluate('pooled', { runs: 2 }, passesIf(({ n }) => n === 1))
 evaluate.skip('later', () => {})`,
