@@ -124,6 +124,68 @@ evaluate('added', () => { expect(1).toBe(2) })`,
   assert.equal((await p.reeval(['compare', '--fail-on-regression'])).code, 1)
 })
 
+test('a CI job that is tried again does not pass against its own failure', async () => {
+  const p = steered(['one'])
+  const job = async (one, ...args) =>
+    (await p.reeval(['run', ...args], { env: { CI: '1', one } })).code
+  const gated = (one) => job(one, '--fail-on', 'regressed')
+  // First with no baseline, then with one that passed.
+  assert.deepEqual([await gated('f'), await gated('f'), await gated('p')], [1, 1, 0])
+  assert.deepEqual([await gated('f'), await gated('f')], [1, 1])
+  await job('f', '--record')
+  assert.equal(await gated('f'), 0)
+})
+
+test('a run that is taken up again keeps its --baseline, --record and --no-insights', async () => {
+  const p = steered(['one', 'two'])
+  const base = (await p.run([], { env: { one: 'f' } })).record.runId
+  for (const baseline of ['latest', `.reeval/runs/${base}.json`]) {
+    const env = { one: 'f', two: 'i' }
+    const flags = ['--fail-on', 'regressed', '--baseline', baseline, '--record', '--no-insights']
+    await p.reeval(['run', ...flags], { env })
+    const { code, record } = await p.run(['--retry-errors'], { cwd: path.join(p.dir, 'evals') })
+    assert.deepEqual([code, record.baseline.base, record.request.noInsights], [0, base, true])
+    assert.deepEqual(await p.record(`evals/.history/${record.runId}.json`), record)
+  }
+})
+
+test('part of a run cannot pass a comparison', async () => {
+  const p = steered(['one', 'two'])
+  const { record } = await p.run()
+  p.write({ 'cut.json': JSON.stringify({ ...record, status: 'interrupted', evals: [] }) })
+  await p.reeval(['run', '--shard', '1/2'])
+  for (const [args, message] of [
+    [['compare', record.runId, 'cut.json', '--fail-on-regression'], /part of a run.*--resume/],
+    [['compare', '--fail-on-regression'], /part of a run.*reeval merge/],
+    [['run', '--shard', '1/2', '--fail-on', 'regressed'], /a shard is not compared/],
+    [['run', '--shard', '1/2', '--baseline', record.runId], /a shard is not compared/],
+  ]) {
+    const { code, stderr } = await p.reeval(args)
+    assert.equal(code, 2)
+    assert.match(stderr, message)
+  }
+})
+
+test('every report says so when only --fail-on fails the run', async () => {
+  const p = steered(['one'], 'runs: 3, gate: { passRate: 0.5 }')
+  for (const [failOn, one, why] of [
+    ['strict', 'ppf', '--fail-on strict: 1 attempt did not pass'],
+    ['unscored', 'iii', '--fail-on unscored: 1 cell had no scored attempt'],
+  ]) {
+    const env = { one, GITHUB_ACTIONS: 'true', NO_COLOR: '1' }
+    const { code, stdout } = await p.reeval(['run', '--fail-on', failOn, '--junit', 'j.xml'], {
+      env,
+    })
+    assert.equal(code, 1)
+    assert.match(stdout, new RegExp(`^::error title=failed gate::${why}$`, 'm'))
+    assert.match(stdout, new RegExp(`^fail +${why}$[^]*^1 failed gate · `, 'm'))
+    assert.match(
+      fs.readFileSync(path.join(p.dir, 'j.xml'), 'utf8'),
+      new RegExp(`<failure message="${why}"`),
+    )
+  }
+})
+
 describe('record and clean', () => {
   const p = steered(['one'])
   const history = path.join(p.dir, 'evals/.history')
@@ -150,7 +212,11 @@ describe('record and clean', () => {
     await p.reeval(['record', record.runId])
     await p.reeval(['record', `evals/.history/${record.runId}.json`])
     assert.deepEqual(copies(), before)
-    await p.reeval(['record', '--artifacts', 'none'])
+    // Handed over without its folder, it must not cost the copy its files.
+    p.write({ 'alone.json': JSON.stringify(record) })
+    await p.reeval(['record', 'alone.json', '--skip-secret-scan'])
+    assert.deepEqual(copies(), before)
+    await p.reeval(['record', `evals/.history/${record.runId}.json`, '--artifacts', 'none'])
     assert.ok(!copies().some((file) => file.endsWith('transcript.jsonl')))
   })
 

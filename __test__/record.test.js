@@ -251,6 +251,36 @@ test('debug files stay for the newest runs, with a trace for a failure', async (
   assert.equal(names(path.join(p.dir, '.reeval/runs')).length, 4)
 })
 
+test('a trace keeps the last debug.traceBufferMb of payloads', async () => {
+  const p = project({
+    'reeval.config.ts': config('debug: { traceBufferMb: 1 }'),
+    'evals/a.eval.ts': `import { evaluate } from 'reeval'
+evaluate('a', async (c) => {
+  for (let n = 0; n < 600; n++) await c.send('step-' + n + ' '.repeat(2000))
+  throw new Error('no')
+})`,
+  })
+  const { record, attempt } = await p.run()
+  const folder = path.dirname(attempt('a').files.transcript.path)
+  const trace = fs.readFileSync(
+    path.join(p.dir, '.reeval/debug', record.runId, folder, 'trace.ndjson'),
+  )
+  assert.ok(trace.length > 1_000_000 && trace.length <= 1 << 20, String(trace.length))
+  assert.deepEqual([trace.includes('step-0 '), trace.includes('step-599 ')], [false, true])
+})
+
+test('a secret in what an eval declares stays out of the record', async () => {
+  const p = project({
+    'evals/a.eval.ts': `import { defineEnvironment, evaluate } from 'reeval'
+const token = process.env.MY_TOKEN
+const environment = defineEnvironment('e', { files: { [token]: token }, setup: ['echo ' + token] })
+evaluate(token, { environment, tags: [token] }, async (c) => { await c.send(token) })`,
+  })
+  const MY_TOKEN = 'zq81hfk2j39dk20dmv73'
+  assert.equal((await p.reeval(['run'], { env: { MY_TOKEN } })).code, 0)
+  assert.ok(!p.written().includes(MY_TOKEN))
+})
+
 test('runs stored in format 1 open', async () => {
   const p = project({})
   fs.cpSync(path.join(checkout, '__test__/fixtures/record-1'), path.join(p.dir, '.reeval'), {

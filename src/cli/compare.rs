@@ -3,7 +3,7 @@
 use super::stored::{Archive, json};
 use super::{Context, Outcome, exit};
 use crate::errors::Problem;
-use crate::record::{Baselines, Comparison, Run};
+use crate::record::{Baselines, Comparison, Run, Status};
 use crate::report;
 
 const EXAMPLES: &str = "\
@@ -20,7 +20,7 @@ pub struct Args {
     /// The run to judge
     #[arg(default_value = "latest")]
     head: String,
-    /// Exit 1 on a regression, or on a failure in a new or changed eval
+    /// Exit 1 on a regression, or on a failure that has no baseline
     #[arg(long)]
     fail_on_regression: bool,
     /// List the cells that stayed the same too
@@ -39,6 +39,12 @@ pub async fn run(args: Args, cx: &Context) -> Outcome {
     let head = archive.find(&args.head, cx)?.run;
     if head.local {
         let why = format!("{} is a local run, which never gets a baseline.", head.run_id);
+        return Err(Problem::new(why).into());
+    }
+    // What it did not get to would read as removed, and pass.
+    if args.fail_on_regression && (head.status != Status::Complete || head.shard.is_some()) {
+        let fix = if head.shard.is_some() { "reeval merge" } else { "reeval run --resume" };
+        let why = format!("{} is only part of a run. Finish it with `{fix}`.", head.run_id);
         return Err(Problem::new(why).into());
     }
     let compared = match &args.base {

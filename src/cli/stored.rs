@@ -66,7 +66,7 @@ pub(super) async fn find(
 
 /// A record's file is named from the current folder, like any other argument.
 pub(super) fn from_cwd(reference: &str, cx: &Context) -> String {
-    match reference.ends_with(".json") {
+    match Store::is_file(reference) {
         true => cx.cwd.join(reference).to_string_lossy().into_owned(),
         false => reference.to_owned(),
     }

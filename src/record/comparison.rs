@@ -148,7 +148,7 @@ impl Comparison {
 
     /// Whether a cell fails its gate and has no baseline to say that it did so before.
     pub fn has_new_failure(&self) -> bool {
-        let is_unknown = |row: &&Row| matches!(row.status, RowStatus::New | RowStatus::Changed);
+        let is_unknown = |row: &&Row| row.shift.is_none();
         self.rows.iter().filter(is_unknown).any(|it| it.gated && it.outcome == Some(Outcome::Fail))
     }
 }
@@ -293,6 +293,16 @@ mod tests {
         for head in ["a:iiiii", "a:piiii", "a:ccccc"] {
             assert!(!Comparison::of(&suite(head), [suite("a:ppppp")]).has_regressed(), "{head}");
         }
+    }
+
+    #[test]
+    fn a_failure_is_new_unless_a_scored_baseline_had_it() {
+        let is_new = |head, base| Comparison::of(&suite(head), [suite(base)]).has_new_failure();
+        assert_eq!(
+            ["b:f", "a':f", "a:i", "a:f"].map(|it| is_new("a:f", it)),
+            [true, true, true, false]
+        );
+        assert!(!is_new("a:i", "a:p"));
     }
 
     #[test]

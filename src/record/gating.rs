@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use super::{Comparison, Listed, Outcome, Run, Status, Store, origin};
+use crate::environment::relative_to;
 use crate::errors::Problem;
 use crate::host_env::HostEnv;
+use crate::units::counted;
 
 /// How far back a cell looks for its baseline. A new cell has none, however far.
 const RUNS_CONSULTED: usize = 30;
@@ -63,11 +65,19 @@ impl FailOn {
     }
 }
 
+impl GateOptions {
+    pub fn compares(&self) -> bool {
+        self.baseline.is_some() || self.fail_on.is_some_and(FailOn::needs_baseline)
+    }
+}
+
 /// The options, with their runs found.
 #[derive(Default)]
 pub struct Gating {
     pub(super) fail_on: FailOn,
     baselines: Option<Baselines>,
+    /// `--baseline`, in a form that names the same run later: an id, or a file from the root.
+    pub chosen: Option<String>,
 }
 
 /// The runs that may hold a cell's baseline.
@@ -84,25 +94,28 @@ impl Gating {
         env: &HostEnv,
     ) -> Result<Self, Problem> {
         let fail_on = options.fail_on.unwrap_or_default();
+        let mut chosen = None;
         let baselines = match &options.baseline {
             Some(reference) => {
-                let found = store.find(reference, &mut Vec::new());
-                let chosen = found.and_then(|stored| Baselines::chosen(stored.run));
-                Some(chosen.map_err(|problem| Problem::new(format!("--baseline: {problem}")))?)
+                let refuse = |problem| Problem::new(format!("--baseline: {problem}"));
+                let run = store.find(reference, &mut Vec::new()).map_err(refuse)?.run;
+                chosen = Some(match Store::is_file(reference) {
+                    true => relative_to(store.root(), reference.as_ref()),
+                    false => run.run_id.clone(),
+                });
+                Some(Baselines::chosen(run).map_err(refuse)?)
             }
             None if fail_on.needs_baseline() => Some(Baselines::recorded(store, "HEAD", env).await),
             None => None,
         };
-        Ok(Self { fail_on, baselines })
+        Ok(Self { fail_on, baselines, chosen })
     }
 
     /// Stores the gate and the comparison in the run. Gives warnings about unreadable baselines.
     pub(super) fn apply(&self, run: &mut Run) -> Vec<String> {
         let mut warnings = Vec::new();
         run.fail_on = self.fail_on;
-        // A shard is compared once it is merged.
-        let baselines = self.baselines.as_ref().filter(|_| run.shard.is_none());
-        run.baseline = baselines.map(|baselines| baselines.compare(run, &mut warnings));
+        run.baseline = self.baselines.as_ref().map(|it| it.compare(run, &mut warnings));
         warnings
     }
 }
@@ -153,18 +166,35 @@ impl Run {
             && !self.local
             && self.replay_of.is_none()
             && self.shard.is_none()
+            // Otherwise a job that is tried again would pass against its own failure.
+            && !(self.fail_on.needs_baseline() && self.outcome() == Outcome::Fail)
+    }
+
+    /// How it misses what `strict` or `unscored` asks beyond the gates and the baseline.
+    pub fn shortfall(&self) -> Option<String> {
+        let cells = self.evals.iter().flat_map(|eval| &eval.cells);
+        match self.fail_on {
+            FailOn::Strict => {
+                let missed: u32 = cells.map(|cell| cell.attempts() - cell.pass).sum();
+                let attempts = counted(missed as usize, "attempt");
+                (missed > 0).then(|| format!("--fail-on strict: {attempts} did not pass"))
+            }
+            FailOn::Unscored => {
+                let unscored = cells.filter(|cell| cell.count().counted == 0).count();
+                let cells = counted(unscored, "cell");
+                (unscored > 0).then(|| format!("--fail-on unscored: {cells} had no scored attempt"))
+            }
+            FailOn::Failures | FailOn::Regressed | FailOn::Never => None,
+        }
     }
 
     /// What the results come to under `fail_on`. `by_gates` is what they come to under `failures`.
     pub(super) fn gated(&self, by_gates: Outcome) -> Outcome {
         let fails_if = |failed| if failed { Outcome::Fail } else { Outcome::Pass };
-        let mut cells = self.evals.iter().flat_map(|eval| &eval.cells);
         let compared = self.baseline.as_ref().filter(|comparison| comparison.suite.is_some());
         match self.fail_on {
+            _ if self.shortfall().is_some() => Outcome::Fail,
             FailOn::Never => Outcome::Pass,
-            FailOn::Strict if cells.any(|cell| cell.pass < cell.attempts()) => Outcome::Fail,
-            FailOn::Regressed | FailOn::Unscored if self.shard.is_some() => Outcome::Pass,
-            FailOn::Unscored if cells.any(|cell| cell.count().counted == 0) => Outcome::Fail,
             FailOn::Regressed | FailOn::Unscored => {
                 compared.map_or(by_gates, |comparison| fails_if(comparison.has_regressed()))
             }
@@ -189,7 +219,7 @@ mod tests {
         use FailOn::*;
         [Failures, Strict, Regressed, Unscored, Never].map(|fail_on| {
             let baselines = base.clone().map(|base| Baselines::Chosen(base.into()));
-            Gating { fail_on, baselines }.apply(&mut head);
+            Gating { fail_on, baselines, chosen: None }.apply(&mut head);
             head.exit_code()
         })
     }

@@ -44,7 +44,11 @@ pub(super) fn describe(plan: &Plan, info: &RunInfo, redactor: &Redactor) -> Run 
         run_id: origin.run_id.clone(),
         local: plan.local,
         replay_of: info.replay_of.clone(),
-        request: Some(info.request.clone()),
+        request: Some(Request {
+            baseline: info.gating.chosen.clone(),
+            record: info.record,
+            ..info.request.clone()
+        }),
         shard: info.shard,
         fail_on: info.gating.fail_on,
         started_at: origin.started_at,
@@ -146,11 +150,11 @@ impl Header<'_> {
             group: eval.group.iter().map(|name| self.clean(name)).collect(),
             name: self.clean(&eval.name),
             sources,
-            tags: eval.tags.clone(),
+            tags: eval.tags.iter().map(|tag| self.clean(tag)).collect(),
             compare: (eval.compare.as_ref())
                 .map(|it| Compare { baseline: it.baseline.clone(), from: it.from.clone() }),
             todo: eval.todo,
-            skip_reason: eval.skipped.clone(),
+            skip_reason: eval.skipped.as_deref().map(|why| self.clean(why)),
             cells,
             family: eval.family.as_ref().map(|family| Membership {
                 id: self.clean(&family.id),
@@ -242,8 +246,11 @@ impl Header<'_> {
         if let Some(environment) = self.known.environments.get(&key) {
             return environment.digest.clone();
         }
-        let contents = planned.contents.summary(&mut self.known.files);
+        let mut contents = planned.contents.summary(&mut self.known.files);
         let digest = sha256(json!([planned.digest, contents]).to_string());
+        let paths = contents.files.iter_mut().map(|file| &mut file.path);
+        let sources = contents.skills.iter_mut().chain(&mut contents.plugins);
+        paths.chain(sources).chain(&mut contents.workspace).for_each(|it| *it = self.clean(it));
         let vars = &planned.vars;
         let environment = Environment {
             name: planned.name.clone().unwrap_or_default(),
@@ -273,7 +280,8 @@ impl From<&plan::Request> for Request {
     fn from(request: &plan::Request) -> Self {
         let plan::Request { filters, tags, traits, profile, runs, local, force, .. } =
             request.clone();
-        Self { filters, tags, traits, profile, runs, local, force }
+        let no_insights = request.no_questions;
+        Self { filters, tags, traits, profile, runs, local, force, no_insights, ..Self::default() }
     }
 }
 

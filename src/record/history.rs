@@ -39,7 +39,7 @@ impl Run {
     }
 }
 
-/// Gives the copy's record, which is written last so that a half-made copy is never listed.
+/// Gives the copy's record, which is written only once its files are all copied.
 pub(super) fn copy(
     run: &Run,
     from: &Path,
@@ -49,15 +49,20 @@ pub(super) fn copy(
     let run = run.keeping(artifacts);
     let to = paths::within(history, &run.run_id)?;
     let record = history.join(format!("{}.json", run.run_id));
-    if to.canonicalize().is_ok_and(|to| from.canonicalize().is_ok_and(|from| from == to)) {
-        return Ok(record);
+    // An earlier copy stays until this one is whole. It may be the source, or all that is left.
+    let fresh = history.join(format!("{}.copy", run.run_id));
+    let from = if from.exists() { from } else { to.as_path() };
+    let _ = std::fs::remove_dir_all(&fresh);
+    let copied = (run.stored_paths().chain([SUMMARY, INSIGHTS, DURATIONS]))
+        .try_for_each(|path| paths::copy_if_kept(from, &fresh, path))
+        .and_then(|()| paths::write_json(&record, &run));
+    if copied.is_err() {
+        let _ = std::fs::remove_dir_all(&fresh);
+    } else if fresh.exists() {
+        let _ = std::fs::remove_dir_all(&to);
+        std::fs::rename(&fresh, &to).map_err(paths::at(&to))?;
     }
-    // An earlier copy may have more files than this one is to have.
-    let _ = (std::fs::remove_file(&record), std::fs::remove_dir_all(&to));
-    for path in run.stored_paths().chain([SUMMARY, INSIGHTS, DURATIONS]) {
-        paths::copy_if_kept(from, &to, path)?;
-    }
-    paths::write_json(&record, &run).map(|()| record)
+    copied.map(|()| record)
 }
 
 impl Stored {

@@ -75,8 +75,8 @@ fn carry_over(old: Run, fresh: Run, keep: impl Fn(&Attempt) -> bool) -> Result<D
         duration_ms: old.duration_ms,
         author: old.author,
         git: old.git,
-        // The errors of a run that did not get to its end are why it stopped.
-        errors: if old.status == Status::Complete { old.errors } else { Vec::new() },
+        // The errors of an interrupted run are why it stopped.
+        errors: if old.status == Status::Interrupted { Vec::new() } else { old.errors },
         ..fresh
     });
     draft.run.stack.images = old.stack.images;

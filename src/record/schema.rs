@@ -106,7 +106,7 @@ pub enum Status {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct Request {
     pub filters: Vec<String>,
@@ -116,6 +116,12 @@ pub struct Request {
     pub runs: Option<u32>,
     pub local: bool,
     pub force: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub record: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_insights: bool,
 }
 
 /// A file stored with the run.

@@ -129,9 +129,14 @@ impl Store {
         Listed { id: dir.file_name().unwrap_or_default().to_string_lossy().into_owned(), dir, file }
     }
 
+    /// Whether a reference to a run is the path of its record.
+    pub fn is_file(reference: &str) -> bool {
+        reference.ends_with(".json")
+    }
+
     /// `reference` is `latest`, `latest~N`, a run id or its start, a commit, or a record's file.
     pub fn find(&self, reference: &str, warnings: &mut Vec<String>) -> Result<Stored, Problem> {
-        if reference.ends_with(".json") {
+        if Self::is_file(reference) {
             let listed = self.listed(self.root.join(reference));
             return self.read(&listed, warnings).map_err(|why| Problem::in_file(reference, why));
         }

@@ -60,6 +60,10 @@ pub(super) fn pooled(page: &mut Page, run: &Run) {
         }
     }
     super::comparison::in_run(page, run);
+    if let Some(shortfall) = run.shortfall() {
+        page.gap();
+        page.line(0, heading(Verdict::Fail, &shortfall, ""));
+    }
     for error in &run.errors {
         page.gap();
         let (first, rest) = error.split_once('\n').unwrap_or((error, ""));

@@ -64,6 +64,7 @@ impl GitHub {
         let (of_failure, of_regression) = (level(true), level(run.fail_on.needs_baseline()));
         let mut lines: Vec<String> =
             run.errors.iter().map(|it| command("error", "run error", None, it)).collect();
+        lines.extend(run.shortfall().map(|why| command("error", "failed gate", None, &why)));
         if let Some(compared) = &run.baseline {
             let suite = compared.suite.iter().filter(|it| it.verdict == ShiftVerdict::Regressed);
             let cells =

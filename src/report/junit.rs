@@ -126,11 +126,12 @@ fn cases_of_run(run: &Run) -> Vec<TestCase> {
             comparison::in_run(page, run)
         })
     });
+    let shortfall = run.shortfall().map(|why| case("--fail-on", Outcome::Fail, &why, |_| {}));
     let stopped = super::results::unfinished(run);
     let errors = run.errors.iter().chain(&stopped).zip(1..).map(|(error, number)| {
         case(&format!("run error {number}"), Outcome::InfraError, error, |page| {
             page.quote(0, error)
         })
     });
-    families.chain(suite).chain(baseline).chain(errors).collect()
+    families.chain(suite).chain(baseline).chain(shortfall).chain(errors).collect()
 }

@@ -85,7 +85,7 @@ pub struct Tally {
     cancelled: usize,
     skipped: usize,
     not_gated: usize,
-    /// Suite gates, and the `minLift` of families.
+    /// Suite gates, the `minLift` of families, and what `--fail-on` asks besides.
     failed_gates: usize,
     /// Against the baseline: gated cells, and the suite as a whole.
     regressions: usize,
@@ -93,7 +93,8 @@ pub struct Tally {
 
 impl Tally {
     pub fn of(run: &Run) -> Self {
-        let failed_gates = run.pooled_gates().filter(|outcome| *outcome == Outcome::Fail).count();
+        let failed_gates = run.pooled_gates().filter(|outcome| *outcome == Outcome::Fail).count()
+            + usize::from(run.shortfall().is_some());
         let regressions = run.baseline.as_ref().map_or(0, Comparison::regressions);
         let mut tally =
             Self { errors: run.errors.len(), failed_gates, regressions, ..Self::default() };

@@ -72,5 +72,9 @@ impl Earlier {
         args.replay = run.replay_of.clone();
         args.shard = run.shard;
         args.gates.fail_on.get_or_insert(run.fail_on);
+        let asked = run.request.clone().unwrap_or_default();
+        args.gates.baseline = args.gates.baseline.take().or(asked.baseline);
+        args.record |= asked.record;
+        args.no_insights |= asked.no_insights;
     }
 }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 pub(super) use self::dry_run::image_rows;
 use self::earlier::Earlier;
 use super::{Context, Outcome};
+use crate::errors::Problem;
 use crate::host_env::HostEnv;
 use crate::plan::{Plan, Request};
 use crate::record::{GateOptions, Gating, Shard, Store};
@@ -113,9 +114,15 @@ struct Planned {
 }
 
 pub async fn run(mut args: Args, cx: &Context) -> Outcome {
+    args.gates.baseline = args.gates.baseline.map(|run| super::stored::from_cwd(&run, cx));
     let earlier = Earlier::find(&args, cx)?;
     if let Some(earlier) = &earlier {
         earlier.restore(&mut args);
+    }
+    if args.shard.is_some() && args.gates.compares() {
+        let why = "a shard is not compared with a baseline. \
+                   Give --baseline, and --fail-on regressed or unscored, to `reeval merge`.";
+        return Err(Problem::new(why).into());
     }
     let request = args.request();
     let project = cx.load("run", request.profile.as_deref()).await?;
@@ -126,7 +133,6 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
     let replayed = args.replay.as_deref().map(|run| store.find(run, &mut warnings));
     report::warn(&warnings);
     let replay = replayed.transpose()?.map(|run| Replay::of(run, &plan)).transpose()?;
-    args.gates.baseline = args.gates.baseline.map(|run| super::stored::from_cwd(&run, cx));
     let gating = Gating::prepare(&args.gates, &store, &project.env).await?;
     if args.dry_run {
         return dry_run::show_plan(&args, cx, &plan, &project.env).await;
