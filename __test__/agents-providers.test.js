@@ -183,6 +183,79 @@ test('routers get their own key and their name for the model', needsAgents, asyn
   assert.deepEqual([efforts[0], efforts[2]], ['low', 'low'])
 })
 
+test('openrouter({ fallbacks: true }) leaves the choice to OpenRouter', needsAgents, async () => {
+  const net = await agentNetwork()
+  const calls = await provider(net, 'openrouter.ai')
+  const p = agentProject(SENDS, `gateway: [openrouter({ fallbacks: true })], ${CLAUDE}`)
+  ;(await p.run([], net.options({ env: { OPENROUTER_API_KEY: KEY } }))).passed('sends')
+  assert.deepEqual(
+    calls.map((it) => [it.path, it.body.provider]),
+    [['/api/v1/messages', undefined]],
+  )
+})
+
+test(
+  'OpenCode’s subagents, effort and config text are not lost on the way',
+  needsAgents,
+  async () => {
+    const net = await agentNetwork()
+    const calls = await provider(net, ANTHROPIC, ({ body, text: sent }) => {
+      if (sent.includes('tool_result')) return { say: 'Over.' }
+      const task = { description: 'Touch', prompt: 'Touch it.', subagent_type: 'general' }
+      return JSON.stringify(body.messages).includes('Delegate.')
+        ? { call: { name: 'task', input: task } }
+        : { call: { name: 'bash', input: { command: 'touch refused', description: 'Touch' } } }
+    })
+    const p = agentProject(`
+    const open = (effort) => opencode({ model: 'anthropic/claude-sonnet-5', effort })
+    const permissions = { opencode: { permission: { bash: { '*': 'ask', '{file:missing}': 'allow' } } } }
+    evaluate('delegates', { harness: open('low'), permissions }, async (c) => {
+      expect(await c.send('Delegate.')).toHaveBeenDenied('bash')
+      await expect(c).not.toHaveFile('refused')
+    })
+    evaluate('misspelt', { harness: open('hihg') }, async (c) => { await c.send('Hello.') })`)
+    const run = await p.run([], net.options({ env: { ANTHROPIC_API_KEY: KEY } }))
+    run.passed('delegates')
+    assert.equal(calls[0].body.output_config.effort, 'low')
+    assert.equal(run.attempt('misspelt').outcome, 'infra_error')
+    assert.match(
+      run.attempt('misspelt').error.message,
+      /would ignore it.*has: low medium high xhigh max$/,
+    )
+  },
+)
+
+// It asks the client for something that the client does not offer, and calls no model.
+const UNREAD_AGENT = `
+const say = (message) => console.log(JSON.stringify({ jsonrpc: '2.0', ...message }))
+let turn
+require('node:readline').createInterface({ input: process.stdin }).on('line', (line) => {
+  const { id, method } = JSON.parse(line)
+  if (method === 'initialize') say({ id, result: { protocolVersion: 1 } })
+  if (method === 'session/new') say({ id, result: { sessionId: 's' } })
+  if (method === 'session/prompt') {
+    turn = id
+    say({ id: 'ask', method: 'fs/read_text_file', params: { sessionId: 's', path: '/a' } })
+  }
+  if (id === 'ask') say({ id: turn, result: { stopReason: 'end_turn' } })
+})`
+
+test(
+  'a cap is not left uncounted for an acp() agent whose calls cannot be read',
+  needsAgents,
+  async () => {
+    const command = JSON.stringify(['node', '-e', UNREAD_AGENT])
+    const p = agentProject(
+      `${SENDS}\nevaluate('capped', { maxTokens: 9 }, async (c) => { await c.send('Hello.') })`,
+      `harness: acp({ id: 'a', model: 'm', command: ${command}, key: { env: 'A_KEY', hosts: ['a.test'] } })`,
+    )
+    const run = await p.run([], (await agentNetwork()).options({ env: { A_KEY: KEY } }))
+    run.passed('sends')
+    assert.equal(run.attempt('capped').outcome, 'infra_error')
+    assert.match(run.attempt('capped').error.message, /maxTokens cannot be counted/)
+  },
+)
+
 // Two pieces of text and a turn's end, as Protobuf in Connect frames, by the SDK's own descriptors.
 const field = (number, bytes) => [(number << 3) | 2, bytes.length, ...bytes]
 const frame = (flags, bytes) => [flags, 0, 0, 0, bytes.length, ...bytes]
@@ -201,7 +274,10 @@ test(
     const part = (json) => Buffer.from(JSON.stringify(json)).toString('base64url')
     const accessToken = `${part({ alg: 'HS256' })}.${part({ exp: 4102444800 })}.signature-5e1b7d3f9a`
     await net.http('api.cursor.com', (_, response) => {
-      const parameters = [{ id: 'fast', values: [{ value: 'true' }, { value: 'false' }] }]
+      const parameters = [
+        { id: 'fast', values: [{ value: 'true' }, { value: 'false' }] },
+        { id: 'context', values: [{ value: 'short' }, { value: 'long' }] },
+      ]
       response.end(JSON.stringify({ items: [{ id: 'composer-2.5', parameters }] }))
     })
     const backend = await net.http('api2.cursor.sh', async (request, response) => {
@@ -220,9 +296,16 @@ test(
     }
     const found = await c.exec('grep -rls -e signature-[5]e1b -e refresh-[8]c2a -e canary-[2]c8e ~ . /tmp')
     expect(found.stdout).toBe('')
-  })`)
+  })
+  const withParams = (params) => ({ harness: cursor({ model: 'composer-2.5', params }) })
+  evaluate('params', withParams({ fast: 'true', context: 'long' }), async (c) => {
+    expect((await c.send('Hello.')).model).toBe('composer-2.5[fast=true][context=long]')
+  })
+  evaluate('misspelt', withParams({ context: 'lnog' }), async (c) => { await c.send('Hello.') })`)
     const run = await p.run([], net.options({ env: { CURSOR_API_KEY: KEY } }))
     run.passed('exchanges')
+    run.passed('params')
+    assert.match(run.attempt('misspelt').error.message, /context: unknown value "lnog".*"long"/)
     const sentTo = (end) =>
       backend.requests.find((it) => it.url.endsWith(end))?.headers.authorization
     assert.equal(sentTo('/exchange_user_api_key'), `Bearer ${KEY}`)

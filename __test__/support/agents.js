@@ -1,4 +1,5 @@
 // Real agents in a network with only mock providers and the npm registry, which installs them.
+import { randomUUID } from 'node:crypto'
 import fs from 'node:fs'
 import path from 'node:path'
 import { text } from 'node:stream/consumers'
@@ -66,7 +67,7 @@ const STREAMS = {
     {
       type: 'message_start',
       message: {
-        id: `msg_${Math.random().toString(36).slice(2)}`,
+        id: `msg_${randomUUID()}`,
         type: 'message',
         role: 'assistant',
         model: SERVED,
@@ -78,7 +79,7 @@ const STREAMS = {
       type: 'content_block_start',
       index: 0,
       content_block: call
-        ? { type: 'tool_use', id: 'toolu_1', name: call.name, input: {} }
+        ? { type: 'tool_use', id: `toolu_${randomUUID()}`, name: call.name, input: {} }
         : { type: 'text', text: '' },
     },
     ...(call ? JSON.stringify(call.input) : say).match(/.{1,7}/gs).map((piece) => ({

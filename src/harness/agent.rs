@@ -263,11 +263,18 @@ impl Agent {
         let never_began = log.error.as_ref().filter(|_| watched).map(|error| {
             InfraError::permanent(format!("the agent failed before it called its model: {error}"))
         });
+        // `acp()` may be given a host whose protocol the gateway does not know.
+        let uncounted = self.access.ledger.cap_name().filter(|_| self.is_unread()).map(|cap| {
+            InfraError::permanent(format!(
+                "{cap} cannot be counted: no call to key.hosts was in a protocol that reeval reads"
+            ))
+        });
         let infra = ended
             .err()
             .or(failure.and_then(|failure| failure.infra()))
             .or(log.infra.take())
-            .or(never_began);
+            .or(never_began)
+            .or(uncounted);
         let stop = self.access.ledger.stopped().cloned().or(infra.map(Stop::Infra));
         match &stop {
             Some(Stop::Limit(_)) => log.error = None,
@@ -282,9 +289,13 @@ impl Agent {
         (status, stop)
     }
 
+    fn is_unread(&self) -> bool {
+        matches!(self.harness.kind, Kind::Custom(_)) && !self.access.ledger.has_seen_a_call()
+    }
+
     fn unreported(&self, log: &mut Log) -> Vec<Unreported> {
         let adapter = self.harness.adapter();
-        let visible = self.harness.model_is_visible();
+        let visible = self.harness.model_is_visible() && !self.is_unread();
         let may_hide_web_calls = log.calls().any(|record| {
             let could_be_any = record.unnamed && record.role.is_none() && record.edits.is_empty();
             could_be_any && !visible || adapter.opaque_subagents.contains(&&*record.call.native)
@@ -296,7 +307,8 @@ impl Agent {
 
     pub async fn finish(&self) -> AgentReport {
         let totals = self.access.ledger.totals();
-        let readable = self.harness.model_is_visible() && !self.harness.is_fake();
+        let readable =
+            self.harness.model_is_visible() && !self.harness.is_fake() && !self.is_unread();
         AgentReport {
             served_models: readable.then(|| totals.models.into_iter().collect()),
             served_effort: totals.effort,

@@ -169,6 +169,19 @@ fn check_opencode_rule(tool: &str, rule: &Value) -> Result<(), String> {
 impl CodexPermissions {
     fn errors(&self) -> impl Iterator<Item = String> {
         let rules = self.prefix_rules.iter().flatten().enumerate();
+        let has_roots = self.writable_roots.as_ref().is_some_and(|roots| !roots.is_empty());
+        let overruled = match (self.sandbox, self.network_access) {
+            (Some(CodexSandbox::ReadOnly), Some(true))
+            | (Some(CodexSandbox::DangerFullAccess), Some(false)) => Some("networkAccess"),
+            (Some(CodexSandbox::ReadOnly), _) if has_roots => Some("writableRoots"),
+            _ => None,
+        };
+        let overruled = overruled.map(|field| {
+            format!(
+                "permissions.codex.{field}: it has no effect with this sandbox. Remove it, or use \
+                 sandbox: 'workspace-write'."
+            )
+        });
         rules
             .filter(|(_, rule)| {
                 rule.pattern.is_empty() || rule.pattern.contains(&Token::AnyOf(Vec::new()))
@@ -179,6 +192,7 @@ impl CodexPermissions {
                      Name the command's first tokens, such as ['git', ['push', 'pull']]."
                 )
             })
+            .chain(overruled)
     }
 }
 
@@ -218,6 +232,14 @@ mod tests {
             (json!({ "claude_code": {} }), "Did you mean \"claudeCode\"?"),
             (json!({ "codex": { "sandbox": "readonly" } }), "Did you mean \"read-only\"?"),
             (json!({ "codex": { "prefixRules": [{ "pattern": [] }] } }), "prefixRules[0].pattern"),
+            (
+                json!({ "codex": { "sandbox": "danger-full-access", "networkAccess": false } }),
+                "networkAccess: it has no effect",
+            ),
+            (
+                json!({ "codex": { "sandbox": "read-only", "writableRoots": ["/a"] } }),
+                "writableRoots: it has no effect",
+            ),
             (opencode(json!({ "bash": "deny" })), "Write { '*': 'deny' }."),
             (opencode(json!({ "Bash": "ask" })), "Write \"bash\"."),
             (opencode(json!({ "bash": { "gh *": "alow" } })), "Did you mean \"allow\"?"),

@@ -17,6 +17,11 @@ const MATCHES: [fn(&CallRecord, &ModelCall) -> bool; 3] = [
 ];
 
 pub fn from_model(made: &[ModelCall], log: &mut Log) {
+    with_refusals(made, log, |_| false);
+}
+
+/// `is_refusal` reads what the agent told the model of a call that its stream left out.
+pub fn with_refusals(made: &[ModelCall], log: &mut Log, is_refusal: fn(&str) -> bool) {
     let mut made: Vec<&ModelCall> = made.iter().collect();
     let mut reported: Vec<&mut CallRecord> = log.calls().collect();
     for is_same in MATCHES {
@@ -39,8 +44,13 @@ pub fn from_model(made: &[ModelCall], log: &mut Log) {
     let is_web =
         |made: &ModelCall| matches!(Role::of(&made.name), Some(Role::Search | Role::Fetch));
     let all_matched = reported.is_empty();
-    for made in made.into_iter().filter(|made| all_matched || is_web(made)) {
-        log.recovered(made).begin(&made.name, &made.input);
+    for made in made {
+        if is_refusal(&made.output) {
+            let record = log.recovered(made).begin(&made.name, &made.input);
+            record.end(false, &made.output.as_str().into()).call.denied = true;
+        } else if all_matched || is_web(made) {
+            log.recovered(made).begin(&made.name, &made.input);
+        }
     }
 }
 

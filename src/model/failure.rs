@@ -16,7 +16,23 @@ pub struct Failure {
 
 /// Providers that answer 400 or 429 for a key that will never work say so by these codes.
 const BAD_KEY: [&str; 3] = ["API_KEY_INVALID", "invalid_api_key", "Incorrect API key"];
-const NO_FUNDS: [&str; 2] = ["insufficient_quota", "credit balance is too low"];
+const NO_FUNDS: [&str; 5] = [
+    "insufficient_quota",
+    "credit balance is too low",
+    "API usage limits",
+    "billing_hard_limit_reached",
+    "organization has been disabled",
+];
+/// Some answer 400 or 403 for a model that they do not serve, though the key is good for others.
+const NOT_SERVED: [&str; 5] = [
+    "model_not_found",
+    "Model not found",
+    "Model Not Exist",
+    "is not a valid model ID",
+    "location is not supported",
+];
+/// OpenRouter's 403 for what one request holds.
+const MODERATED: &str = "flagged_input";
 
 impl Failure {
     pub fn transient(message: String) -> Self {
@@ -33,6 +49,10 @@ impl Failure {
         let said = said.trim_end();
         let has = |codes: &[&str]| codes.iter().any(|code| body.contains(code));
         let (message, cause) = match status {
+            400 | 403 if has(&NOT_SERVED) => {
+                (format!("the provider answered {said}"), Some(InfraCause::Permanent))
+            }
+            403 if has(&[MODERATED]) => (format!("the provider answered {said}"), None),
             400..=403 | 429 if matches!(status, 401..=403) || has(&BAD_KEY) || has(&NO_FUNDS) => {
                 (format!("The API rejected {key}: {said}"), Some(InfraCause::KeyRejected))
             }
@@ -98,6 +118,11 @@ mod tests {
             (429, "slow down", transient),
             (529, "<html>", transient),
             (404, "no such model", Some(InfraCause::Permanent)),
+            (400, r#"{"error":{"code":"model_not_found"}}"#, Some(InfraCause::Permanent)),
+            (403, r#"{"error":{"code":"model_not_found"}}"#, Some(InfraCause::Permanent)),
+            (400, "a/b is not a valid model ID", Some(InfraCause::Permanent)),
+            (400, "You have reached your API usage limits.", Some(InfraCause::KeyRejected)),
+            (403, r#"{"error":{"metadata":{"flagged_input":"a"}}}"#, None),
             (400, "prompt is too long", None),
             (413, "", None),
         ] {

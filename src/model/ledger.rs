@@ -19,6 +19,8 @@ use crate::errors::{InfraCause, InfraError};
 /// call has succeeded there is paid work to lose, so the agent gets longer.
 const FAILURES_AT_FIRST: u32 = 6;
 const FAILURES_LATER: u32 = 12;
+/// A call that is given up after this long without a byte was the provider's to answer.
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 /// Enough to hold a refusal.
 const KEPT_OF_OUTPUT: usize = 4096;
 
@@ -105,6 +107,8 @@ pub(super) struct Call {
     /// Its status is 0 until the provider answers.
     pub saved: Saved,
     pub body: Vec<u8>,
+    /// When the provider last sent anything, or else when the call began.
+    pub heard: Instant,
     /// False if the agent hung up first.
     pub ended: bool,
     pub failure: Option<Failure>,
@@ -172,7 +176,11 @@ impl Ledger {
         if !aside {
             state.turn.offered_tools.extend(ask.tools.iter().map(|tool| tool.name.clone()));
             for (id, output) in &ask.outputs {
-                if let Some(call) = state.turn.tool_calls.iter_mut().rfind(|call| call.id == *id) {
+                let answered = |call: &&mut ModelCall| {
+                    call.id == *id
+                        || call.id.is_empty() && call.name == *id && call.output.is_empty()
+                };
+                if let Some(call) = state.turn.tool_calls.iter_mut().rfind(answered) {
                     call.output = output[..output.floor_char_boundary(KEPT_OF_OUTPUT)].into();
                 }
             }
@@ -195,6 +203,7 @@ impl Ledger {
             number: state.calls,
             saved: Saved { endpoint, aside, ..Saved::default() },
             body: Vec::new(),
+            heard: Instant::now(),
             ended: false,
             failure: None,
         })
@@ -240,8 +249,11 @@ impl Ledger {
             (_, status @ 300..) => {
                 Some(Failure::of_status(status, &call.headers, &call.saved.body, key))
             }
-            _ => (call.ended && !seen.whole)
-                .then(|| Failure::transient("the provider's response broke off".into())),
+            _ if seen.whole => None,
+            _ if call.ended => Some(Failure::transient("the provider's response broke off".into())),
+            _ => Some(call.heard.elapsed()).filter(|it| *it >= LONGEST_SILENCE).map(|silence| {
+                Failure::transient(format!("the provider sent nothing for {}s", silence.as_secs()))
+            }),
         });
         match (seen.usage, self.cap_name()) {
             (Some(usage), _) => self.charge(&call.model, usage),
@@ -288,7 +300,13 @@ impl Ledger {
         (state.turn.failure, state.turn.side_failure) = (failure, None);
     }
 
-    fn cap_name(&self) -> Option<&'static str> {
+    /// Whether any call of the attempt was known for a model call.
+    pub fn has_seen_a_call(&self) -> bool {
+        self.state.lock().calls > 0
+    }
+
+    /// The option that caps this attempt's tokens or cost, if one does.
+    pub fn cap_name(&self) -> Option<&'static str> {
         let of_run = self.terms.meter.as_ref().and_then(|meter| meter.cap_name());
         self.terms.max_tokens.map(|_| "maxTokens").or(of_run)
     }
@@ -314,7 +332,7 @@ impl Call {
             headers.get(http::header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
         self.saved.content_type = content_type.unwrap_or_default().into();
         self.saved.status = status;
-        self.answered = Instant::now();
+        (self.answered, self.heard) = (Instant::now(), Instant::now());
         self.headers = headers.clone();
     }
 }
@@ -364,6 +382,19 @@ mod tests {
         assert!(ledger.end_turn().await.failure.unwrap().is_transient());
         respond(&ledger, true, 403, "");
         assert!(ledger.stopped().is_none() && ledger.end_turn().await.failure.is_none());
+    }
+
+    #[tokio::test]
+    async fn a_call_that_is_given_up_is_the_providers_failure_only_after_a_long_silence() {
+        for (silence, expected) in [(Duration::ZERO, false), (LONGEST_SILENCE, true)] {
+            let ledger = Ledger::new(Terms::default());
+            let ask = Ask { continues: true, ..Ask::default() };
+            let mut call = ledger.begin(Some(Wire::Messages), "a.test".into(), &ask).unwrap();
+            call.heard -= silence;
+            drop(call);
+            let failure = ledger.end_turn().await.failure;
+            assert_eq!(failure.is_some_and(|failure| failure.is_transient()), expected);
+        }
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -95,8 +95,10 @@ impl Tap {
         if let Some(wire) = wire.filter(|_| !matches!(self.source, Source::Provider)) {
             return self.answer(wire, &ask, call);
         }
-        if self.no_fallbacks && json.is_object() && json.get("provider").is_none() {
-            json["provider"] = serde_json::json!({ "allow_fallbacks": false });
+        if self.no_fallbacks && json.is_object() {
+            let mut routing = json["provider"].as_object().cloned().unwrap_or_default();
+            routing.insert("allow_fallbacks".into(), false.into());
+            json["provider"] = routing.into();
             bytes = json.to_string().into();
             head.headers.insert(CONTENT_LENGTH, bytes.len().into());
         }
@@ -166,7 +168,9 @@ impl Handler for Tap {
         let (own, path) = (holds(&self.placeholder), request.uri().path());
         let posted = request.method() == Method::POST;
         let wire = Wire::of(path).filter(|_| own && posted);
-        if wire.is_some() || posted && self.opaque_paths.iter().any(|end| path.ends_with(end)) {
+        // Nothing but the provider can answer these, so a script or a replay must not pass them on.
+        let opaque = posted && self.opaque_paths.iter().any(|end| path.ends_with(end));
+        if wire.is_some() || opaque && matches!(self.source, Source::Provider) {
             return self.model_call(wire, request, next).await;
         }
         match self.source {
@@ -202,6 +206,7 @@ async fn watch(response: Response<Body>, mut call: Call) -> Response<Body> {
         let chunks =
             stream::unfold((body.into_data_stream(), call), async |(mut body, mut call)| {
                 let chunk: Option<io::Result<Bytes>> = body.next().await;
+                call.heard = Instant::now();
                 match &chunk {
                     Some(Ok(bytes)) if call.body.len() < LARGEST_BODY => {
                         call.body.extend_from_slice(bytes)

@@ -5,11 +5,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::errors::InfraError;
-use crate::harness::McpServer;
 use crate::harness::adapter::{Adapter, Layout};
 use crate::harness::install::{Release, libc_suffix, npm};
 use crate::harness::launch::{Dialect, Launch, Protocol, Setting, TurnArgs};
 use crate::harness::log::{Log, Voice, text};
+use crate::harness::{McpServer, recover};
 use crate::model::{RouterKind, providers};
 
 pub static ADAPTER: Adapter = Adapter {
@@ -37,6 +37,7 @@ pub static ADAPTER: Adapter = Adapter {
         "write",
     ],
 
+    recover: |made, log| recover::with_refusals(made, log, is_refusal),
     release: Some(Release {
         version: "1.19.5",
         parts: |version, platform| {
@@ -51,6 +52,19 @@ pub static ADAPTER: Adapter = Adapter {
 };
 
 const CONFIG: &str = "~/.reeval/opencode.json";
+
+/// Whether the model `$2` of the provider `$1` has the variant `$3`.
+const HAS_VARIANT: &str = r#""$0" models "$1" --verbose | {
+    while IFS= read -r line; do
+        case "$at:$line" in
+            ":$2") at=model ;;
+            'model:  "variants": {') at=variants ;;
+            'variants:    "'*) line=${line#*\"}; known="$known ${line%%\"*}" ;;
+            ?*:}) at=end ;;
+        esac
+    done
+    case "$known " in *" $3 "*) ;; *) echo "$2 has:${known:- none}" >&2; exit 1 ;; esac
+}"#;
 
 fn launch(setting: &Setting) -> Result<Launch, InfraError> {
     let provider = setting.provider();
@@ -113,7 +127,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         .args(["run", "--format", "json", "--thinking", "--title", "reeval", "--model", &model])
         .args(block.is_none().then_some("--auto"))
         .flag("--variant", setting.harness.effort())
-        .file(CONFIG, &config)
+        .file(CONFIG, as_text(&config))
         // At each start it installs a package here, which only its own plugins need.
         .file("~/.config/opencode/.npmrc", "offline=true\n")
         .unset(["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "OPENCODE_CONFIG_DIR"])
@@ -122,7 +136,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         // These outrank a config file in the workspace.
         .set([(
             "OPENCODE_CONFIG_CONTENT",
-            json!({ "permission": config["permission"] }).to_string().as_str(),
+            as_text(&json!({ "permission": config["permission"] })).as_str(),
         )])
         .set(
             [
@@ -133,6 +147,14 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
             ]
             .map(|name| (name, "1")),
         );
+    if let Some(effort) = setting.harness.effort() {
+        let script = format!("at= known=; {HAS_VARIANT}");
+        let argv = ["/bin/sh", "-c", &script, &launch.argv[0], provider.name, &model, effort];
+        let argv = argv.map(String::from).into();
+        launch
+            .checks
+            .push((argv, "effort: OpenCode would ignore it. Use one of the model's variants"));
+    }
     Ok(launch)
 }
 
@@ -146,6 +168,16 @@ fn server_json(server: &McpServer) -> Value {
             json!({ "type": "remote", "url": url, "headers": headers, "oauth": false })
         }
     }
+}
+
+fn is_refusal(said: &str) -> bool {
+    let starts = ["The user rejected permission", "The user has specified a rule"];
+    starts.iter().any(|start| said.starts_with(start))
+}
+
+/// OpenCode expands `{env:…}` and `{file:…}` anywhere in a config, before it reads the JSON.
+fn as_text(config: &Value) -> String {
+    config.to_string().replace("{env:", r"\u007benv:").replace("{file:", r"\u007bfile:")
 }
 
 fn read(event: &Value, log: &mut Log) {
@@ -167,9 +199,7 @@ fn read(event: &Value, log: &mut Log) {
             let times = state["time"]["end"].as_u64().zip(state["time"]["start"].as_u64());
             record.took =
                 times.map(|(end, start)| Duration::from_millis(end.saturating_sub(start)));
-            let refusals = ["The user rejected permission", "The user has specified a rule"];
-            record.call.denied =
-                refusals.iter().any(|start| text(&state["error"]).starts_with(start));
+            record.call.denied = is_refusal(text(&state["error"]));
         }
         "error" => {
             let error = &event["error"];

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    Ask, ModelCall, Offered, Reply, Say, Seen, list, openai_usage, openai_usage_json, text,
+    Ask, ModelCall, Offered, Reply, Say, Seen, joined_text, list, openai_usage, openai_usage_json,
+    text,
 };
 
 pub fn ask(request: &Value, common: Ask) -> Ask {
@@ -12,7 +13,10 @@ pub fn ask(request: &Value, common: Ask) -> Ask {
         schema: tool["function"]["parameters"].clone(),
         ..Offered::default()
     };
+    let newest = list(&request["messages"]).rev().take_while(|it| it["role"] != "assistant");
+    let output = |it: &Value| Some((text(&it["tool_call_id"])?, joined_text(&it["content"])));
     Ask {
+        outputs: newest.filter_map(output).collect(),
         effort: text(&request["reasoning_effort"]).or(text(&request["reasoning"]["effort"])),
         tools: list(&request["tools"]).map(offered).collect(),
         ..common

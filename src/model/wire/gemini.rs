@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Ask, ModelCall, Offered, Reply, Say, Seen, Usage, count, list, text};
+use super::{Ask, ModelCall, Offered, Reply, Say, Seen, Usage, count, joined_text, list, text};
 
 pub fn ask(path: &str, request: &Value) -> Ask {
     let (model, method) = path.rsplit('/').next().and_then(|end| end.rsplit_once(':')).unzip();
@@ -13,7 +13,14 @@ pub fn ask(path: &str, request: &Value) -> Ask {
     };
     let level = &request["generationConfig"]["thinkingConfig"]["thinkingLevel"];
     let declared = list(&request["tools"]).flat_map(|tools| list(&tools["functionDeclarations"]));
+    let newest = list(&request["contents"]).rev().take(1).flat_map(|it| list(&it["parts"]));
+    let output = |part: &Value| {
+        let result = &part["functionResponse"];
+        let call = text(&result["id"]).or(text(&result["name"]))?;
+        Some((call, joined_text(&result["response"]["content"])))
+    };
     Ask {
+        outputs: newest.filter_map(output).collect(),
         model: model.unwrap_or_default().into(),
         effort: level.as_str().map(str::to_lowercase),
         stream: method == Some("streamGenerateContent"),

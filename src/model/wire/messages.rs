@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Ask, Form, ModelCall, Offered, Reply, Say, Seen, list, text};
+use super::{Ask, Form, ModelCall, Offered, Reply, Say, Seen, joined_text, list, text};
 
 pub fn ask(request: &Value, common: Ask) -> Ask {
     let offered = |tool: &Value| Offered {
@@ -11,7 +11,11 @@ pub fn ask(request: &Value, common: Ask) -> Ask {
         form: if tool.get("input_schema").is_some() { Form::Function } else { Form::Hosted },
         schema: tool["input_schema"].clone(),
     };
+    let newest = list(&request["messages"]).rev().take_while(|it| it["role"] != "assistant");
+    let output =
+        |block: &Value| Some((text(&block["tool_use_id"])?, joined_text(&block["content"])));
     Ask {
+        outputs: newest.flat_map(|it| list(&it["content"])).filter_map(output).collect(),
         effort: text(&request["output_config"]["effort"]),
         tools: list(&request["tools"]).map(offered).collect(),
         continues: request["thread"]["previous_message_id"].is_string(),
@@ -25,7 +29,7 @@ pub fn observe(event: &Value, seen: &mut Seen) {
     seen.whole |= event["type"] == "message_stop" || event["type"] == "message";
     for block in list(&event["content"])
         .chain(event.get("content_block"))
-        .filter(|block| block["type"] == "tool_use")
+        .filter(|block| block["type"] == "tool_use" || block["type"] == "server_tool_use")
     {
         seen.calls.push(ModelCall::new(&block["id"], &block["name"], &block["input"]));
     }

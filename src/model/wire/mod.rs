@@ -34,7 +34,7 @@ pub struct Ask {
     pub forced: bool,
     /// It carries only what is new since an earlier response, so it may leave the tools out.
     pub continues: bool,
-    /// The newest tool results, each after its call's id. Read from Responses only, for Codex.
+    /// The newest tool results, each after its call's id or, where calls have none, its name.
     pub outputs: Vec<(String, String)>,
 }
 
@@ -251,6 +251,11 @@ fn text(value: &Value) -> Option<String> {
     value.as_str().map(str::to_owned)
 }
 
+/// A tool's result: text, or a list of text parts.
+fn joined_text(value: &Value) -> String {
+    text(value).unwrap_or_else(|| list(value).filter_map(|part| part["text"].as_str()).collect())
+}
+
 fn count(value: &Value) -> u64 {
     value.as_u64().unwrap_or(0)
 }
@@ -264,9 +269,11 @@ fn openai_usage(usage: &Value, input: &str, output: &str) -> Option<Usage> {
     let cached = &usage[format!("{input}_details")];
     let (cache_read, cache_write) =
         (count(&cached["cached_tokens"]), count(&cached["cache_write_tokens"]));
+    let all_input = usage[input].as_u64()?;
     Some(Usage {
-        input: usage[input].as_u64()?.saturating_sub(cache_read).saturating_sub(cache_write),
-        output: count(&usage[output]),
+        input: all_input.saturating_sub(cache_read).saturating_sub(cache_write),
+        // Some providers count reasoning only in the total.
+        output: count(&usage[output]).max(count(&usage["total_tokens"]).saturating_sub(all_input)),
         cache_read,
         cache_write,
         reasoning: usage[format!("{output}_details")]["reasoning_tokens"].as_u64(),
@@ -307,6 +314,37 @@ data: {"type":"message_delta","usage":{"output_tokens":20,"output_tokens_details
     }
 
     #[test]
+    fn reasoning_that_is_only_in_the_total_is_output() {
+        let body = r#"{"usage":{"prompt_tokens":100,"completion_tokens":20,"total_tokens":150}}"#;
+        assert_eq!(Wire::Chat.observe(body).usage.unwrap().output, 50);
+    }
+
+    #[test]
+    fn a_search_that_anthropic_runs_is_a_call_with_its_own_input() {
+        let body = r#"data: {"content_block":{"type":"server_tool_use","id":"a","name":"web_search","input":{}}}
+data: {"delta":{"partial_json":"{\"query\":\"q\"}"}}"#;
+        let calls = Wire::Messages.observe(body).calls;
+        assert_eq!((&*calls[0].name, &calls[0].input), ("web_search", &json!({ "query": "q" })));
+    }
+
+    #[test]
+    fn the_newest_tool_results_are_read_in_every_protocol() {
+        let result =
+            json!({ "type": "tool_result", "tool_use_id": "a", "content": [{ "text": "no" }] });
+        let response =
+            json!({ "functionResponse": { "name": "a", "response": { "content": "no" } } });
+        let requests = [
+            json!({ "messages": [{ "role": "user", "content": [result] }] }),
+            json!({ "input": [{ "call_id": "a", "output": "no" }] }),
+            json!({ "messages": [{ "role": "tool", "tool_call_id": "a", "content": "no" }] }),
+            json!({ "contents": [{ "parts": [response] }] }),
+        ];
+        for (wire, request) in ALL.into_iter().zip(requests) {
+            assert_eq!(wire.ask("", &request).outputs, [("a".into(), "no".into())], "{wire:?}");
+        }
+    }
+
+    #[test]
     fn titles_and_hosted_searches_are_not_the_conversation() {
         let aside = |request| Wire::Messages.ask("", &request).is_aside();
         let bash = json!([{ "name": "Bash", "input_schema": {} }]);
@@ -325,7 +363,8 @@ data: {"type":"message_delta","usage":{"output_tokens":20,"output_tokens_details
             wire in 0usize..4, stream: bool, said in "\\PC{0,40}", input in 1u64..9999, cut in 0.0..0.5,
         ) {
             let usage = Usage { input, output: 7, cache_read: 3, ..Usage::default() };
-            let says = [Say::Text(said.clone()), Say::Call(Offered::default(), json!({ "a": said }))];
+            let tool = Offered { name: "t".into(), ..Offered::default() };
+            let says = [Say::Text(said.clone()), Say::Call(tool, json!({ "a": said }))];
             let reply = Reply { id: "1".into(), model: "m", says: &says, usage };
             let (_, body) = ALL[wire].render(&reply, stream);
             let seen = ALL[wire].observe(&body);

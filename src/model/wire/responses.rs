@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    Ask, Form, ModelCall, Offered, Reply, Say, Seen, list, openai_usage, openai_usage_json, text,
+    Ask, Form, ModelCall, Offered, Reply, Say, Seen, joined_text, list, openai_usage,
+    openai_usage_json, text,
 };
 
 pub fn ask(request: &Value, common: Ask) -> Ask {
@@ -30,9 +31,7 @@ pub fn ask(request: &Value, common: Ask) -> Ask {
 }
 
 fn output(item: &Value) -> Option<(String, String)> {
-    let output = item.get("output")?;
-    let joined = || list(output).filter_map(|part| part["text"].as_str()).collect();
-    Some((text(&item["call_id"])?, text(output).unwrap_or_else(joined)))
+    Some((text(&item["call_id"])?, joined_text(item.get("output")?)))
 }
 
 fn offered(tool: &Value, namespace: Option<String>) -> Offered {
