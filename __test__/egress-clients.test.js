@@ -170,7 +170,7 @@ for (const [sandbox, options] of sandboxes) {
     let net, run
     before(async () => {
       net = await network()
-      await net.http('tunnelled.test')
+      await net.http('tunnelled.test', undefined, { plain: [80, 8080] })
       await net.http('git.test', gitServer())
       for (const name of [NPM, PYPI, PYPI_FILES]) await net.registry(name)
       for (const port of ['6400', '6401']) {
@@ -231,7 +231,11 @@ for (const [sandbox, options] of sandboxes) {
           script: `curl -sS https://exempt.test/; echo; status https://b.test/
             status https://tunnelled.test:8443/; env | grep -c s3cr3t`,
         }
-        const project = casesProject(SANDBOX[sandbox], { ...installs(py), rules })
+        const plainTunnel = {
+          egress: { allow: ['tunnelled.test'] },
+          script: `curl -sS --proxytunnel -w '\\n' http://tunnelled.test/ http://tunnelled.test:8080/`,
+        }
+        const project = casesProject(SANDBOX[sandbox], { ...installs(py), rules, plainTunnel })
         proxied = await project.run(net.options({ env }))
       })
 
@@ -246,9 +250,13 @@ for (const [sandbox, options] of sandboxes) {
         }
       })
 
+      test("plain HTTP may come in a tunnel, as Node's fetch sends it", () => {
+        assert.deepEqual(proxied.seen('plainTunnel').lines, Array(2).fill('tunnelled.test'))
+      })
+
       test('NO_PROXY and the policy still hold, and its login stays outside', () => {
         const { lines, egress } = proxied.seen('rules')
-        assert.deepEqual(lines, ['exempt.test', '403 000', '502 000', '0'])
+        assert.deepEqual(lines, ['exempt.test', '403 000', '200 502', '0'])
         assert.doesNotMatch(squid.log(), /exempt\.test|b\.test/)
         assertIncludes(egress.unresolved[0].reason, 'answered 403 Forbidden')
       })

@@ -1,8 +1,11 @@
 // The egress policy, as real clients meet it in each sandbox that enforces one.
 import assert from 'node:assert/strict'
+import fs from 'node:fs'
+import path from 'node:path'
 import { after, before, describe, test } from 'node:test'
-import { network } from './support/network.js'
+import { needsNetwork, network } from './support/network.js'
 import { assertIncludes, casesProject, sandboxes, targets } from './support/network-cases.js'
+import { scratch } from './support/project.js'
 
 const allow = (...hosts) => ({ allow: hosts })
 
@@ -48,6 +51,27 @@ const cases = {
     egress: allow('db.test:7001', 'a.test', '10.9.9.7:7001'),
     script: `probe raw db.test 7001; probe raw 10.9.9.7 7001
       probe raw a.test 7001 'SSH-2.0-x\n'; probe raw b.test 7001`,
+  },
+  spellings: {
+    egress: allow('localhost:7004', 'a.test'),
+    script: `for host in localhost 127.0.0.1 0.0.0.0 shop.localhost; do curl -s http://$host:7004/; echo; done
+      curl -s -H 'Host: b.test' http://localhost:7004/; echo
+      curl -s -H 'Host: a.test:80' http://a.test/signed`,
+  },
+  unusual: {
+    egress: allow('a.test', 'echo.test'),
+    script: `probe halfClosed https://a.test/
+      curl -s -X GET -H 'Transfer-Encoding: chunked' -d query http://echo.test/`,
+  },
+  early: {
+    egress: { allow: ['full.test'], inspect: true },
+    script: `head -c 3000000 /dev/zero > big
+      for host in full full full b b b; do direct curl -s -o /dev/null -w '%{http_code}\\n' \\
+        --http2 --data-binary @big https://$host.test/; done`,
+  },
+  wordy: {
+    egress: { allow: ['wordy.test'], inspect: true },
+    script: 'curl -s --http2 https://wordy.test/; curl -s --http1.1 https://wordy.test/',
   },
   inside: {
     egress: allow('inside.test', 'listed.test', '10.9.9.6', '*.corp.test', 'loop.test', 'nx.test'),
@@ -111,6 +135,14 @@ async function startMocks(net) {
   mocks.listed = await net.http('listed.test')
   mocks.unlisted.push(await net.http('inside.test'), await net.http('loop.test'))
   mocks.forged = await net.http('forged.test', undefined, { certificate: net.ca.leaf('o.test') })
+  const tellHost = ({ headers }, response) => response.end(headers.host)
+  await net.http('localhost', tellHost, { plain: [7004], secure: [] })
+  await net.http('echo.test', (request, response) => request.pipe(response))
+  await net.http('full.test', (_, response) => response.writeHead(413).end('too large'))
+  await net.http('wordy.test', (_, response) => {
+    response.setHeader('set-cookie', Array(120).fill(`a=${'b'.repeat(300)}`))
+    response.end('wordy.test')
+  })
   await net.http('setup.test', (_, response) => response.write('more to come\n'))
   return mocks
 }
@@ -213,6 +245,28 @@ for (const [sandbox, options] of sandboxes) {
       for (const mock of mocks.unlisted) assert.equal(mock.connections, 0)
     })
 
+    test('a server gets the Host that the client wrote, and may have signed', () => {
+      const { lines } = run.seen('spellings')
+      assert.deepEqual(
+        lines.slice(0, 4),
+        ['localhost', '127.0.0.1', '0.0.0.0', 'shop.localhost'].map((host) => `${host}:7004`),
+      )
+      assertIncludes(lines[4], 'names b.test, but the connection is to localhost')
+      assert.equal(mocks.a.requests.find(({ url }) => url === '/signed').headers.host, 'a.test:80')
+    })
+
+    test("BusyBox's way to ask is answered, and a GET keeps its chunked body", () => {
+      assert.deepEqual(run.seen('unusual').lines, ['HTTP/1.1 200 OK', 'query'])
+    })
+
+    test('an answer that comes before the end of an upload reaches the client', () => {
+      assert.deepEqual(run.seen('early').lines, ['413', '413', '413', '403', '403', '403'])
+    })
+
+    test('a response with 120 headers and 36 KB of them passes a decrypted host', () => {
+      assert.equal(run.seen('wordy').output, 'wordy.test'.repeat(2))
+    })
+
     test('a private address needs both its name and itself listed', () => {
       const { lines, egress } = run.seen('inside')
       assert.equal(lines[0], 'listed.test')
@@ -265,3 +319,19 @@ for (const [sandbox, options] of sandboxes) {
     }
   })
 }
+
+test("SSL_CERT_FILE adds to the system's roots", needsNetwork, async (t) => {
+  const [net, other] = await Promise.all([network(), network()])
+  t.after(() => [net, other].map(({ close }) => close()))
+  await net.http('a.test')
+  await net.http('b.test', undefined, { certificate: other.ca.leaf('b.test') })
+  const system = scratch()
+  fs.copyFileSync(other.ca.file, path.join(system, 'ca-certificates.crt'))
+  const prefix = ['sh', '-c', 'mount --bind "$0" /etc/ssl/certs && exec "$@"', system]
+  const both = {
+    egress: { allow: ['a.test', 'b.test'], inspect: true },
+    script: 'curl -s https://a.test/ https://b.test/',
+  }
+  const run = await casesProject('local()', { both }).run(net.options({ prefix }))
+  assert.equal(run.seen('both').output, 'a.testb.test')
+})

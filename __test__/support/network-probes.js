@@ -67,6 +67,12 @@ const probes = {
     return answers.join(', ')
   },
 
+  /** As BusyBox's wget does: leaves TLS to the proxy, and closes its side after the request. */
+  async halfClosed(url) {
+    const socket = net.connect(viaProxy).end(`GET ${url} HTTP/1.1\r\nConnection: close\r\n\r\n`)
+    return (await text(socket)).split('\r\n')[0]
+  },
+
   /** Says `message`, if there is one, and gives the first reply. */
   async raw(host, port, message) {
     const socket = net.connect(port, host).setEncoding('utf8')

@@ -99,7 +99,9 @@ impl Connection {
 
     async fn serve_proxy(self: Arc<Self>, mut client: Client) {
         if let Ok(Ok(_)) = timeout(HANDSHAKE_TIME, client.opening()).await {
-            self.serve_http(Box::new(client.into_wire(None)), Scope::proxy(), false);
+            // BusyBox's wget, which is Alpine's, closes its side after such a request.
+            let scope = Scope::proxy(client.reader.asks_for_https_url());
+            self.serve_http(Box::new(client.into_wire(None)), scope, false);
         }
     }
 
@@ -115,7 +117,7 @@ impl Connection {
         }
     }
 
-    /// Answers `CONNECT`. A tunnel is dialled first, so that a failure has a status.
+    /// Answers `CONNECT`. Most tunnels are dialled first, so that a failure has a status.
     pub async fn connect(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
         let authority =
             request.uri().authority().ok_or(Refusal::Malformed("it names no valid host"));
@@ -132,7 +134,7 @@ impl Connection {
             Err(refusal) => return exchange.refuse(refusal),
         };
         let mut server = None;
-        if !self.gateway.decrypts(&visit.target) {
+        if self.dials_first(&visit.target) {
             match self.dial(&exchange, &visit).await {
                 Ok(stream) => server = Some(stream),
                 Err(refusal) => return exchange.refuse(refusal),
@@ -146,6 +148,17 @@ impl Connection {
             }
         });
         Response::new(full(""))
+    }
+
+    /// Node sends plain HTTP in a tunnel too. A company proxy takes that only as requests, so there
+    /// the client must show its protocol before anything is dialled.
+    fn dials_first(&self, target: &Target) -> bool {
+        let may_be_plain = match target.port {
+            80 => true,
+            443 => false,
+            _ => matches!(self.gateway.network.proxy_for(target, false), Ok(Some(_))),
+        };
+        !may_be_plain && !self.gateway.decrypts(target)
     }
 
     async fn dial(&self, exchange: &Exchange, visit: &Arc<Visit>) -> Result<Stream, Refusal> {
@@ -163,9 +176,11 @@ impl Connection {
         mut server: Option<Stream>,
     ) {
         let (gateway, target) = (self.gateway.clone(), &visit.target);
+        // A host that may be answered here must not be dialled because its client is slow.
         let takes_any = || {
             gateway.rules.admits_any_protocol(target, gateway.phase())
                 && gateway.service(target).is_none()
+                && gateway.handlers(target).next().is_none()
         };
         let opening = if takes_any() {
             match self.opening_of_any_protocol(&mut client, &exchange, &visit, &mut server).await {
@@ -337,6 +352,7 @@ impl Connection {
     fn serve_http(self: Arc<Self>, stream: Stream, scope: Scope, is_http2: bool) {
         let (tasks, io) = (self.tasks.clone(), TokioIo::new(stream));
         let keep_alive = !matches!(scope, Scope::Refused(_));
+        let half_closes = matches!(scope, Scope::Proxy { half_closes: true, .. });
         let scope = Arc::new(scope);
         let service = service_fn(move |request| {
             let answering = self.clone().answer(scope.clone(), request);
@@ -350,7 +366,7 @@ impl Connection {
         } else {
             let mut server = http1::Builder::new();
             server.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_buf_size(HEAD_BYTES);
-            server.preserve_header_case(true).keep_alive(keep_alive);
+            server.preserve_header_case(true).keep_alive(keep_alive).half_close(half_closes);
             tasks.spawn(server.serve_connection(io, service).with_upgrades());
         }
     }

@@ -4,6 +4,9 @@ use std::time::Duration;
 
 /// The head of a request, or a TLS hello.
 pub const HEAD_BYTES: usize = 64 * 1024;
+/// The head of a response. Browsers take as much, so hosts may send it.
+pub const RESPONSE_HEAD_BYTES: u32 = 256 * 1024;
+pub const RESPONSE_HEADERS: usize = 500;
 /// For a client's first message, for each TLS handshake, and for reaching a host.
 pub const HANDSHAKE_TIME: Duration = Duration::from_secs(30);
 /// Between requests on a kept-alive connection.

@@ -28,6 +28,7 @@ mod tasks;
 mod tests;
 mod traffic;
 mod trust;
+mod upload;
 mod upstream;
 mod visit;
 mod websocket;
@@ -51,6 +52,7 @@ pub use network::Network;
 pub use next::{Handler, Next, ServiceFunction, ServiceTarget};
 pub use policy::{Policies, Policy};
 pub use refusal::Refusal;
+pub use trust::system_roots_pem;
 
 use crate::secrets::{Audience, Brokered, Host, Replacements};
 use target::Target;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
+use http::header::HOST;
 use http::{HeaderValue, Request, Response, Uri};
 use url::Url;
 
@@ -104,6 +105,7 @@ impl Next {
             .map_err(|_| Refusal::Malformed("its URL is not valid"))?;
         let (target, secure) = Target::of_url(&url)?;
         *request.uri_mut() = url;
+        request.headers_mut().remove(HOST);
         let authority = asked.authority().map(|authority| authority.as_str());
         for (name, value) in
             [("x-forwarded-host", authority), ("x-forwarded-proto", asked.scheme_str())]

@@ -45,6 +45,11 @@ impl OpeningReader {
         !self.seen.is_empty() && self.hello.is_none()
     }
 
+    /// Whether a request leaves TLS to the proxy, where most clients would ask for a tunnel.
+    pub fn asks_for_https_url(&self) -> bool {
+        self.seen.split(|byte| *byte == b' ').nth(1).is_some_and(|url| url.starts_with(b"https://"))
+    }
+
     pub fn into_seen(self) -> Vec<u8> {
         self.seen
     }

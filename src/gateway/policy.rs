@@ -98,7 +98,10 @@ impl Policy {
 }
 
 fn is_never_reached(host: &HostPattern) -> bool {
-    !host.is_localhost() && host.address().is_some_and(|address| scope(address) == Scope::Local)
+    host.address().is_some_and(|address| {
+        // In a list, `0.0.0.0` is more likely meant as every address than as this machine.
+        address.is_unspecified() || (scope(address) == Scope::Local && !host.is_localhost())
+    })
 }
 
 /// As the plan prints it: `deny-all`, or `allow a.dev, b.dev`.

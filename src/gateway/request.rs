@@ -1,13 +1,11 @@
 //! An HTTP request from the sandbox: where it is going, whether it may, and what is logged of it.
 
 use std::collections::HashMap;
-use std::io;
 use std::sync::Arc;
 
-use http::header::HOST;
+use http::header::{HOST, TRANSFER_ENCODING};
 use http::uri::Authority;
-use http::{Method, Request, Response, StatusCode, Version};
-use http_body_util::BodyExt;
+use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
 
@@ -17,6 +15,7 @@ use super::exchange::Exchange;
 use super::headers;
 use super::next::Next;
 use super::target::{Target, printable};
+use super::upload::lingering;
 use super::visit::Visit;
 use super::{Body, Refusal, RequestLog, Via, websocket};
 
@@ -25,6 +24,8 @@ pub enum Scope {
     /// Each request names its own host.
     Proxy {
         visits: Mutex<HashMap<Target, Arc<Visit>>>,
+        /// The client may stop sending and still want its answer. From others, that is a hang-up.
+        half_closes: bool,
     },
     /// Every request must be for the host that was connected to.
     Host {
@@ -35,8 +36,8 @@ pub enum Scope {
 }
 
 impl Scope {
-    pub fn proxy() -> Self {
-        Self::Proxy { visits: Mutex::default() }
+    pub fn proxy(half_closes: bool) -> Self {
+        Self::Proxy { visits: Mutex::default(), half_closes }
     }
 }
 
@@ -47,13 +48,17 @@ impl Connection {
         request: Request<Incoming>,
     ) -> Response<Body> {
         let destination = match &*scope {
-            Scope::Refused(refusal) => return refusal.clone().into_response(),
+            Scope::Refused(refusal) => {
+                drop(lingering(request, &self.tasks));
+                return refusal.clone().into_response();
+            }
             Scope::Proxy { .. } if request.method() == Method::CONNECT => {
                 return self.connect(request).await;
             }
             Scope::Proxy { .. } => Target::of_url(request.uri()),
             Scope::Host { visit, secure } => Ok((visit.target.clone(), *secure)),
         };
+        let request = lingering(request, &self.tasks);
         let is_proxied = matches!(*scope, Scope::Proxy { .. });
         let log = describe(&request, destination.as_ref().ok(), is_proxied);
         let exchange =
@@ -81,7 +86,7 @@ impl Connection {
         match scope {
             Scope::Refused(refusal) => Err(refusal.clone()),
             Scope::Host { visit, .. } => Ok(visit.clone()),
-            Scope::Proxy { visits } => {
+            Scope::Proxy { visits, .. } => {
                 let mut visits = visits.lock();
                 if let Some(visit) = visits.get(&target) {
                     return Ok(visit.clone());
@@ -95,7 +100,7 @@ impl Connection {
 
     async fn pass_on(
         self: &Arc<Self>,
-        mut request: Request<Incoming>,
+        mut request: Request<Body>,
         exchange: &Arc<Exchange>,
         visit: Arc<Visit>,
         secure: bool,
@@ -111,13 +116,17 @@ impl Connection {
         let wants_websocket =
             request.version() == Version::HTTP_11 && headers::is_websocket(request.headers());
         let client = wants_websocket.then(|| hyper::upgrade::on(&mut request));
+        let host = own_spelling(&request, &visit.target, secure);
+        let is_chunked = request.headers().contains_key(TRANSFER_ENCODING);
         headers::clean_request(request.headers_mut(), wants_websocket);
+        if is_chunked && request.method() == Method::GET {
+            // Otherwise hyper takes a GET of unknown length to have no body.
+            request.headers_mut().insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+        }
+        request.headers_mut().extend(host.map(|host| (HOST, host)));
         let counted = exchange.clone();
-        let request = request.map(|body| {
-            observed(body.map_err(io::Error::other).boxed(), move |length| {
-                counted.count_body(length, 0)
-            })
-        });
+        let request =
+            request.map(|body| observed(body, move |length| counted.count_body(length, 0)));
 
         let mut response = Next::first(exchange.clone(), visit.clone(), secure).run(request).await;
         if let Some(refusal) = response.extensions_mut().remove::<Refusal>() {
@@ -188,4 +197,15 @@ fn check_named_hosts<B>(request: &Request<B>, target: &Target) -> Result<(), Ref
         }
     }
     Ok(())
+}
+
+/// A checked `Host` that differs from the URL's only as `127.0.0.1:9000` or `a.test:443` does.
+/// The client may have signed it, and the server may compare it with `Origin`.
+fn own_spelling<B>(request: &Request<B>, target: &Target, secure: bool) -> Option<HeaderValue> {
+    let value = request.headers().get(HOST).filter(|_| request.version() != Version::HTTP_2)?;
+    let written = Authority::try_from(value.as_bytes()).ok()?;
+    let named = Target::of_authority(&written, if secure { 443 } else { 80 }).ok()?;
+    let is_plain = *value == named.to_string() || *value == named.host.to_string();
+    (is_plain && named.port == target.port && Some(&written) != request.uri().authority())
+        .then(|| value.clone())
 }

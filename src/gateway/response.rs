@@ -2,9 +2,10 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use async_compression::tokio::bufread::{BrotliDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder};
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use http::header::{
     ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, RANGE, SEC_WEBSOCKET_EXTENSIONS,
     TRANSFER_ENCODING,
@@ -60,7 +61,11 @@ pub fn decompress(response: Response<Body>) -> Result<Response<Body>, Refusal> {
 }
 
 fn decode(body: Body, coding: &str) -> Result<Body, Refusal> {
-    let compressed = StreamReader::new(body.into_data_stream());
+    let was_empty = Arc::new(AtomicBool::new(true));
+    let is_empty = was_empty.clone();
+    let compressed = StreamReader::new(body.into_data_stream().inspect(move |chunk| {
+        is_empty.fetch_and(chunk.as_ref().is_ok_and(|bytes| bytes.is_empty()), Relaxed);
+    }));
     let decoder: Pin<Box<dyn AsyncRead + Send + Sync>> = match coding {
         "gzip" | "x-gzip" => {
             let mut decoder = GzipDecoder::new(compressed);
@@ -76,8 +81,10 @@ fn decode(body: Body, coding: &str) -> Result<Body, Refusal> {
         "br" => Box::pin(BrotliDecoder::new(compressed)),
         _ => return Err(Refusal::Unreadable("its content encoding is unknown")),
     };
-    Ok(StreamBody::new(ReaderStream::with_capacity(decoder, DECODED_CHUNK).map_ok(Frame::data))
-        .boxed())
+    // A decoder takes a body with no bytes for one cut short, but servers send them.
+    let decoded = ReaderStream::with_capacity(decoder, DECODED_CHUNK)
+        .filter(move |_| std::future::ready(!was_empty.load(Relaxed)));
+    Ok(BodyExt::boxed(StreamBody::new(decoded.map_ok(Frame::data))))
 }
 
 pub fn scrub(response: Response<Body>, hiding: Arc<Replacements>) -> Response<Body> {
@@ -115,7 +122,16 @@ mod tests {
         let (head, body) =
             scrub(decompress(response.unwrap()).unwrap(), hiding.into()).into_parts();
         assert!(head.headers.is_empty());
-        assert_eq!(body.collect().await.unwrap().to_bytes(), "<placeholder>");
+        assert_eq!(BodyExt::collect(body).await.unwrap().to_bytes(), "<placeholder>");
+    }
+
+    #[tokio::test]
+    async fn an_empty_body_is_whole_and_a_cut_one_is_not() {
+        for coding in ["gzip", "deflate", "br", "zstd"] {
+            let decoded = async |body| BodyExt::collect(decode(full(body), coding).unwrap()).await;
+            assert_eq!(decoded("").await.unwrap().to_bytes(), "", "{coding}");
+            assert!(decoded("\x1f").await.is_err(), "{coding}");
+        }
     }
 
     #[test]

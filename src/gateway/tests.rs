@@ -256,6 +256,28 @@ async fn a_handler_answers_for_a_host_or_brokers_a_new_secret() {
 }
 
 #[tokio::test]
+async fn a_slow_client_does_not_make_a_scripted_host_be_dialled() {
+    struct Scripted;
+    #[async_trait]
+    impl Handler for Scripted {
+        async fn handle(&self, _: Request<Body>, _: Next) -> Response<Body> {
+            Response::new(full("scripted"))
+        }
+    }
+    let real = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = real.local_addr().unwrap().port();
+    let host = format!("localhost:{port}");
+    let handlers = vec![(pattern(&host), Arc::new(Scripted) as Arc<dyn Handler>)];
+    let rig = rig(json!({ "allow": [host] }), GatewayConfig { handlers, ..Default::default() });
+    let mut stream = rig.connect(direct("localhost", port));
+    assert!(tokio::time::timeout(Duration::from_millis(400), real.accept()).await.is_err());
+    stream.write_all(b"GET / HTTP/1.1\r\nconnection: close\r\n\r\n").await.unwrap();
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).await.unwrap();
+    assert!(answer.ends_with("scripted"), "{answer}");
+}
+
+#[tokio::test]
 async fn a_company_proxy_cannot_quote_its_login_to_the_sandbox() {
     let proxy = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://clerk:s3cr3t@{}", proxy.local_addr().unwrap());

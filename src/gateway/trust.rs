@@ -1,5 +1,6 @@
 //! The roots that this machine trusts. Each is read when it is first needed, once a run.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -37,18 +38,7 @@ impl Trust {
 
     /// Written anew from the certificates alone: the user's file may hold a private key too.
     pub fn extra_pem(&self) -> &str {
-        self.extra_pem.get_or_init(|| {
-            let mut pem = String::new();
-            for certificate in read_certificates(&self.extra_files) {
-                pem.push_str("-----BEGIN CERTIFICATE-----\n");
-                for line in certificate.chunks(48) {
-                    BASE64_STANDARD.encode_string(line, &mut pem);
-                    pem.push('\n');
-                }
-                pem.push_str("-----END CERTIFICATE-----\n");
-            }
-            pem
-        })
+        self.extra_pem.get_or_init(|| to_pem(read_certificates(&self.extra_files)))
     }
 
     /// Verifies a host against the system's roots and the extra ones.
@@ -57,7 +47,7 @@ impl Trust {
             let files = self.extra_files.clone();
             let load = move || {
                 let mut roots = RootCertStore::empty();
-                roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+                roots.add_parsable_certificates(system_roots());
                 roots.add_parsable_certificates(read_certificates(&files));
                 Arc::new(roots)
             };
@@ -75,6 +65,36 @@ impl Trust {
         client.alpn_protocols.push(b"http/1.1".to_vec());
         Arc::new(client)
     }
+}
+
+/// For an image that has no roots of its own. It blocks.
+pub fn system_roots_pem() -> String {
+    to_pem(system_roots())
+}
+
+fn system_roots() -> IndexSet<CertificateDer<'static>> {
+    let mut roots = rustls_native_certs::load_native_certs().certs;
+    // The library reads the process's own variables. Given this one it loads nothing else, while
+    // OpenSSL still trusts its folder, so the file often holds only a company's root.
+    let is_set = |name: &str| std::env::var_os(name).is_some();
+    if is_set("SSL_CERT_FILE") && !is_set("SSL_CERT_DIR") {
+        let [file, folder] = ["/etc/ssl/cert.pem", "/etc/ssl/certs"].map(Path::new);
+        roots.extend(rustls_native_certs::load_certs_from_paths(Some(file), Some(folder)).certs);
+    }
+    roots.into_iter().collect()
+}
+
+fn to_pem(certificates: IndexSet<CertificateDer<'static>>) -> String {
+    let mut pem = String::new();
+    for certificate in certificates {
+        pem.push_str("-----BEGIN CERTIFICATE-----\n");
+        for line in certificate.chunks(48) {
+            BASE64_STANDARD.encode_string(line, &mut pem);
+            pem.push('\n');
+        }
+        pem.push_str("-----END CERTIFICATE-----\n");
+    }
+    pem
 }
 
 fn read_certificates(files: &IndexSet<String>) -> IndexSet<CertificateDer<'static>> {

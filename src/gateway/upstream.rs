@@ -19,6 +19,7 @@ use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
 
+use super::limits::{RESPONSE_HEAD_BYTES, RESPONSE_HEADERS};
 use super::target::{Target, printable};
 use super::tasks::Tasks;
 use super::wire::Stream;
@@ -95,6 +96,8 @@ impl Upstream {
                 .pool_max_idle_per_host(IDLE_CONNECTIONS_PER_ROUTE)
                 .http1_preserve_header_case(true)
                 .http2_adaptive_window(true)
+                .http2_max_header_list_size(RESPONSE_HEAD_BYTES)
+                .http1_max_headers(RESPONSE_HEADERS)
                 .build(Dialer {
                     network: self.network.clone(),
                     route: Arc::new(route),

@@ -16,7 +16,17 @@ pub enum Encoding {
     Json,
     /// JSON with `\/`, as PHP writes it.
     JsonSlashes,
+    /// JSON with `\u002B` for `+`, as .NET writes it.
+    JsonDotNet,
+    /// JSON with `\u003d` for `=`, as Gson writes it.
+    JsonGson,
+    /// JSON with `\u0026` for `&`, as Go and Rails write it.
+    JsonGo,
     Url,
+    /// With `%2f` for `%2F`.
+    UrlLowerCase,
+    /// In a URL that is itself a parameter, as in a redirect to a login page.
+    UrlTwice,
     UrlComponent,
     /// With `/` left alone, as Python's `quote` writes it.
     UrlPath,
@@ -35,9 +45,9 @@ impl Encoding {
         use Encoding::*;
         let base64 =
             (0..3).flat_map(|offset| [false, true].map(|url_safe| Base64 { offset, url_safe }));
-        [Raw, Json, JsonSlashes, Url, UrlComponent, UrlPath, Form, Hex, UpperHex]
-            .into_iter()
-            .chain(base64)
+        let json = [Json, JsonSlashes, JsonDotNet, JsonGson, JsonGo];
+        let url = [Url, UrlLowerCase, UrlTwice, UrlComponent, UrlPath, Form];
+        [Raw].into_iter().chain(json).chain(url).chain([Hex, UpperHex]).chain(base64)
     }
 
     pub fn encode(self, value: &str) -> String {
@@ -48,7 +58,14 @@ impl Encoding {
                 quoted[1..quoted.len() - 1].to_owned()
             }
             Self::JsonSlashes => Self::Json.encode(value).replace('/', "\\/"),
+            Self::JsonDotNet => json_with(value, "<>&'\"+`", |code| format!("\\u{code:04X}")),
+            Self::JsonGson => json_with(value, "<>&'=", |code| format!("\\u{code:04x}")),
+            Self::JsonGo => json_with(value, "<>&", |code| format!("\\u{code:04x}")),
             Self::Url => utf8_percent_encode(value, URL_RESERVED).to_string(),
+            Self::UrlLowerCase => utf8_percent_encode(value, URL_RESERVED)
+                .map(|part| if part.starts_with('%') { part.to_lowercase() } else { part.into() })
+                .collect(),
+            Self::UrlTwice => Self::Url.encode(&Self::Url.encode(value)),
             Self::UrlComponent => utf8_percent_encode(value, COMPONENT_RESERVED).to_string(),
             Self::UrlPath => Self::Url.encode(value).replace("%2F", "/"),
             Self::Form => url::form_urlencoded::byte_serialize(value.as_bytes()).collect(),
@@ -65,10 +82,34 @@ impl Encoding {
     }
 }
 
+fn json_with(value: &str, escaped: &str, escape: fn(u32) -> String) -> String {
+    let encode = |character: char| match escaped.contains(character) {
+        true => escape(character.into()),
+        false => Encoding::Json.encode(&character.to_string()),
+    };
+    value.chars().map(encode).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use proptest::prelude::*;
+
+    #[test]
+    fn each_common_way_to_escape_a_key_is_known() {
+        let forms: Vec<_> = Encoding::all().map(|form| form.encode("A/b+C&d=")).collect();
+        for written in [
+            r"A\/b+C&d=",
+            r"A/b\u002BC\u0026d=",
+            r"A/b+C\u0026d\u003d",
+            r"A/b+C\u0026d=",
+            "A%2Fb%2BC%26d%3D",
+            "A%2fb%2bC%26d%3d",
+            "A%252Fb%252BC%2526d%253D",
+        ] {
+            assert!(forms.iter().any(|form| form == written), "{written}");
+        }
+    }
 
     proptest! {
         #![proptest_config(crate::seeded())]

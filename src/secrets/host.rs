@@ -40,12 +40,14 @@ impl Host {
         }
     }
 
-    /// `localhost`, `127.0.0.1` or `::1`: three spellings of the user's machine.
+    /// Any spelling by which a client reaches its own `localhost`, such as `shop.localhost`.
     pub fn is_localhost(&self) -> bool {
         match self {
-            Self::Name(name) => name == "localhost",
+            Self::Name(name) => name == "localhost" || name.ends_with(".localhost"),
             Self::Address(address) => {
-                *address == Ipv4Addr::LOCALHOST || *address == Ipv6Addr::LOCALHOST
+                *address == Ipv4Addr::LOCALHOST
+                    || *address == Ipv6Addr::LOCALHOST
+                    || address.is_unspecified()
             }
         }
     }
@@ -153,6 +155,9 @@ fn parse_pattern(text: &str) -> Result<HostPattern, String> {
         Host::Address(_) if subdomains => {
             Err(format!("puts a wildcard before an address. List the address: \"{host}\"."))
         }
+        _ if subdomains && host.is_localhost() => {
+            Err("needs no wildcard. \"localhost:3000\" covers every name under localhost.".into())
+        }
         Host::Name(name) if subdomains && !name.contains('.') => Err(format!(
             "would match a whole top-level domain. Name a domain, such as \"*.example.{name}\"."
         )),
@@ -236,8 +241,12 @@ mod tests {
         assert!(pattern("a.test:8443").matches("a.test", 8443));
         assert!(!pattern("a.test:8443").matches("a.test", 443));
         assert!(pattern("[2001:db8::1]:53").matches("2001:db8::1", 53));
-        assert!(pattern("localhost:3000").matches("127.0.0.1", 3000));
-        assert!(!pattern("localhost:3000").matches("127.0.0.2", 3000));
+        for host in ["127.0.0.1", "[::1]", "0.0.0.0", "shop.localhost"] {
+            assert!(pattern("localhost:3000").matches(host, 3000), "{host}");
+        }
+        for host in ["127.0.0.2", "notlocalhost", "localhost.a.test"] {
+            assert!(!pattern("localhost:3000").matches(host, 3000), "{host}");
+        }
     }
 
     #[test]
@@ -252,6 +261,8 @@ mod tests {
             ("*.10.0.0.1", "List the address"),
             ("a.*.test", "first label"),
             ("localhost", "localhost:3000"),
+            ("shop.localhost", "localhost:3000"),
+            ("*.shop.localhost:3000", "needs no wildcard"),
             (" a.test", "is not a host"),
         ] {
             let error = text.parse::<HostPattern>().unwrap_err();

@@ -157,6 +157,8 @@ impl Redactor {
             let mut needles = BTreeSet::new();
             for value in &self.values {
                 needles.insert(value.clone());
+                // The gateway records host and header names in lower case.
+                needles.extend((value.len() >= STRETCH).then(|| value.to_lowercase()));
                 let parts = private_parts(value);
                 for encoding in Encoding::all() {
                     let whole = encoding.encode(value);
@@ -229,6 +231,12 @@ mod tests {
         for encoding in Encoding::all() {
             assert_eq!(redactor.text(&format!("<{}>", encoding.encode(KEY))), "<[REDACTED]>");
         }
+    }
+
+    #[test]
+    fn masks_a_value_that_was_sent_as_a_host_name() {
+        let redactor = Redactor::new(["Vq3xLk9Zt7Wm2Rb8".to_owned()], &HostEnv::default());
+        assert_eq!(redactor.text("vq3xlk9zt7wm2rb8.b.test"), "[REDACTED].b.test");
     }
 
     #[test]

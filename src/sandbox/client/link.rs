@@ -4,8 +4,6 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use parking_lot::Mutex;
 use reeval_guest::channel::{Opener, Reader, Writer};
 use reeval_guest::framing;
@@ -18,6 +16,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{Driver, Stream};
 use crate::errors::{InfraError, with_causes};
+use crate::gateway::system_roots_pem;
 
 /// The limit for an answer that holds a few numbers, or a message that names a path or two.
 pub const SMALL: usize = 64 << 10;
@@ -216,7 +215,8 @@ async fn carry(
 async fn greet(stream: &mut Box<dyn Stream>, boot: &Boot) -> Result<Ready, Failure> {
     let mut answer = exchange(stream, boot).await?;
     if answer == Booted::NeedsRoots {
-        let roots = tokio::task::spawn_blocking(host_roots).await.map_err(io::Error::other)?;
+        let roots =
+            tokio::task::spawn_blocking(system_roots_pem).await.map_err(io::Error::other)?;
         answer = exchange(stream, &roots).await?;
     }
     match answer {
@@ -233,19 +233,6 @@ async fn exchange(
     stream.write_all(&framing::encode(message)?).await?;
     stream.flush().await?;
     framing::receive(stream, READY_LIMIT).await
-}
-
-fn host_roots() -> String {
-    let mut pem = String::new();
-    for certificate in rustls_native_certs::load_native_certs().certs {
-        pem.push_str("-----BEGIN CERTIFICATE-----\n");
-        for line in certificate.chunks(48) {
-            BASE64_STANDARD.encode_string(line, &mut pem);
-            pem.push('\n');
-        }
-        pem.push_str("-----END CERTIFICATE-----\n");
-    }
-    pem
 }
 
 fn describe(error: &io::Error) -> String {

@@ -80,7 +80,10 @@ impl Identities {
             )?;
             thread::set_no_new_privs(true)?;
         }
-        set_child_subreaper(Some(getpid()))?;
+        // PID 1 inherits them anyway, and QEMU's emulation of another processor refuses the call.
+        if !getpid().is_init() {
+            set_child_subreaper(Some(getpid()))?;
+        }
         Ok(set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
     }
 
