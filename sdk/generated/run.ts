@@ -284,7 +284,7 @@ export type PullRequest = { number: number, baseRef: string | null, };
 
 export type Redaction = { version: number, };
 
-export type Request = { filters: Array<string>, tags: Array<string>, traits: Array<string>, profile: string | null, runs: number | null, local: boolean, force: boolean, baseline: string | null, record: boolean, noInsights: boolean, };
+export type Request = { filters: Array<string>, tags: Array<string>, traits: Array<string>, profile: string | null, runs: number | null, local: boolean, force: boolean, baseline?: string, record?: boolean, noInsights?: boolean, };
 
 export type Resource = { "cause": "oom", kills: number, };
 
