@@ -146,6 +146,23 @@ describe('Docker with a bridge', canHostEngines(['dockerd']), () => {
     run.passed('works')
   })
 
+  test('loses only its old images to `clean --images`, which reads .env as a run does', async () => {
+    const [cache, p] = [scratch(), evals(WORKS, "docker({ install: ['touch /old'] })")]
+    p.write({ '.env': `REEVAL_CACHE_DIR=${cache}` })
+    const options = own.options({ REEVAL_CACHE_DIR: undefined })
+    const tags = async () =>
+      (await own.docker(['images', '--format={{.Repository}}:{{.Tag}}'])).split('\n').sort()
+    const clean = async () => (await p.reeval(['clean', '--images'], options)).output
+    const others = await tags()
+    ;(await p.run([], options)).passed('works')
+    assert.match(await clean(), /removed 0 images/)
+
+    const locks = path.join(cache, 'images/.locks')
+    for (const name of fs.readdirSync(locks)) fs.utimesSync(path.join(locks, name), 1, 1)
+    assert.match(await clean(), /removed 2 images/)
+    assert.deepEqual(await tags(), others)
+  })
+
   test('is not taken for Podman', async () => {
     const { code, stderr } = await evals(WORKS, 'podman()').reeval(['run'], own.options())
     assert.equal(code, 2)
@@ -211,7 +228,7 @@ describe('Podman', canHostEngines(['podman']), () => {
     fs.writeFileSync(`${dir}/containers.conf`, settings)
     const podman = ['podman', `--root=${dir}/data`, `--runroot=${dir}/run`, '--log-level=info']
     const serve = ['system', 'service', '--time=0', host]
-    return ['env', `CONTAINERS_CONF=${dir}/containers.conf`, ...podman, ...serve]
+    return ['env', `CONTAINERS_CONF=${dir}/containers.conf`, `TMPDIR=${dir}`, ...podman, ...serve]
   }, /API service listening/)
   const asPodman = () => own.options({ DOCKER_HOST: '', CONTAINER_HOST: own.host })
 

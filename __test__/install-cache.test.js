@@ -44,6 +44,7 @@ async function registry() {
   const names = (folder) => fs.readdirSync(path.join(cache, 'agents', folder))
   return Object.assign(self, {
     cache,
+    url,
     entries: () => names('').filter((name) => !name.startsWith('.')),
     staged: () => names('.staging'),
     // With a cache of its own, npm cannot hide a second install.
@@ -88,6 +89,35 @@ test('a run that is killed while installing leaves nothing half-made', async () 
   npm.release()
   ;(await p.run(['--local'], npm.options())).passed('a')
   assert.deepEqual([npm.entries().length, npm.staged()], [1, []])
+})
+
+test('a run that is interrupted while installing leaves nothing at all', async () => {
+  const npm = await registry()
+  const run = using('0.0.1').start(['run', '--local'], npm.options())
+  await until(() => npm.downloads > 0, 'the download')
+  run.child.kill('SIGINT')
+  assert.equal((await run.done).code, 130)
+  assert.deepEqual([npm.entries(), npm.staged()], [[], []])
+})
+
+test("an install follows the project's .npmrc, and no dry run of npm's", async () => {
+  const npm = await registry()
+  npm.release()
+  const p = using('0.0.1')
+  p.write({
+    '.npmrc': `registry=${npm.url}\n`,
+    // A version that is not pinned comes with its dependencies, and then with Node.
+    'reeval.config.ts': config("harness: cursor({ model: 'composer-2.5', version: '0.0.1' })").replace(
+      'claudeCode',
+      'cursor',
+    ),
+  })
+  const { npm_config_registry: _, ...env } = npm.options().env
+  const { output } = await p.reeval(['run', '--local'], {
+    env: { ...env, CURSOR_API_KEY: 'never-sent', npm_config_dry_run: 'true' },
+  })
+  assert.equal(npm.downloads, 1, output)
+  assert.match(output, /No matching version found for node-/)
 })
 
 test('a failed install says why', async () => {

@@ -176,3 +176,14 @@ evaluate('queued', async () => {})
   assert.equal(attempt('bystander').error.kind, 'aborted')
   assert.equal(attempt('queued').outcome, 'skipped')
 })
+
+test("a script's 401 stops no other eval", async () => {
+  const { attempt, passed } = await project({
+    'reeval.config.ts': config('concurrency: 1'),
+    'evals/a.eval.ts': `${IMPORTS}import { fakeHarness } from 'reeval/harness'
+evaluate('refused', { harness: fakeHarness({ script: [[{ status: 401 }]] }) }, (c) => c.send('Go.'))
+evaluate('next', (c) => c.send('Go.'))`,
+  }).run()
+  assert.match(attempt('refused').error.message, /The API rejected/)
+  passed('next')
+})

@@ -143,3 +143,9 @@ passes(
     await assert.rejects(expect(c).not.toHaveContacted('b.test'), HarnessCapabilityError)
   },
 )
+
+fails('a list of requests that was cut is not given', /^c\.requests: .* missing/, async (c) => {
+  const headers = Array.from({ length: 30 }, (_, n) => `-H x-${n}:${'y'.repeat(2000)}`).join(' ')
+  await curl(c, `${headers} 'http://b.test/[1-300]'`)
+  await c.requests()
+})

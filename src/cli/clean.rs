@@ -28,7 +28,8 @@ pub async fn run(args: Args, cx: &Context) -> Outcome {
     let runs = record::clean(&root, args.keep);
     super::print(&format!("deleted the debug files of {}\n", counted(runs, "run")));
     if args.images {
-        let (bin_dir, env, network) = (cx.bin_dir.clone(), cx.env.clone(), Network::new(&cx.env));
+        let env = cx.env_at(&root).await?;
+        let (bin_dir, network) = (cx.bin_dir.clone(), Network::new(&env));
         let sandboxes =
             Sandboxes::new(Settings { bin_dir, root, env, network, run_id: "clean".into() });
         super::print(&format!("removed {}\n", counted(sandboxes.clean_images().await?, "image")));

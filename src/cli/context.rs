@@ -65,14 +65,20 @@ impl Context {
         output::redactor().text(text).into_owned()
     }
 
+    /// The shell's variables, with those of the `.env` files in `root`.
+    pub async fn env_at(&self, root: &Path) -> Result<HostEnv, Problem> {
+        let call = HostCall::LoadEnv { root: root.to_owned() };
+        let vars: BTreeMap<String, String> = self.host.call(call).await.map_err(Problem::new)?;
+        let env: HostEnv = vars.into_iter().collect();
+        output::redact_with(Redactor::new([], &env));
+        Ok(env)
+    }
+
     /// `command` and `profile` are what the config's callback is told.
     pub async fn load(&self, command: &str, profile: Option<&str>) -> Result<Project, Problem> {
         let config_file = plan::find_config(&self.cwd, self.config.as_deref())?;
         let root = folder_of(&config_file);
-        let vars: BTreeMap<String, String> =
-            self.host.call(HostCall::LoadEnv { root: root.clone() }).await.map_err(Problem::new)?;
-        let env: HostEnv = vars.into_iter().collect();
-        output::redact_with(Redactor::new([], &env));
+        let env = self.env_at(&root).await?;
         let call = HostCall::LoadConfig {
             root: root.clone(),
             config_file: config_file.clone(),

@@ -125,7 +125,19 @@ fn backoff(earlier_tries: usize, retry_after: Option<Duration>) -> Duration {
 impl Live {
     async fn play(self: Arc<Self>) -> Tried {
         let info = self.info();
-        let thrown = self.run_body(info.clone()).await;
+        let verdict = tokio::select! {
+            verdict = self.reach_verdict(info.clone()) => verdict,
+            never = self.take_pulse() => match never {},
+        };
+        let report = self.tear_down().await;
+        let mut tried = self.write_up(report);
+        tried.body = Some((self.token, info));
+        tried.settle(verdict);
+        tried
+    }
+
+    async fn reach_verdict(&self, info: AttemptInfo) -> Result<(), Ended> {
+        let thrown = self.run_body(info).await;
         let deferred = self.run_deferred().await;
         self.stop.cancel();
         self.calls.close();
@@ -147,11 +159,7 @@ impl Live {
         if verdict.is_err() {
             self.snapshot_if(SnapshotWhen::Failure, "workspace").await;
         }
-        let report = self.tear_down().await;
-        let mut tried = self.write_up(report);
-        tried.body = Some((self.token, info));
-        tried.settle(verdict);
-        tried
+        verdict
     }
 
     fn info(&self) -> AttemptInfo {

@@ -88,7 +88,17 @@ async fn answer(
         }
         AttemptCall::ForwardPort { port: None, .. } => value(live.forward_gateway().await?),
         AttemptCall::Egress => value(live.gateway.egress()),
-        AttemptCall::Requests => value(live.gateway.requests()),
+        AttemptCall::Requests => {
+            let requests = live.gateway.requests();
+            // A check that something was never sent would pass on a list that was cut.
+            if let Some(omitted) = live.gateway.egress().omitted_requests {
+                return Err(Fault::Usage(format!(
+                    "c.requests: the attempt made more requests than are kept, and {omitted} are \
+                     missing. Check hosts with c.egress() instead."
+                )));
+            }
+            value(requests)
+        }
         AttemptCall::SaveArtifact { name } => {
             let (name, content) = (format!("{name}.png"), bytes.unwrap_or_default());
             let saved = serde_json::json!({

@@ -164,8 +164,8 @@ impl Live {
         }
     }
 
-    /// Time that ran out while the provider was failing is not the agent's fault.
-    pub fn halt_for_provider(&self, error: InfraError) {
+    /// Time that ran out while the provider or the sandbox was failing is not the agent's fault.
+    pub fn halt_for_outage(&self, error: InfraError) {
         self.halt(Halt::Infra(error.clone()));
         if let Some(halt @ Halt::OverLimit(_)) = &mut *self.halt.lock() {
             *halt = Halt::Infra(error);

@@ -17,6 +17,7 @@ mod kit;
 mod live;
 pub mod output;
 mod ports;
+mod pulse;
 mod questions;
 mod queue;
 mod redaction;

@@ -34,7 +34,7 @@ pub struct Ending {
     pub exit_code: Option<u8>,
 }
 
-pub async fn schedule(run: &Arc<Shared>, mut signals: Signals) -> Ending {
+pub async fn schedule(run: &Arc<Shared>, signals: &mut Signals) -> Ending {
     let mut signal: Option<(Signal, Instant)> = None;
     let mut work = std::pin::pin!(work(run));
     let mut blocked = std::pin::pin!(watchdog::until_blocked(run).fuse());
@@ -208,11 +208,12 @@ impl Scheduler {
         }
         let Tried { attempt, files, infra, .. } = tried;
         run.journal.send(Entry::Finished(slot, Box::new(attempt), files));
-        if let Some(error) = infra.filter(|error| error.cause == InfraCause::KeyRejected) {
-            let keys = run.cell(slot).harness.credential_names();
-            for turn in
-                self.queue.take(|turn| run.cell(turn.slot).harness.credential_names() == keys)
-            {
+        if let Some(error) = infra.filter(|error| error.cause == InfraCause::KeyRejected)
+            && run.replay.is_none()
+        {
+            let refused = &run.cell(slot).harness;
+            let shares_it = |turn: &Turn| refused.shares_key_with(&run.cell(turn.slot).harness);
+            for turn in self.queue.take(shares_it) {
                 let attempt = Box::new(Tried::infra_error(error.clone()).attempt);
                 run.journal.send(Entry::Finished(turn.slot, attempt, Vec::new()));
             }

@@ -66,7 +66,7 @@ impl Live {
         match (report.over_limit, report.infra) {
             (Some(OverLimit::Attempt(why)), _) => self.halt(Halt::OverLimit(why)),
             (Some(OverLimit::Budget(why)), _) => self.halt(Halt::Cancelled(why)),
-            (None, Some(error)) => self.halt_for_provider(error),
+            (None, Some(error)) => self.halt_for_outage(error),
             (None, None) => {}
         }
 

@@ -254,6 +254,8 @@ impl Sandboxes {
 
     /// Ends the run: waits until its containers are gone, then drops the images that it outdated.
     pub async fn drain(&self) {
+        let cache = install::cache_dir(&self.settings);
+        self.background.spawn_blocking(move || install::sweep_staging(&cache));
         self.background.close();
         self.background.wait().await;
         for slot in [&self.docker, &self.podman] {

@@ -29,7 +29,7 @@ pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
     let (concurrency, estimate) = (plan.concurrency.unwrap_or(room), record::estimate(&plan));
 
     cx.host.call::<IgnoredAny>(HostCall::HoldSignals).await.map_err(InfraError::permanent)?;
-    let signals = Signals::listen().map_err(|error| broke("listen for Ctrl-C", error))?;
+    let mut signals = Signals::listen().map_err(|error| broke("listen for Ctrl-C", error))?;
     let info = RunInfo {
         origin,
         concurrency,
@@ -79,7 +79,7 @@ pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
         interrupted,
         abandoned: CancellationToken::new(),
     });
-    let ending = schedule(&run, signals).await;
+    let ending = schedule(&run, &mut signals).await;
 
     let saved = async {
         let Outlets { recorder, reporter, .. } = scribe.finish().await?;
@@ -88,11 +88,18 @@ pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
         Ok(ending.exit_code.unwrap_or(code))
     };
     let outcome = saved.await.map_err(|error| broke("save the run", error));
+    // The run is saved, so an engine that has stalled must not make Ctrl-C wait.
+    let out_of_patience = async {
+        run.abandoned.run_until_cancelled(signals.next()).await;
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    };
+    tokio::select! {
+        () = run.sandboxes.drain() => {}
+        () = out_of_patience => {}
+    }
     if run.abandoned.is_cancelled() {
-        let _ = tokio::time::timeout(Duration::from_secs(1), run.sandboxes.drain()).await;
         crate::cli::quit_without_node(cx, outcome);
     }
-    run.sandboxes.drain().await;
     outcome
 }
 

@@ -150,10 +150,6 @@ fn staging_dir(cache: &Path, name: &str) -> PathBuf {
 
 /// Removes old entries and abandoned staging. What it cannot remove waits for the next run.
 pub(super) fn sweep(cache: &Path) {
-    let names = |dir: &Path| -> Vec<String> {
-        let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
-    };
     for name in names(cache) {
         let unused = Leases::new(cache, &name).if_unused();
         if unused.as_ref().is_some_and(|lease| lease.idle() > KEPT_FOR) {
@@ -162,12 +158,22 @@ pub(super) fn sweep(cache: &Path) {
             std::fs::rename(cache.join(&name), staging_dir(cache, &name)).ok();
         }
     }
+    sweep_staging(cache);
+}
+
+/// Removes what an install that was cut short has left.
+pub(super) fn sweep_staging(cache: &Path) {
     for staged in names(&cache.join(STAGING)) {
         let Some((name, _)) = staged.rsplit_once('~') else { continue };
         if let Some(_lease) = Leases::new(cache, name).if_unmade() {
             std::fs::remove_dir_all(cache.join(STAGING).join(&staged)).ok();
         }
     }
+}
+
+fn names(dir: &Path) -> Vec<String> {
+    let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
 }
 
 #[cfg(test)]

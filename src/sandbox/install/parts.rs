@@ -41,9 +41,7 @@ impl Part {
                 let package = format!("{package}@{version}");
                 site.package(&package, integrity.as_deref(), site.root.join(into)).await
             }
-            Self::NpmTree { package_json, into } => {
-                site.tree(package_json, &site.root.join(into)).await
-            }
+            Self::NpmTree { package_json, into } => site.tree(package_json, &site.root.join(into)).await,
             Self::Brotli { from, into } => site
                 .decompress(&site.root.join(from), site.root.join(into))
                 .await
@@ -86,16 +84,28 @@ impl Site<'_> {
         .map_err(|error| InfraError::permanent(format!("cannot unpack {package}: {error}")))
     }
 
-    async fn tree(&self, package_json: &str, into: &Path) -> Result<(), InfraError> {
+    async fn tree(
+        &self,
+        package_json: &str,
+        into: &Path,
+    ) -> Result<(), InfraError> {
         tokio::fs::create_dir_all(into).await.map_err(cannot_write)?;
         tokio::fs::write(into.join("package.json"), package_json).await.map_err(cannot_write)?;
+        // npm reads the `.npmrc` of the folder that it installs in, and not the project's.
+        let project = run(self.npm("prefix")).await?;
+        let npmrc = Path::new(String::from_utf8_lossy(&project).trim()).join(".npmrc");
+        let borrowed = tokio::fs::copy(npmrc, into.join(".npmrc")).await.is_ok();
         let Platform { os, arch, libc } = self.platform;
         let mut npm = self.npm("install");
-        npm.args(["--os", os, "--cpu", arch, "--libc", libc, "--prefix"]).arg(into);
+        npm.args(["--os", os, "--cpu", arch, "--libc", libc, "--install-strategy=hoisted"]);
         npm.args(["--omit=dev", "--include=optional", "--engine-strict=false"]);
         // A lockfile that npm wrote would hold the registry's address, and any login in it.
         npm.args(["--no-save", "--no-audit", "--no-fund"]).current_dir(into);
-        run(npm).await.map(drop)
+        run(npm).await?;
+        if borrowed {
+            tokio::fs::remove_file(into.join(".npmrc")).await.map_err(cannot_write)?;
+        }
+        Ok(())
     }
 
     async fn decompress(&self, from: &Path, into: PathBuf) -> io::Result<()> {
@@ -111,6 +121,8 @@ impl Site<'_> {
     fn npm(&self, command: &str) -> tokio::process::Command {
         let mut npm = tokio::process::Command::new(if cfg!(windows) { "npm.cmd" } else { "npm" });
         npm.args([command, "--ignore-scripts", "--loglevel=error", "--no-update-notifier"]);
+        // With any of these set, as by `npm run evals --dry-run`, npm succeeds and installs nothing.
+        npm.args(["--dry-run=false", "--global=false", "--package-lock-only=false"]);
         npm.env_clear().envs(self.settings.env.iter()).current_dir(&self.settings.root);
         npm.stdin(Stdio::null()).kill_on_drop(true);
         npm
