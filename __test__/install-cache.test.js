@@ -107,10 +107,9 @@ test("an install follows the project's .npmrc, and no dry run of npm's", async (
   p.write({
     '.npmrc': `registry=${npm.url}\n`,
     // A version that is not pinned comes with its dependencies, and then with Node.
-    'reeval.config.ts': config("harness: cursor({ model: 'composer-2.5', version: '0.0.1' })").replace(
-      'claudeCode',
-      'cursor',
-    ),
+    'reeval.config.ts': config(
+      "harness: cursor({ model: 'composer-2.5', version: '0.0.1' })",
+    ).replace('claudeCode', 'cursor'),
   })
   const { npm_config_registry: _, ...env } = npm.options().env
   const { output } = await p.reeval(['run', '--local'], {
