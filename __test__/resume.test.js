@@ -121,18 +121,21 @@ evaluate('a', async (c) => {
   })
   const scored = (record) =>
     record.evals[0].attempts.filter((attempt) => attempt.outcome !== 'skipped')
-  const claims = path.join(p.dir, '.reeval/staging')
+  const staging = path.join(p.dir, '.reeval/staging')
   let before = []
   for (let kill = 0; kill < 30; kill++) {
     const run = p.start(kill ? ['run', '--resume'] : ['run'], { env: { PART: '1' } })
     if (kill % 3 === 2) {
       // While the record is being taken up again, which is over before anything is printed.
-      const watcher = fs.watch(claims, { recursive: true }, () => run.child.kill('SIGKILL'))
+      const runId = fs.readFileSync(path.join(p.dir, '.reeval/current'), 'utf8')
+      const watcher = fs.watch(path.join(staging, runId), () => run.child.kill('SIGKILL'))
       run.done.then(() => watcher.close())
     }
     const gone = () => run.child.exitCode !== null || run.child.signalCode !== null
-    await until(() => run.seen.output.includes('plan ') || gone(), 'the plan')
-    setTimeout(() => run.child.kill('SIGKILL'), random() * 80)
+    const results = Math.floor(random() * 4)
+    const printed = () => run.seen.output.match(/^plan |\] (pass|fail) /gm) ?? []
+    await until(() => printed().length > results || gone(), `the plan and ${results} results`)
+    setTimeout(() => run.child.kill('SIGKILL'), random() * 30)
     assert.equal((await run.done).signal, 'SIGKILL', run.seen.output)
 
     const now = scored(await p.record())

@@ -1,9 +1,10 @@
-// The studio in Chromium: its first page, and scrolling a long transcript.
+// Reading many runs: `history`, the studio's first page in Chromium, and a long transcript.
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import fs from 'node:fs'
 import path from 'node:path'
 import { chromium } from 'playwright-core'
+import { timed } from '../figures.js'
 import { project, run } from '../project.js'
 
 const HOUR = 3_600_000
@@ -93,6 +94,14 @@ export async function* rows({ quick }) {
   try {
     const count = quick ? 20 : 1000
     const [many, one] = [await history(count), await history(1)]
+    const listing = (cwd) => () =>
+      timed(() => run([process.execPath, 'node_modules/reeval/dist/bin.js', 'history'], { cwd }))
+    yield {
+      name: `history, ${count} recorded runs`,
+      unit: 'ms',
+      goal: 'under 300 ms',
+      contenders: { reeval: listing(many), 'with one run': listing(one) },
+    }
     yield {
       name: `The studio's first page, ${count} recorded runs`,
       unit: 'ms',

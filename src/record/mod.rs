@@ -42,7 +42,7 @@ pub use estimate::estimate;
 pub use gating::{Baselines, FailOn, GateOptions, Gating};
 pub use merge::{check_shards, merge};
 pub use origin::Origin;
-pub use paths::{SUMMARY, Scratch, slug};
+pub use paths::{SUMMARY, Scratch, is_plain, slug};
 pub use recorder::{Recorder, RunInfo};
 pub use regression::{Shift, ShiftVerdict};
 pub use remarks::{Remark, remarks};

@@ -73,10 +73,14 @@ impl Run {
     }
 }
 
+/// Whether joining it to a folder can only lead further in, links aside.
+pub fn is_plain(path: &str) -> bool {
+    Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
+}
+
 /// A record may come from anyone, so no path in it may lead out of its folder.
 pub fn within(dir: &Path, path: &str) -> io::Result<PathBuf> {
-    let mut parts = Path::new(path).components();
-    match !path.is_empty() && parts.all(|part| matches!(part, Component::Normal(_))) {
+    match !path.is_empty() && is_plain(path) {
         true => Ok(dir.join(path)),
         false => {
             Err(io::Error::other(format!("the record names \"{path}\", which is not its own")))

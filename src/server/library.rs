@@ -1,7 +1,7 @@
 //! A project's runs as the studio reads them. Each file is read once, until it changes.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::listing::{self, Listing, State};
 use super::trend::{Sample, Trend};
 use super::views::{Manifest, RunView};
-use crate::record::{Comparison, FileRef, Listed, Run, Scratch, Store, Stored, slug};
+use crate::record::{Comparison, FileRef, Listed, Run, Scratch, Store, Stored, is_plain, slug};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
@@ -198,11 +198,6 @@ impl Shelf<'_> {
         read_within(&dir, &format!("{eval}/{}/{n}/debug.log", slug(cell)))
             .ok_or_else(|| "Debug logs are kept only for the newest runs of this machine.".into())
     }
-}
-
-/// Whether joining it to a folder can only lead further in, links aside.
-pub fn is_plain(path: &str) -> bool {
-    Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
 }
 
 /// `None` if the file is absent, or the path or a link in it leads out of `dir`.

@@ -6,9 +6,9 @@ use std::{fs, io};
 
 use serde::Serialize;
 
-use super::library::{Library, Shelf, is_plain, read_within};
+use super::library::{Library, Shelf, read_within};
 use super::views::{Built, RunView, Site};
-use crate::record::{Attempt, Comparison, Run};
+use crate::record::{Attempt, Comparison, Run, is_plain};
 
 const MARKER: &str = "studio.json";
 const INERT_ENDINGS: [&str; 9] =
