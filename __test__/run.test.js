@@ -83,3 +83,15 @@ evaluate('a', async () => fs.writeFileSync('ran', ''))`,
   assert.match(stderr, /^reeval: can't start the run's record: /)
   assert.ok(!fs.existsSync(path.join(p.dir, 'ran')))
 })
+
+test('a checkout with CRLF line ends has the same fingerprint', async () => {
+  const source = "import { evaluate } from 'reeval'\nevaluate('a', async () => {})\n"
+  const p = project({})
+  async function fingerprint(text) {
+    p.write({ 'evals/a.eval.ts': text })
+    return (await p.run()).evaluation('a').cells[0].fingerprint
+  }
+  const plain = await fingerprint(source)
+  assert.equal(await fingerprint(source.replaceAll('\n', '\r\n')), plain)
+  assert.notEqual(await fingerprint(`${source}// Changed.\n`), plain)
+})

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use indexmap::IndexSet;
@@ -318,5 +319,10 @@ impl Agent {
             provider_wait: totals.waited,
             raw_transcript: self.raw.lock().clone(),
         }
+    }
+
+    /// How long the agent has so far waited to retry calls that the provider failed.
+    pub fn provider_wait(&self) -> Duration {
+        self.access.ledger.totals().waited
     }
 }

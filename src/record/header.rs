@@ -1,7 +1,7 @@
 //! The record of a run that has a plan and no attempts yet.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -109,6 +109,7 @@ struct Header<'a> {
 #[derive(Default)]
 struct Known {
     files: FileHashes,
+    texts: HashMap<PathBuf, Option<String>>,
     slugs: HashSet<String>,
     cells: HashMap<*const plan::Cell, Cell>,
     environments: IndexMap<(Option<String>, String), Environment>,
@@ -123,7 +124,12 @@ impl Header<'_> {
     }
 
     fn hash(&mut self, file: &Path) -> Option<Hash> {
-        Some(Hash { sha256: self.known.files.of(file)?, path: relative_to(&self.plan.root, file) })
+        // Line ends differ between checkouts of one commit, whose runs must stay comparable.
+        let of_text = || {
+            Some(sha256(String::from_utf8_lossy(&std::fs::read(file).ok()?).replace("\r\n", "\n")))
+        };
+        let sha256 = self.known.texts.entry(file.to_owned()).or_insert_with(of_text).clone()?;
+        Some(Hash { sha256, path: relative_to(&self.plan.root, file) })
     }
 
     fn eval(&mut self, eval: &PlannedEval) -> Eval {

@@ -203,7 +203,7 @@ impl Live {
                 Ok(thrown) => return thrown,
                 Err(why) => Some(Halt::Infra(InfraError::permanent(why))),
             },
-            () = self.clock.reaches(timeout) => Some(Halt::OverLimit(format!(
+            () = self.clock.runs_out(timeout, || self.agent.provider_wait()) => Some(Halt::OverLimit(format!(
                 "timed out after {}. Raise the eval's `timeout` if it needs longer.",
                 units::duration(timeout)
             ))),

@@ -46,8 +46,20 @@ impl Clock {
         self.add_pauses(-1);
     }
 
-    /// Resolves once the clock has run for `limit`.
-    pub async fn reaches(&self, limit: Duration) {
+    /// Resolves once the clock has run for `limit` and the time that is `excused` by then, which
+    /// can at most double it.
+    pub async fn runs_out(&self, limit: Duration, excused: impl Fn() -> Duration) {
+        let mut granted = Duration::ZERO;
+        loop {
+            self.reaches(limit + granted).await;
+            match excused().min(limit) {
+                more if more > granted => granted = more,
+                _ => return,
+            }
+        }
+    }
+
+    async fn reaches(&self, limit: Duration) {
         let mut readings = self.0.subscribe();
         loop {
             let reading = *readings.borrow_and_update();
@@ -92,5 +104,14 @@ mod tests {
         };
         tokio::join!(work, clock.reaches(Duration::from_secs(10)));
         assert_eq!(began.elapsed().as_secs(), 110);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn excused_time_is_given_back_up_to_the_limit_itself() {
+        for (excused, lasts) in [(0, 10), (4, 14), (500, 20)] {
+            let (clock, began) = (Clock::start(), Instant::now());
+            clock.runs_out(Duration::from_secs(10), || Duration::from_secs(excused)).await;
+            assert_eq!(began.elapsed().as_secs(), lasts);
+        }
     }
 }
