@@ -41,7 +41,9 @@ impl Part {
                 let package = format!("{package}@{version}");
                 site.package(&package, integrity.as_deref(), site.root.join(into)).await
             }
-            Self::NpmTree { package_json, into } => site.tree(package_json, &site.root.join(into)).await,
+            Self::NpmTree { package_json, into } => {
+                site.tree(package_json, &site.root.join(into)).await
+            }
             Self::Brotli { from, into } => site
                 .decompress(&site.root.join(from), site.root.join(into))
                 .await
@@ -84,11 +86,7 @@ impl Site<'_> {
         .map_err(|error| InfraError::permanent(format!("cannot unpack {package}: {error}")))
     }
 
-    async fn tree(
-        &self,
-        package_json: &str,
-        into: &Path,
-    ) -> Result<(), InfraError> {
+    async fn tree(&self, package_json: &str, into: &Path) -> Result<(), InfraError> {
         tokio::fs::create_dir_all(into).await.map_err(cannot_write)?;
         tokio::fs::write(into.join("package.json"), package_json).await.map_err(cannot_write)?;
         // npm reads the `.npmrc` of the folder that it installs in, and not the project's.
