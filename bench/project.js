@@ -17,9 +17,14 @@ export async function run([program, ...args], options) {
   }
 }
 
+const folders = []
+process.on('exit', () => {
+  for (const dir of folders) fs.rmSync(dir, { recursive: true, force: true })
+})
+
 export function folder(files = {}) {
   const dir = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'reeval-bench-')))
-  process.on('exit', () => fs.rmSync(dir, { recursive: true, force: true }))
+  folders.push(dir)
   for (const [name, content] of Object.entries({
     'package.json': '{ "type": "module" }',
     ...files,
