@@ -17,6 +17,7 @@ pub mod sandbox;
 pub mod secrets;
 pub mod server;
 pub mod shape;
+pub mod team;
 pub mod units;
 
 /// Property tests try the same cases on every machine.

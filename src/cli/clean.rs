@@ -3,7 +3,6 @@
 use super::{Context, Outcome, exit};
 use crate::gateway::Network;
 use crate::record;
-use crate::sandbox::{Sandboxes, Settings};
 use crate::units::counted;
 
 const EXAMPLES: &str = "\
@@ -29,9 +28,7 @@ pub async fn run(args: Args, cx: &Context) -> Outcome {
     super::print(&format!("deleted the debug files of {}\n", counted(runs, "run")));
     if args.images {
         let env = cx.env_at(&root).await?;
-        let (bin_dir, network) = (cx.bin_dir.clone(), Network::new(&env));
-        let sandboxes =
-            Sandboxes::new(Settings { bin_dir, root, env, network, run_id: "clean".into() });
+        let sandboxes = cx.sandboxes(&root, &env, "clean", Network::new(&env));
         super::print(&format!("removed {}\n", counted(sandboxes.clean_images().await?, "image")));
     }
     Ok(exit::OK)

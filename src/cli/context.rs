@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::errors::Problem;
+use crate::gateway::Network;
 use crate::host_env::HostEnv;
 use crate::plan::{self, Callbacks, Handle, Plan, Request, Suite};
 use crate::run::calls::HostCall;
 use crate::run::host::Host;
 use crate::run::output;
+use crate::sandbox::{Sandboxes, Settings};
 use crate::secrets::Redactor;
 
 pub struct Context {
@@ -59,6 +62,18 @@ impl Context {
             Err(problem) if self.config.is_some() => Err(problem),
             Err(_) => Ok(self.cwd.clone()),
         }
+    }
+
+    /// `run_id` labels what they make, and `network` is how their builds reach out.
+    pub fn sandboxes(
+        &self,
+        root: &Path,
+        env: &HostEnv,
+        run_id: &str,
+        network: Arc<Network>,
+    ) -> Arc<Sandboxes> {
+        let (bin_dir, root, env) = (self.bin_dir.clone(), root.to_owned(), env.clone());
+        Sandboxes::new(Settings { bin_dir, root, env, run_id: run_id.into(), network })
     }
 
     pub fn redact(&self, text: &str) -> String {

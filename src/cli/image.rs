@@ -13,7 +13,7 @@ use crate::gateway::Network;
 use crate::host_env::HostEnv;
 use crate::plan::{Plan, Request};
 use crate::run::{self, output};
-use crate::sandbox::{ImageState, Log, Recipe, Sandboxes, Settings};
+use crate::sandbox::{ImageState, Log, Recipe, Sandboxes};
 use crate::{report, units};
 
 const EXAMPLES: &str = "\
@@ -63,13 +63,8 @@ pub async fn run(Args { command: Command::Build(args) }: Args, cx: &Context) -> 
         say("These evals use no image.");
         return Ok(exit::OK);
     }
-    let sandboxes = Sandboxes::new(Settings {
-        bin_dir: cx.bin_dir.clone(),
-        root: plan.root.clone(),
-        network: Network::new(&project.env),
-        env: project.env,
-        run_id: "image-build".into(),
-    });
+    let sandboxes =
+        cx.sandboxes(&plan.root, &project.env, "image-build", Network::new(&project.env));
     for recipe in &recipes {
         sandboxes.check(&recipe.sandbox).await?;
     }

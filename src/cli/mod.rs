@@ -10,8 +10,10 @@ mod history;
 mod image;
 mod init;
 mod merge;
+mod push;
 mod record;
 mod run;
+mod server;
 mod show;
 mod stored;
 mod studio;
@@ -94,6 +96,10 @@ enum Command {
     Compare(compare::Args),
     /// Browse runs in a browser
     Studio(studio::Args),
+    /// Serve a team's runs, and manage its keys and credentials
+    Server(server::Args),
+    /// Upload runs that the team server lacks
+    Push(push::Args),
     /// Copy runs to the project's history
     Record(record::Args),
     /// Join the shards of a run
@@ -144,6 +150,8 @@ pub async fn main(
         Command::Doctor(args) => doctor::run(args, &cx).await,
         Command::Image(args) => image::run(args, &cx).await,
         Command::Studio(args) => studio::run(args, &cx).await,
+        Command::Server(args) => server::run(args, &cx).await,
+        Command::Push(args) => push::run(args, &cx).await,
         Command::Completions(args) => completions::run(args, &cx).await,
     };
     conclude(&cx, outcome)

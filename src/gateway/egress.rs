@@ -185,16 +185,8 @@ impl fmt::Display for RequestLog {
             names => format!("substituted {}", names.join(", ")),
         };
         let Self { method, url, ms, .. } = self;
-        let (sent, received) = (size(self.sent), size(self.received));
+        let (sent, received) = (crate::units::bytes(self.sent), crate::units::bytes(self.received));
         write!(f, "{method} {url} → {status} · {verdict} · ↑{sent} ↓{received} · {ms}ms · {keys}")
-    }
-}
-
-fn size(bytes: u64) -> String {
-    match bytes {
-        0..1024 => format!("{bytes} B"),
-        1024..0x10_0000 => format!("{:.1} KB", bytes as f64 / 1024.0),
-        _ => format!("{:.1} MB", bytes as f64 / 1024.0 / 1024.0),
     }
 }
 

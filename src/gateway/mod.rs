@@ -222,8 +222,8 @@ impl Gateway {
         }
     }
 
-    /// Each decrypted or plain request so far.
-    pub fn requests(&self) -> Vec<RequestLog> {
+    /// Each decrypted or plain request so far, or how many were not kept.
+    pub fn requests(&self) -> Result<Vec<RequestLog>, u32> {
         self.traffic.lock().requests()
     }
 

@@ -170,7 +170,7 @@ async fn a_body_is_swapped_at_any_size() {
         let body = format!("{}[\"{}\"]", " ".repeat(padding), secret.placeholder);
         rig.send(post("https://a.test/", "content-type", "application/json", body)).await;
         assert!(rig.last_served().ends_with(r#"["a\"b"]"#));
-        assert_eq!(rig.gateway.requests().last().unwrap().substituted, ["T (body)"]);
+        assert_eq!(rig.gateway.requests().unwrap().last().unwrap().substituted, ["T (body)"]);
     }
 }
 
@@ -196,7 +196,8 @@ async fn a_checks_secret_is_dead_while_the_agent_runs() {
     assert!(is_swapped().await);
     drop(window);
     assert!(!is_swapped().await);
-    let phases: Vec<_> = rig.gateway.requests().iter().map(|request| request.phase).collect();
+    let phases: Vec<_> =
+        rig.gateway.requests().unwrap().iter().map(|request| request.phase).collect();
     assert_eq!(phases, [Phase::Setup, Phase::Agent, Phase::Checks, Phase::Agent]);
 }
 
@@ -252,7 +253,7 @@ async fn a_handler_answers_for_a_host_or_brokers_a_new_secret() {
     let (_, token) = rig.send(post("https://login.test/token", "x-a", "", "")).await;
     let (_, echo) = rig.send(post("https://a.test/", "authorization", &token, "")).await;
     assert!(rig.last_served().contains(KEY) && !echo.contains(KEY));
-    assert_eq!(rig.gateway.requests()[1].headers["authorization"], "[REDACTED]");
+    assert_eq!(rig.gateway.requests().unwrap()[1].headers["authorization"], "[REDACTED]");
 }
 
 #[tokio::test]
@@ -398,9 +399,9 @@ async fn the_list_of_requests_is_bounded() {
         let head = format!("GET http://b.test/ HTTP/1.1\r\nconnection: close\r\n{headers}\r\n");
         rig.say(Arrival::Proxy, head).await;
     }
-    let (kept, egress) = (rig.gateway.requests().len(), rig.gateway.egress());
-    assert!(kept * 60_000 < RECORDED_REQUEST_BYTES);
-    assert_eq!(egress.omitted_requests, Some(300 - kept as u32));
+    let (omitted, egress) = (rig.gateway.requests().unwrap_err(), rig.gateway.egress());
+    assert!((300 - omitted as usize) * 60_000 < RECORDED_REQUEST_BYTES);
+    assert_eq!(egress.omitted_requests, Some(omitted));
     assert_eq!(egress.blocked[0].connections, 300);
 }
 

@@ -90,8 +90,11 @@ impl Traffic {
         self.omitted_requests == 0
     }
 
-    pub fn requests(&self) -> Vec<RequestLog> {
-        self.requests.iter().map(|entry| entry.snapshot()).collect()
+    pub fn requests(&self) -> Result<Vec<RequestLog>, u32> {
+        match self.omitted_requests {
+            0 => Ok(self.requests.iter().map(|entry| entry.snapshot()).collect()),
+            omitted => Err(omitted),
+        }
     }
 
     /// The lists of the record; the rest of it is left at its default.

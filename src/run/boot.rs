@@ -88,13 +88,7 @@ impl Live {
         let printed = self.log_of(&output);
         self.draft.lock().setup_log.extend(&printed);
         self.detail("env", format!("setup $ {}  exit {}", step.run, output.exit_code));
-        let why = match output.exit_code {
-            _ if output.timed_out => {
-                format!("did not end in {}. Raise its `timeout`.", units::duration(step.timeout))
-            }
-            0 => return Ok(()),
-            code => format!("exited with code {code}"),
-        };
+        let Some(why) = output.failure(step.timeout) else { return Ok(()) };
         let message = format!("the setup step `{}` {why}\n{}", step.run, last_lines(&printed));
         Err(InfraError::permanent(message.trim_end()))
     }

@@ -42,11 +42,10 @@ pub async fn call(token: Token, message: Message) -> Message {
         Err(why) => return refusal(Fault::Usage(why)),
     };
     let _under_way = live.calls.token();
-    let answer = match call {
-        // A turn that is stopped still has a transcript to record.
-        AttemptCall::Send { prompt } => live.send(prompt).await.map(value),
-        call => live.unless_stopped(answer(&live, call, message.bytes)).await,
-    };
+    // A turn that is stopped still has a transcript to record.
+    let stops_itself = matches!(call, AttemptCall::Send { .. });
+    let answer = answer(&live, call, message.bytes);
+    let answer = if stops_itself { answer.await } else { live.unless_stopped(answer).await };
     answer.unwrap_or_else(|fault| {
         if let Fault::Infra(error) = &fault {
             live.halt(Halt::Infra(error.clone()));
@@ -61,7 +60,7 @@ async fn answer(
     bytes: Option<Bytes>,
 ) -> Result<Message, Fault> {
     Ok(match call {
-        AttemptCall::Send { .. } => unreachable!("turns are answered by `call`"),
+        AttemptCall::Send { prompt } => value(live.send(prompt).await?),
         AttemptCall::Exec { command, options } => {
             let options: super::calls::ExecOptions =
                 crate::shape::read("c.exec options", &options).map_err(Fault::Usage)?;
@@ -88,17 +87,13 @@ async fn answer(
         }
         AttemptCall::ForwardPort { port: None, .. } => value(live.forward_gateway().await?),
         AttemptCall::Egress => value(live.gateway.egress()),
-        AttemptCall::Requests => {
-            let requests = live.gateway.requests();
-            // A check that something was never sent would pass on a list that was cut.
-            if let Some(omitted) = live.gateway.egress().omitted_requests {
-                return Err(Fault::Usage(format!(
-                    "c.requests: the attempt made more requests than are kept, and {omitted} are \
-                     missing. Check hosts with c.egress() instead."
-                )));
-            }
-            value(requests)
-        }
+        // A check that something was never sent would pass on a list that was cut.
+        AttemptCall::Requests => value(live.gateway.requests().map_err(|omitted| {
+            Fault::Usage(format!(
+                "c.requests: the attempt made more requests than are kept, and {omitted} are \
+                 missing. Check hosts with c.egress() instead."
+            ))
+        })?),
         AttemptCall::SaveArtifact { name } => {
             let (name, content) = (format!("{name}.png"), bytes.unwrap_or_default());
             let saved = serde_json::json!({

@@ -106,15 +106,9 @@ impl LayerStep {
             ..Command::shell(&self.run)
         };
         let output = sandbox.exec(command).await?;
-        let printed = [output.stdout, output.stderr].concat();
+        let printed = [&output.stdout[..], &output.stderr].concat();
         String::from_utf8_lossy(&printed).lines().for_each(|line| log(line));
-        let why = match output.exit_code {
-            _ if output.timed_out => {
-                format!("did not end in {}. Raise its `timeout`", units::duration(self.timeout))
-            }
-            0 => return Ok(()),
-            code => format!("exited with code {code}"),
-        };
+        let Some(why) = output.failure(self.timeout) else { return Ok(()) };
         Err(failed(format!("{why}\n{}", last_lines(&printed)).trim_end().to_owned()))
     }
 }

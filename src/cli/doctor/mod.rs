@@ -12,7 +12,7 @@ use super::{Context, Outcome, exit};
 use crate::errors::InfraError;
 use crate::gateway::Network;
 use crate::plan::Request;
-use crate::sandbox::{SandboxSpec, Sandboxes, Settings};
+use crate::sandbox::SandboxSpec;
 use check::{Check, Report};
 
 const EXAMPLES: &str = "\
@@ -59,13 +59,7 @@ pub async fn run(args: Args, cx: &Context) -> Outcome {
     let env = project.as_ref().map_or(&cx.env, |project| &project.env);
     let root = project.as_ref().map_or(&cx.cwd, |project| &project.root);
     let network = Network::new(env);
-    let sandboxes = Sandboxes::new(Settings {
-        bin_dir: cx.bin_dir.clone(),
-        root: root.clone(),
-        env: env.clone(),
-        run_id: "doctor".into(),
-        network: network.clone(),
-    });
+    let sandboxes = cx.sandboxes(root, env, "doctor", network.clone());
     let wanted = match &plan {
         Some(plan) => plan.cells().map(|cell| cell.sandbox.clone()).collect(),
         None if local => vec![Arc::new(SandboxSpec::local())],

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 
 use super::Args;
-use super::engines::{room_for_workers, room_without_an_engine, sandboxes};
+use super::engines::{room_for_workers, room_without_an_engine};
 use crate::cli::{Context, Outcome, exit};
 use crate::gateway::Network;
 use crate::host_env::HostEnv;
@@ -17,7 +17,7 @@ use crate::run::bare_recipe;
 use crate::sandbox::{ImageState, Sandboxes};
 
 pub async fn show_plan(args: &Args, cx: &Context, plan: &Plan, env: &HostEnv) -> Outcome {
-    let sandboxes = sandboxes(cx, plan, env, "dry-run", Network::new(env));
+    let sandboxes = cx.sandboxes(&plan.root, env, "dry-run", Network::new(env));
     let (room, images) = match room_for_workers(plan, &sandboxes).await {
         Ok(room) => (room, image_rows(plan, &sandboxes).await),
         Err(_) => (room_without_an_engine(), Vec::new()),

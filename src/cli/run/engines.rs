@@ -1,28 +1,13 @@
 //! The engines that a plan's sandboxes need, and how many attempts they have room for.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
-use crate::cli::Context;
 use crate::errors::Problem;
-use crate::gateway::Network;
-use crate::host_env::HostEnv;
 use crate::plan::Plan;
 use crate::report;
-use crate::sandbox::{Sandboxes, Settings};
+use crate::sandbox::Sandboxes;
 
 const MOST_WORKERS_BY_DEFAULT: usize = 8;
-
-pub fn sandboxes(
-    cx: &Context,
-    plan: &Plan,
-    env: &HostEnv,
-    run_id: &str,
-    network: Arc<Network>,
-) -> Arc<Sandboxes> {
-    let (bin_dir, root) = (cx.bin_dir.clone(), plan.root.clone());
-    Sandboxes::new(Settings { bin_dir, root, env: env.clone(), run_id: run_id.into(), network })
-}
 
 pub fn room_without_an_engine() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS_BY_DEFAULT)

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use tokio_util::sync::CancellationToken;
 
 use super::earlier::Earlier;
-use super::engines::{room_for_workers, sandboxes};
+use super::engines::room_for_workers;
 use super::{Args, Planned};
 use crate::cli::{Context, Failure, Outcome};
 use crate::errors::InfraError;
@@ -24,7 +24,7 @@ pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
     let origin = Origin::read(&plan.root, &env).await;
     let run_id = earlier.as_ref().map_or(&origin.run_id, |it| &it.stored.run.run_id).clone();
     let network = Network::new(&env);
-    let sandboxes = sandboxes(cx, &plan, &env, &run_id, network.clone());
+    let sandboxes = cx.sandboxes(&plan.root, &env, &run_id, network.clone());
     let room = room_for_workers(&plan, &sandboxes).await?;
     let (concurrency, estimate) = (plan.concurrency.unwrap_or(room), record::estimate(&plan));
 

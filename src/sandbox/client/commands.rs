@@ -13,6 +13,7 @@ use reeval_guest::protocol::{Finished, OUTPUT_LIMIT, Program, Request, Signal, S
 use super::link::{Link, SMALL};
 use super::{Connection, Sandbox};
 use crate::errors::InfraError;
+use crate::units;
 
 /// How long after a command's timeout the guest may take to kill it and answer.
 const KILL_GRACE: Duration = Duration::from_secs(60);
@@ -47,6 +48,19 @@ pub struct ExecOutput {
     pub timed_out: bool,
     /// A stream went past 16 MB, and only its head and tail are here.
     pub truncated: bool,
+}
+
+impl ExecOutput {
+    /// How a step with this `timeout` failed, as the end of a sentence that names the step.
+    pub fn failure(&self, timeout: Duration) -> Option<String> {
+        match self.exit_code {
+            _ if self.timed_out => {
+                Some(format!("did not end in {}. Raise its `timeout`.", units::duration(timeout)))
+            }
+            0 => None,
+            code => Some(format!("exited with code {code}")),
+        }
+    }
 }
 
 /// An output of a [`Process`]. It ends when the process exits, whatever its children hold open.
