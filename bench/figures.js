@@ -1,4 +1,4 @@
-// From samples to the lines that the benchmark prints.
+// Taking samples and summing them up.
 
 export function summarise(samples) {
   const sorted = samples.toSorted((a, b) => a - b)
@@ -14,22 +14,23 @@ export async function timed(work) {
   return performance.now() - start
 }
 
-const figure = (value) => (Math.abs(value) >= 100 ? value.toFixed(0) : value.toPrecision(3))
+/** Three significant digits, or all that are before the point. */
+export const figure = (value) =>
+  Math.abs(value) >= 100 ? Math.round(value).toLocaleString('en') : value.toPrecision(3)
 
-function comparison(ours, theirs, { unit, higherIsBetter }) {
-  const [low, high] = [ours.median, theirs.median].toSorted((a, b) => a - b)
-  const ahead = ours.median > theirs.median === Boolean(higherIsBetter)
-  const ratio = `${(high / low).toFixed(2)}x ${ahead ? 'faster' : 'slower'}`
-  return `${ours.name} is ${ratio}, by ${figure(high - low)} ${unit}`
-}
-
-export function format(row, results) {
-  const width = Math.max(...results.map(({ name }) => name.length))
-  const lines = results.map((result, index) => {
-    const median = `${figure(result.median)} ${row.unit}`.padStart(11)
-    const spread = `(${figure(result.least)} to ${figure(result.most)})`.padEnd(18)
-    const compared = index === 0 ? '' : comparison(results[0], result, row)
-    return `  ${result.name.padEnd(width)} ${median} ${spread} ${compared}`.trimEnd()
-  })
-  return [row.goal ? `${row.name} [goal: ${row.goal}]` : row.name, ...lines].join('\n')
+/** Takes the contenders in turn, so that a change in the machine's load falls on them all. */
+export async function measure({ name: row, contenders, warmUp = true }, rounds) {
+  const names = Object.keys(contenders)
+  const samples = Object.fromEntries(names.map((name) => [name, []]))
+  // This builds images and fills caches.
+  if (warmUp === true) for (const name of names) await contenders[name]()
+  else if (warmUp) await warmUp()
+  for (let round = 0; round < rounds; round++) {
+    for (const name of round % 2 ? names.toReversed() : names) {
+      const sample = await contenders[name]()
+      if (!Number.isFinite(sample)) throw new Error(`${name} gave ${sample} for "${row}"`)
+      samples[name].push(sample)
+    }
+  }
+  return names.map((name) => ({ name, ...summarise(samples[name]) }))
 }

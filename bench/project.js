@@ -1,14 +1,15 @@
-// Eval projects and peers in temporary folders, which go when the benchmark ends.
+// Eval projects and peers in temporary folders, which go when their suite ends.
 import { execFile } from 'node:child_process'
 import fs from 'node:fs'
 import os from 'node:os'
 import path from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { promisify } from 'node:util'
+import { timed } from './figures.js'
 
 const checkout = fileURLToPath(new URL('..', import.meta.url))
 
-/** Runs a program to its end and returns its stdout. A failure ends the benchmark. */
+/** Runs a program to its end and returns its stdout. A failure ends the suite. */
 export async function run([program, ...args], options) {
   try {
     return (await promisify(execFile)(program, args, { maxBuffer: 2 ** 28, ...options })).stdout
@@ -18,9 +19,10 @@ export async function run([program, ...args], options) {
 }
 
 const folders = []
-process.on('exit', () => {
-  for (const dir of folders) fs.rmSync(dir, { recursive: true, force: true })
-})
+export function removeFolders() {
+  for (const dir of folders.splice(0)) fs.rmSync(dir, { recursive: true, force: true })
+}
+process.on('exit', removeFolders)
 
 export function folder(files = {}) {
   const dir = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'reeval-bench-')))
@@ -51,5 +53,16 @@ export function project(files) {
       cwd: dir,
       env: { ...process.env, ...env },
     })
-  return { dir, reeval }
+
+  /** The command's time, and the most memory that its process had resident. */
+  async function measured(args, { env, ...options } = {}) {
+    const NODE_OPTIONS = `--require=${JSON.stringify(path.join(checkout, 'bench/peak.cjs'))}`
+    const BENCH_PEAK = path.join(dir, 'peak')
+    fs.rmSync(BENCH_PEAK, { force: true })
+    const ms = await timed(() =>
+      reeval(args, { ...options, env: { ...env, NODE_OPTIONS, BENCH_PEAK } }),
+    )
+    return { ms, megabytes: Number(fs.readFileSync(BENCH_PEAK, 'utf8')) / 1e6 }
+  }
+  return { dir, reeval, measured }
 }

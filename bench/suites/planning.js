@@ -1,9 +1,12 @@
 // `run --dry-run`: starting, loading and planning.
 import assert from 'node:assert/strict'
+import fs from 'node:fs'
+import path from 'node:path'
 import { timed } from '../figures.js'
+import { faster, over } from '../goals.js'
+import { fromNpm } from '../peers/install.js'
 import { folder, project, run } from '../project.js'
 
-const VITEST = 'vitest@4'
 const PER_FILE = 10
 
 function suite(count, extension, head, declare) {
@@ -30,7 +33,8 @@ async function vitestList(count) {
   const head = "import { expect, test } from 'vitest'"
   const declare = (name) => `test('${name}', async () => { expect(await 1).toBe(1) })`
   const cwd = folder(suite(count, 'test.ts', head, declare))
-  await run(['npm', 'install', '--ignore-scripts', '--no-audit', '--no-fund', VITEST], { cwd })
+  const installed = await fromNpm('vitest', '4.1.12')
+  fs.symlinkSync(path.join(installed, 'node_modules'), path.join(cwd, 'node_modules'))
   return listing(count, () =>
     run([process.execPath, 'node_modules/vitest/vitest.mjs', 'list'], { cwd }),
   )
@@ -40,7 +44,7 @@ export async function* rows({ quick }) {
   yield {
     name: 'run --dry-run, one file',
     unit: 'ms',
-    goal: 'at most 120 ms slower',
+    goals: [over(120, 'node -e 0')],
     contenders: {
       reeval: dryRun(1),
       'node -e 0': () => timed(() => run([process.execPath, '-e', '0'])),
@@ -50,7 +54,8 @@ export async function* rows({ quick }) {
   yield {
     name: `run --dry-run, ${files * PER_FILE} evals in ${files} files`,
     unit: 'ms',
-    goal: '3x faster',
-    contenders: { reeval: dryRun(files), [`${VITEST} list`]: await vitestList(files) },
+    rounds: 3,
+    goals: [faster(3, 'vitest list')],
+    contenders: { reeval: dryRun(files), 'vitest list': await vitestList(files) },
   }
 }
