@@ -3,6 +3,9 @@
 //! Stored runs must open in every later release. So a key may be added, with a default, but none
 //! may be renamed, removed or given another meaning. `docs/record.md` describes each.
 
+mod evals;
+mod lifts;
+
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -10,10 +13,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use ts_rs::TS;
 
-use super::iso::Moment;
-use super::{Answer, Attempt, Comparison, FailOn, Outcome, Shard};
+pub use self::evals::*;
+pub use self::lifts::*;
 use crate::environment::{Hash, Summary as ContentsSummary};
 use crate::harness::Usage;
+use crate::record::iso::Moment;
+use crate::record::{Comparison, FailOn, Outcome, Shard};
 use crate::sandbox::ImageInfo;
 
 pub const KIND: &str = "reeval-run";
@@ -386,334 +391,6 @@ pub struct PooledRate {
     pub outcome: Outcome,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(default, rename_all = "camelCase")]
-#[ts(export_to = "run.ts")]
-pub struct Eval {
-    pub id: String,
-    pub key: String,
-    pub slug: String,
-    pub file: String,
-    pub line: Option<u32>,
-    pub group: Vec<String>,
-    pub name: String,
-    pub fingerprint: String,
-    pub sources: Vec<Hash>,
-    pub tags: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[ts(optional)]
-    pub compare: Option<Compare>,
-    pub outcome: Outcome,
-    pub todo: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[ts(optional)]
-    pub skip_reason: Option<String>,
-    pub pass_rate: Option<f64>,
-    pub cells: Vec<Cell>,
-    pub attempts: Vec<Attempt>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[ts(as = "Option<_>", optional)]
-    pub answers: Vec<Answer>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[ts(optional)]
-    pub family: Option<Membership>,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(default, rename_all = "camelCase")]
-#[ts(export_to = "run.ts")]
-pub struct Compare {
-    /// The control's environment.
-    pub baseline: String,
-    /// Where the control came from, if the compare names none: `environment` or `empty`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[ts(optional)]
-    pub from: Option<String>,
-}
-
-/// An eval's place in a family.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(default)]
-#[ts(export_to = "run.ts")]
-pub struct Membership {
-    pub id: String,
-    pub name: String,
-    /// From 0.
-    pub case: usize,
-    pub cases: usize,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(default, rename_all = "camelCase")]
-#[ts(export_to = "run.ts")]
-pub struct Cell {
-    pub key: String,
-    pub harness: String,
-    pub environment: String,
-    pub sandbox: String,
-    pub role: Role,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[ts(optional)]
-    pub variant: Option<String>,
-    /// The key of the cell that a variant is measured against.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[ts(optional)]
-    pub control: Option<String>,
-    pub harness_kind: String,
-    pub model: Option<String>,
-    pub effort: Option<String>,
-    pub fingerprint: String,
-    pub fingerprint_parts: FingerprintParts,
-    pub environment_digest: String,
-    pub gate: Gate,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[ts(optional)]
-    pub min_lift: Option<f64>,
-    /// The options that a group or the eval set.
-    pub overrides: Vec<String>,
-    pub runs: u32,
-    /// A majority of `runs` decides, and the rest are then left out.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    #[ts(as = "Option<_>", optional)]
-    pub best_of: bool,
-    /// In a shard, the `n` of the attempts that fall to it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[ts(optional)]
-    pub share: Option<Vec<u32>>,
-    pub pass: u32,
-    pub fail: u32,
-    pub infra_error: u32,
-    pub cancelled: u32,
-    pub skipped: u32,
-    pub pass_rate: Option<f64>,
-    pub outcome: Outcome,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[ts(optional)]
-    pub lift: Option<Lift>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[ts(as = "Option<_>", optional)]
-    pub checks: Vec<CheckRate>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(rename_all = "lowercase")]
-#[ts(export_to = "run.ts")]
-pub enum Role {
-    #[default]
-    Control,
-    Variant,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(default, rename_all = "camelCase")]
-#[ts(export_to = "run.ts")]
-pub struct FingerprintParts {
-    pub sources: String,
-    pub harness: String,
-    pub environment: String,
-    pub image: Option<String>,
-    pub agent_cli: Option<String>,
-    pub judge: Option<String>,
-    /// The rules, skills and plugins, as they were fetched.
-    pub context: Option<String>,
-}
-
-/// `"all"`, `"none"`, `"suite"` or `{ "passRate": n }`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(rename_all = "camelCase")]
-#[ts(export_to = "run.ts")]
-pub enum Gate {
-    #[default]
-    All,
-    None,
-    Suite,
-    PassRate(f64),
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(default)]
-#[ts(export_to = "run.ts")]
-pub struct Count {
-    pub pass: u32,
-    pub counted: u32,
-}
-
-/// A variant against the control on the same harness. Differences are fractions: 0.25 is 25 points.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(default, rename_all = "camelCase")]
-#[ts(export_to = "run.ts")]
-pub struct Lift {
-    /// The control's cell key.
-    pub vs: String,
-    pub control: Count,
-    pub variant: Count,
-    pub points: f64,
-    pub within_noise: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[ts(optional)]
-    pub min_lift: Option<f64>,
-    pub interval: Interval,
-    pub effort: Vec<Effort>,
-}
-
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(default)]
-#[ts(export_to = "run.ts")]
-pub struct Interval {
-    pub lo: f64,
-    pub hi: f64,
-    pub level: f64,
-    pub method: Method,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(rename_all = "kebab-case")]
-#[ts(export_to = "run.ts")]
-pub enum Method {
-    #[default]
-    Wilson,
-    NewcombeWilson,
-    NewcombePaired,
-    TCases,
-}
-
-/// The medians of one measure on both sides of a compare.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(default)]
-#[ts(export_to = "run.ts")]
-pub struct Effort {
-    pub measure: Measure,
-    pub control: f64,
-    pub variant: f64,
-    pub p: f64,
-    pub verdict: EffortVerdict,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(rename_all = "camelCase")]
-#[ts(export_to = "run.ts")]
-pub enum Measure {
-    #[default]
-    ToolCalls,
-    AgentMs,
-    Tokens,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(rename_all = "lowercase")]
-#[ts(export_to = "run.ts")]
-pub enum EffortVerdict {
-    Fewer,
-    More,
-    Noise,
-    #[default]
-    Insufficient,
-}
-
-/// How one assertion went over a cell's scored attempts.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(default, rename_all = "camelCase")]
-#[ts(export_to = "run.ts")]
-pub struct CheckRate {
-    pub label: String,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    #[ts(as = "Option<_>", optional)]
-    pub tracked: bool,
-    #[serde(flatten)]
-    pub results: CheckResults,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[ts(optional)]
-    pub control: Option<CheckResults>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[ts(optional)]
-    pub verdict: Option<CheckVerdict>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(default, rename_all = "camelCase")]
-#[ts(export_to = "run.ts")]
-pub struct CheckResults {
-    pub pass: u32,
-    pub fail: u32,
-    pub error: u32,
-    pub not_run: u32,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(rename_all = "kebab-case")]
-#[ts(export_to = "run.ts")]
-pub enum CheckVerdict {
-    Discriminates,
-    BothPass,
-    BothFail,
-    Mixed,
-}
-
-/// The evals of one `evaluate.each`, pooled.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(default)]
-#[ts(export_to = "run.ts")]
-pub struct Family {
-    pub id: String,
-    pub file: String,
-    pub group: Vec<String>,
-    pub name: String,
-    pub cases: usize,
-    /// The cases that have a scored attempt.
-    pub ran: usize,
-    pub outcome: Outcome,
-    pub rates: Vec<FamilyRate>,
-    pub lifts: Vec<FamilyLift>,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(default)]
-#[ts(export_to = "run.ts")]
-pub struct FamilyRate {
-    pub cell: String,
-    pub cases: usize,
-    pub pass: u32,
-    pub counted: u32,
-    /// The mean of the cases' rates.
-    pub rate: f64,
-    pub interval: Interval,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(default, rename_all = "camelCase")]
-#[ts(export_to = "run.ts")]
-pub struct FamilyLift {
-    /// The variant's cell key.
-    pub variant: String,
-    pub vs: String,
-    pub pairs: usize,
-    pub variant_rate: f64,
-    pub control_rate: f64,
-    /// The pairs whose sides differ.
-    pub discordant: usize,
-    pub points: f64,
-    pub interval: Interval,
-    pub p: f64,
-    pub within_noise: bool,
-    pub verdict: LiftVerdict,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[ts(optional)]
-    pub min_lift: Option<f64>,
-    pub outcome: Outcome,
-    pub effort: Vec<Effort>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(rename_all = "lowercase")]
-#[ts(export_to = "run.ts")]
-pub enum LiftVerdict {
-    Lift,
-    Drop,
-    Noise,
-    #[default]
-    Insufficient,
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -734,7 +411,7 @@ mod tests {
     #[test]
     fn a_run_stored_in_format_1_opens_whole() {
         let stored = include_bytes!(
-            "../../__test__/fixtures/record-1/runs/20270102T085554Z_dfdda24_ci_af97.json"
+            "../../../__test__/fixtures/record-1/runs/20270102T085554Z_dfdda24_ci_af97.json"
         );
         let kept = serde_json::json!(Run::parse(stored).unwrap());
         assert_eq!(lost(&serde_json::from_slice(stored).unwrap(), &kept, ""), None);
