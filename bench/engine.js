@@ -59,5 +59,5 @@ async function connect() {
     }
   }
 
-  return { withContainer }
+  return { endpoint, withContainer }
 }

@@ -1,56 +1,61 @@
-// The standard attempt: a fake agent, 'deny-all', 20 files in, one turn, 10 commands, one file read.
+// The standard attempt, beside the engine alone and beside another eval runner.
 import { engine } from '../engine.js'
 import { timed } from '../figures.js'
+import { faster, within } from '../goals.js'
+import { agentEval } from '../peers/agent-eval.js'
 import { project } from '../project.js'
+import { standardEvals } from '../standard.js'
 
-const STANDARD = `import { randomBytes } from 'node:crypto'
-import { defineEnvironment, evaluate, expect } from 'reeval'
-
-const files = Object.fromEntries(
-  Array.from({ length: 20 }, (_, n) => [\`src/file-\${n}.txt\`, randomBytes(1024).toString('hex')]),
-)
-const environment = defineEnvironment('standard', { egress: 'deny-all', files })
-
-evaluate('standard', { environment }, async (c) => {
-  await c.send('Do nothing.')
-  for (let n = 0; n < 10; n++) expect(await c.exec('true')).toSucceed()
-  expect(await c.readFile('src/file-7.txt')).toBe(files['src/file-7.txt'])
-})
-`
+const ENGINE = 'the engine alone'
+const PEER = 'agent-eval'
 
 export async function* rows({ quick }) {
-  const attempts = quick ? 4 : 40
+  // The peer's clock leaves out its start, so it needs fewer attempts to spread that over.
+  const [many, few] = quick ? [4, 4] : [40, 20]
   const { withContainer } = await engine()
-  const { reeval } = project({ 'evals/standard.eval.ts': STANDARD })
-  const perAttempt = (work) => async () => (await timed(work)) / attempts
+  const peer = await agentEval()
+  const { reeval } = project({ 'evals/standard.eval.ts': standardEvals() })
 
-  const ours = (atOnce, ...flags) =>
-    perAttempt(() => reeval(['run', `--runs=${attempts}`, `--concurrency=${atOnce}`, ...flags]))
-  const floor = (atOnce) =>
-    perAttempt(() => {
-      let left = attempts
-      const worker = async () => {
-        while (left-- > 0) await withContainer()
-      }
-      return Promise.all(Array.from({ length: atOnce }, worker))
-    })
+  async function ours(count, atOnce, ...flags) {
+    const args = ['run', `--runs=${count}`, `--concurrency=${atOnce}`, ...flags]
+    return (await timed(() => reeval(args))) / count
+  }
+  async function floor(count, atOnce) {
+    let left = count
+    const worker = async () => {
+      while (left-- > 0) await withContainer()
+    }
+    return (await timed(() => Promise.all(Array.from({ length: atOnce }, worker)))) / count
+  }
+  const inDocker = (atOnce) => ({
+    unit: 'ms',
+    rounds: 3,
+    async warmUp() {
+      for (const contender of [ours, floor, peer.attempts]) await contender(atOnce, atOnce)
+    },
+    contenders: {
+      reeval: () => ours(many, atOnce),
+      [ENGINE]: () => floor(many, atOnce),
+      [PEER]: () => peer.attempts(few, atOnce),
+    },
+  })
 
   yield {
     name: 'Standard attempt in Docker, one at a time',
-    unit: 'ms',
-    goal: 'at most 1.5x slower',
-    contenders: { reeval: ours(1), 'create, start, remove': floor(1) },
+    ...inDocker(1),
+    goals: [within(1.5, ENGINE), faster(6, PEER)],
   }
   yield {
     name: 'Standard attempt in Docker, four at a time',
-    unit: 'ms',
-    goal: 'at most 2x slower',
-    contenders: { reeval: ours(4), 'create, start, remove': floor(4) },
+    ...inDocker(4),
+    goals: [within(2, ENGINE), faster(5, PEER)],
   }
   yield {
-    name: 'Standard attempt with --local, one at a time',
+    name: 'Standard attempt with `--local`, one at a time',
     unit: 'ms',
-    goal: '3x faster',
-    contenders: { 'reeval --local': ours(1, '--local'), 'reeval in Docker': ours(1) },
+    rounds: 3,
+    warmUp: () => ours(1, 1, '--local'),
+    contenders: { reeval: () => ours(many, 1, '--local'), Docker: () => ours(many, 1) },
+    goals: [faster(3, 'Docker')],
   }
 }

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict'
 import fs from 'node:fs'
 import path from 'node:path'
+import { network } from '../../__test__/support/network.js'
 import { timed } from '../figures.js'
 import { faster, over } from '../goals.js'
 import { fromNpm } from '../peers/install.js'
@@ -35,14 +36,15 @@ async function vitestList(count) {
   const cwd = folder(suite(count, 'test.ts', head, declare))
   const installed = await fromNpm('vitest', '4.1.12')
   fs.symlinkSync(path.join(installed, 'node_modules'), path.join(cwd, 'node_modules'))
+  const { prefix } = await network()
   return listing(count, () =>
-    run([process.execPath, 'node_modules/vitest/vitest.mjs', 'list'], { cwd }),
+    run([...prefix, process.execPath, 'node_modules/vitest/vitest.mjs', 'list'], { cwd }),
   )
 }
 
 export async function* rows({ quick }) {
   yield {
-    name: 'run --dry-run, one file',
+    name: '`run --dry-run`, one file',
     unit: 'ms',
     goals: [over(120, 'node -e 0')],
     contenders: {
@@ -52,7 +54,7 @@ export async function* rows({ quick }) {
   }
   const files = quick ? 2 : 100
   yield {
-    name: `run --dry-run, ${files * PER_FILE} evals in ${files} files`,
+    name: `\`run --dry-run\`, ${(files * PER_FILE).toLocaleString('en')} evals in ${files} files`,
     unit: 'ms',
     rounds: 3,
     goals: [faster(3, 'vitest list')],
