@@ -6,6 +6,7 @@ use super::stored::{Archive, broke, from_cwd};
 use super::{Context, Outcome};
 use crate::record::{self, GateOptions, Gating, Stored};
 use crate::report::{self, OutputOptions};
+use crate::team::{self, RemoteProject};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -40,11 +41,22 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
         args.runs.iter().map(|run| archive.find(run, cx)).collect::<Result<_, _>>()?;
     record::check_shards(&shards)?;
     args.gate.baseline = args.gate.baseline.map(|baseline| from_cwd(&baseline, cx));
-    let gating = Gating::prepare(&args.gate, store, &archive.env).await?;
+    let team = RemoteProject::at(root, &archive.env).await?;
+    let mut bases = store.clone();
+    if let Some(team) = &team {
+        let began = shards.iter().map(|shard| shard.run.started_at).min();
+        let local = shards.iter().any(|shard| shard.run.local);
+        bases = team::with_baselines(bases, team, &args.gate, began, local, &archive.env).await?;
+    }
+    let gating = Gating::prepare(&args.gate, &bases, &archive.env).await?;
     let mut saved = record::merge(root, shards, &gating, report::markdown).map_err(broke)?;
     if args.record || archive.record.applies(&archive.env) {
         saved.record(store.history(), archive.artifacts.into());
     }
     ending.announce(&saved.run.run_id);
-    Ok(ending.report(&saved))
+    let code = ending.report(&saved);
+    if let Some(team) = team {
+        super::push::conclude(team, &saved, args.gate.compares()).await;
+    }
+    Ok(code)
 }

@@ -1,11 +1,176 @@
-//! `reeval push`.
+//! `reeval push`: uploads the runs that the team server lacks.
 
-use super::{Context, Outcome};
-use crate::errors::Problem;
+use std::collections::{HashMap, HashSet};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use http::StatusCode;
+
+use super::stored::Archive;
+use super::{Context, Failure, Outcome, exit};
+use crate::errors::{InfraError, Problem};
+use crate::record::{Listed, Saved, Store, Stored};
+use crate::report::{self, printable};
+use crate::team::{self, Parcel, RemoteProject};
+use crate::units::counted;
+
+const AT_ONCE: usize = 8;
+/// How long an upload that keeps moving may hold up the exit of `run` or `merge`.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+const EXAMPLES: &str = "\
+Examples:
+  reeval push             Upload every run that the server lacks
+  reeval push latest      Upload the latest run";
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Each is latest, latest~N, a run id or its start, a commit, or a record's file [default: all]
+    #[arg(value_name = "RUN")]
+    runs: Vec<String>,
+}
 
-pub async fn run(_args: Args, _cx: &Context) -> Outcome {
-    Err(Problem::new("the command \"push\" is not built.").into())
+/// A run that is read only when its turn comes, unless it was named.
+enum Source {
+    Listed(Listed),
+    Named(Box<Stored>),
+}
+
+enum Fate {
+    Uploaded(String),
+    Known,
+    Skipped,
+}
+
+struct Push {
+    store: Store,
+    project: RemoteProject,
+    on_server: HashMap<String, team::wire::Entry>,
+    recorded: HashSet<String>,
+    running: HashSet<String>,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Outcome {
+    let archive = Archive::open("push", cx).await?;
+    let project =
+        RemoteProject::at(archive.store.root(), &archive.env).await?.ok_or_else(|| {
+            Problem::new("push needs a team server. Set REEVAL_URL and REEVAL_API_KEY.")
+        })?;
+    let listed = archive.store.list();
+    let running = listed.iter().filter(|run| run.is_running()).map(|run| run.id.clone()).collect();
+    let mut sources = Vec::new();
+    let mut named = HashSet::new();
+    for reference in &args.runs {
+        let stored = archive.find(reference, cx)?;
+        if named.insert(stored.run.run_id.clone()) {
+            sources.push((stored.run.run_id.clone(), Source::Named(stored.into())));
+        }
+    }
+    if args.runs.is_empty() {
+        sources.extend(listed.into_iter().map(|run| (run.id.clone(), Source::Listed(run))));
+    }
+    let on_server = project.runs().await.map_err(stopped)?;
+    let push = Arc::new(Push {
+        on_server: on_server.into_iter().map(|entry| (entry.id.clone(), entry)).collect(),
+        recorded: archive.store.recorded().into_iter().map(|run| run.id).collect(),
+        store: archive.store,
+        project,
+        running,
+    });
+
+    let fates = stream::iter(sources).map(|(id, source)| {
+        let push = push.clone();
+        async move { (push.one(id.clone(), source).await, id) }
+    });
+    let mut fates = pin!(fates.buffer_unordered(AT_ONCE));
+    let (mut uploaded, mut known, mut refused) = (0, 0, Vec::new());
+    while let Some((fate, id)) = fates.next().await {
+        match fate {
+            Ok(Fate::Uploaded(link)) => {
+                uploaded += 1;
+                super::print(&format!("uploaded {link}\n"));
+            }
+            Ok(Fate::Known) => known += 1,
+            Ok(Fate::Skipped) => {}
+            Err(error) if error.is_transient() || is_key_refused(&error) => {
+                return Err(stopped(error));
+            }
+            Err(error) => refused.push(Problem::new(format!("run {id} is not uploaded: {error}."))),
+        }
+    }
+    let (uploaded, link) = (counted(uploaded, "run"), push.project.link());
+    super::print(&format!("{uploaded} uploaded, {known} already there · {link}\n"));
+    match refused.is_empty() {
+        true => Ok(exit::OK),
+        false => Err(Failure { problems: refused, code: exit::FAILED }),
+    }
+}
+
+impl Push {
+    async fn one(self: Arc<Self>, id: String, source: Source) -> Result<Fate, team::Error> {
+        let push = self.clone();
+        let packing = tokio::task::spawn_blocking(move || push.pack(&id, source));
+        let Some(parcel) = packing.await.expect("reading a run does not panic").transpose()? else {
+            return Ok(Fate::Skipped);
+        };
+        if self.on_server.get(&parcel.run.id).is_some_and(|entry| parcel.is_covered_by(entry)) {
+            return Ok(Fate::Known);
+        }
+        warn_of_altered(&parcel, &parcel.deliver(true).await?);
+        Ok(Fate::Uploaded(parcel.run.link()))
+    }
+
+    /// `None`, with a warning, for what is no record or has not ended.
+    fn pack(&self, id: &str, source: Source) -> Option<Result<Parcel, team::Error>> {
+        let mut warnings = Vec::new();
+        let stored = match source {
+            _ if self.running.contains(id) => {
+                warnings.push(format!("skipped {id}: it is still running"));
+                None
+            }
+            Source::Named(stored) => Some(*stored),
+            Source::Listed(run) => self.store.readable([&run].into_iter(), &mut warnings).next(),
+        };
+        report::warn(&warnings);
+        Some(Parcel::of_stored(self.project.clone(), &stored?, self.recorded.contains(id)))
+    }
+}
+
+fn is_key_refused(error: &team::Error) -> bool {
+    error.status == Some(StatusCode::UNAUTHORIZED)
+}
+
+fn stopped(error: team::Error) -> Failure {
+    match error.is_transient() {
+        true => InfraError::transient(format!("{error}. Push again later.")).into(),
+        false => Problem::new(format!("{error}.")).into(),
+    }
+}
+
+fn warn_of_altered(parcel: &Parcel, paths: &[String]) {
+    if let Some(first) = paths.first() {
+        let (id, files) = (&parcel.run.id, counted(paths.len(), "file"));
+        report::warn(&[format!("{id}: left out {files} changed since the run, such as {first}")]);
+    }
+}
+
+/// Uploads a run that has just been saved, and says how that went. It cannot fail the command.
+pub(super) async fn conclude(project: RemoteProject, saved: &Saved, has_answered: bool) {
+    let delivering = async {
+        let parcel = Parcel::of_saved(project, saved)?;
+        warn_of_altered(&parcel, &parcel.deliver(has_answered).await?);
+        Ok::<_, team::Error>(parcel.run.link())
+    };
+    let (why, may_pass) = match tokio::time::timeout(LONGEST_WAIT, delivering).await {
+        Ok(Ok(link)) => return report::write_err(&format!("uploaded {}\n", printable(&link))),
+        Ok(Err(error)) => (error.to_string(), error.is_transient() || is_key_refused(&error)),
+        Err(_) => ("the upload is taking too long".into(), true),
+    };
+    let way_out = format!(" Upload it later with `reeval push {}`.", saved.run.run_id);
+    let way_out = if may_pass { way_out.as_str() } else { "" };
+    let warning = format!("the run is saved here, but not on the team server: {why}.{way_out}");
+    report::warn(&[crate::run::output::redactor().text(&warning).into_owned()]);
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::header::{AUTHORIZATION, USER_AGENT};
 use http::request::Builder;
-use http::{Request, Response};
+use http::{HeaderValue, Request, Response};
 use url::Url;
 
 use super::target::Target;
@@ -31,12 +31,29 @@ impl Network {
 
     async fn send(self: &Arc<Self>, request: Builder) -> Result<Response<Body>, Refusal> {
         let request = request
-            .header(USER_AGENT, concat!("reeval/", env!("CARGO_PKG_VERSION")))
             .body(full(""))
             .map_err(|_| Refusal::Malformed("its URL or token is not valid"))?;
+        HostClient::new(self.clone()).send(request).await
+    }
+}
+
+/// Keeps its connections for the next request, and follows no redirect.
+pub struct HostClient {
+    network: Arc<Network>,
+    upstream: Upstream,
+}
+
+impl HostClient {
+    pub fn new(network: Arc<Network>) -> Self {
+        Self { upstream: Upstream::new(network.clone(), Tasks::default()), network }
+    }
+
+    /// Any status is returned.
+    pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Body>, Refusal> {
+        let own = HeaderValue::from_static(concat!("reeval/", env!("CARGO_PKG_VERSION")));
+        request.headers_mut().entry(USER_AGENT).or_insert(own);
         let (target, secure) = Target::of_url(request.uri())?;
-        let addresses = self.resolve(&target, secure, None).await?;
-        let upstream = Upstream::new(self.clone(), Tasks::default());
-        upstream.send(Route { target, addresses, secure }, request).await
+        let addresses = self.network.resolve(&target, secure, None).await?;
+        self.upstream.send(Route { target, addresses, secure }, request).await
     }
 }

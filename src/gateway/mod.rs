@@ -48,6 +48,7 @@ use tokio::sync::Semaphore;
 pub use crate::secrets::HostPattern;
 pub use body::{Body, full};
 pub use egress::{Blocked, Contacted, Egress, Phase, RequestLog, Via};
+pub use host_requests::HostClient;
 pub use network::Network;
 pub use next::{Handler, Next, ServiceFunction, ServiceTarget};
 pub use policy::{Policies, Policy};

@@ -12,9 +12,6 @@ use crate::errors::Problem;
 use crate::host_env::HostEnv;
 use crate::units::counted;
 
-/// How far back a cell looks for its baseline. A new cell has none, however far.
-const RUNS_CONSULTED: usize = 30;
-
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Gating")]
 pub struct GateOptions {
@@ -121,6 +118,9 @@ impl Gating {
 }
 
 impl Baselines {
+    /// How far back a cell looks for its baseline. A new cell has none, however far.
+    pub const CONSULTED: usize = 30;
+
     pub fn chosen(run: Run) -> Result<Self, Problem> {
         match run.local {
             true => Err(Problem::new(format!(
@@ -134,14 +134,25 @@ impl Baselines {
     /// The recorded runs at or before `commit`. With no git, or only part of it, the newest follow.
     pub async fn recorded(store: &Store, commit: &str, env: &HostEnv) -> Self {
         let mut runs = store.recorded();
+        Self::nearest_first(&mut runs, |run| &run.id, store, commit, env).await;
+        Self::Recorded(store.clone(), runs)
+    }
+
+    /// Keeps those of `runs`, which come newest first, that `commit` may be compared with.
+    pub async fn nearest_first<T>(
+        runs: &mut Vec<T>,
+        id: fn(&T) -> &str,
+        store: &Store,
+        commit: &str,
+        env: &HostEnv,
+    ) {
         if let Some((commits, is_shallow)) = origin::ancestry(store.root(), commit, env).await {
             let distances: HashMap<&str, usize> =
                 commits.lines().filter_map(|sha| sha.get(..7)).zip(0..).collect();
-            let distance = |run: &Listed| distances.get(run.id.get(17..24)?).copied();
+            let distance = |run: &T| distances.get(id(run).get(17..24)?).copied();
             runs.retain(|run| is_shallow || distance(run).is_some());
             runs.sort_by_key(|run| distance(run).unwrap_or(usize::MAX));
         }
-        Self::Recorded(store.clone(), runs)
     }
 
     /// A local run gets no baseline.
@@ -154,7 +165,7 @@ impl Baselines {
                 let runs = store.readable(others, warnings).map(|stored| stored.run);
                 let earlier =
                     runs.filter(|run| run.can_be_baseline() && run.started_at <= head.started_at);
-                Comparison::of(head, earlier.take(RUNS_CONSULTED))
+                Comparison::of(head, earlier.take(Self::CONSULTED))
             }
         }
     }

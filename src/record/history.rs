@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::paths::{self, DURATIONS, INSIGHTS, SUMMARY};
-use super::{Artifacts, Attempt, AttemptFiles, Outcome, Run, Stored};
+use super::{Artifacts, Attempt, AttemptFiles, FileRef, Outcome, Run, Stored};
 use crate::plan::KeptArtifacts;
 use crate::secrets::Redactor;
 
@@ -32,10 +32,14 @@ impl Run {
         run
     }
 
+    pub(super) fn stored_files(&self) -> impl Iterator<Item = &FileRef> {
+        let patch = self.git.iter().flat_map(|git| &git.worktree_patch);
+        self.attempts().flat_map(Attempt::stored_files).chain(patch)
+    }
+
     /// The paths of its files, from its folder.
     pub(super) fn stored_paths(&self) -> impl Iterator<Item = &str> {
-        let patch = self.git.iter().flat_map(|git| &git.worktree_patch);
-        self.attempts().flat_map(Attempt::stored_files).chain(patch).map(|file| file.path.as_str())
+        self.stored_files().map(|file| file.path.as_str())
     }
 }
 

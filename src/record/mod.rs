@@ -30,6 +30,7 @@ mod stats;
 mod store;
 #[cfg(test)]
 pub mod testing;
+pub mod transfer;
 
 pub use archive::Saved;
 pub use attempt::*;

@@ -36,12 +36,23 @@ impl Origin {
         let run_id = run_id(started_at, git.as_ref(), &author);
         Self { run_id, started_at, author, git, patch, runner: runner(env) }
     }
+
+    /// The URL of the repository that holds `root`, and the way from its top to `root`.
+    pub async fn repository(root: &Path, env: &HostEnv) -> Option<(String, String)> {
+        let (remote, folder) = tokio::join!(
+            git_line(root, env, &["config", "remote.origin.url"]),
+            git_line(root, env, &["rev-parse", "--show-prefix"]),
+        );
+        Some((without_credentials(remote?), folder.unwrap_or_default()))
+    }
 }
 
 pub(super) fn run_id(time: Timestamp, git: Option<&Git>, author: &str) -> String {
     let commit = words(git.map_or("nogit", |git| &git.sha), 7);
-    let (time, chance) = (time.strftime("%Y%m%dT%H%M%SZ"), rand::rng().random::<u16>());
-    format!("{time}_{commit}_{}_{chance:04x}", words(author, 24))
+    // The jobs of a CI matrix share the rest, and meet on one team server.
+    let chance: String =
+        (0..4).filter_map(|_| char::from_digit(rand::rng().random_range(0..36), 36)).collect();
+    format!("{}_{commit}_{}_{chance}", time.strftime("%Y%m%dT%H%M%SZ"), words(author, 24))
 }
 
 /// `commit` and its ancestors, a line each and the nearest first, and whether the clone lacks some.

@@ -89,7 +89,7 @@ pub fn within(dir: &Path, path: &str) -> io::Result<PathBuf> {
 }
 
 /// Opens one of a run's files. Nor may a link lead out.
-fn open_own(dir: &Path, path: &str) -> io::Result<std::fs::File> {
+pub fn open_own(dir: &Path, path: &str) -> io::Result<std::fs::File> {
     let file = within(dir, path)?.canonicalize()?;
     if dir.is_symlink() || !file.starts_with(dir.canonicalize()?) {
         return Err(at(&dir.join(path))(io::Error::other("it is a link out of the run's folder")));

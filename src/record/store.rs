@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use tempfile::TempDir;
 
 use super::paths::{self, JOURNAL, Scratch};
 use super::{FileRef, KIND, Run, SCHEMA_VERSION, journal};
@@ -16,6 +18,8 @@ pub struct Store {
     root: PathBuf,
     scratch: Scratch,
     history: PathBuf,
+    /// Records from a team server, which count as recorded.
+    fetched: Option<Arc<TempDir>>,
 }
 
 pub struct Stored {
@@ -71,11 +75,16 @@ impl Stored {
 impl Store {
     pub fn new(root: impl Into<PathBuf>) -> Self {
         let root = root.into();
-        Self { scratch: Scratch::of(&root), history: root.join("evals/.history"), root }
+        let history = root.join("evals/.history");
+        Self { scratch: Scratch::of(&root), history, fetched: None, root }
     }
 
     pub fn with_history(self, history: PathBuf) -> Self {
         Self { history, ..self }
+    }
+
+    pub fn with_fetched(self, records: TempDir) -> Self {
+        Self { fetched: Some(records.into()), ..self }
     }
 
     pub fn root(&self) -> &Path {
@@ -89,14 +98,19 @@ impl Store {
     /// Newest first. It reads little but the names, so a listed file may not be a record.
     pub fn list(&self) -> Vec<Listed> {
         let journals = entries(&self.scratch.staging()).map(|dir| dir.join(JOURNAL));
-        let copies = records_in(&self.history).chain(journals.filter(|file| file.is_file()));
+        let copies = self.copies().chain(journals.filter(|file| file.is_file()));
         // Each source replaces the one before: a run its recorded copy, and a record its journal.
         self.in_order(copies.chain(records_in(&self.scratch.runs())))
     }
 
     /// Those in the history, newest first.
     pub fn recorded(&self) -> Vec<Listed> {
-        self.in_order(records_in(&self.history))
+        self.in_order(self.copies())
+    }
+
+    /// The server's replace the history's, since a run may have been taken up again elsewhere.
+    fn copies(&self) -> impl Iterator<Item = PathBuf> {
+        records_in(&self.history).chain(self.fetched.iter().flat_map(|dir| records_in(dir.path())))
     }
 
     /// The newest run that is `wanted`, and is not still going.

@@ -9,20 +9,24 @@ use tokio_util::sync::CancellationToken;
 use super::earlier::Earlier;
 use super::engines::room_for_workers;
 use super::{Args, Planned};
-use crate::cli::{Context, Failure, Outcome};
+use crate::cli::{Context, Failure, Outcome, push};
 use crate::errors::InfraError;
 use crate::gateway::Network;
-use crate::record::{self, Origin, Recorder, RunInfo};
+use crate::plan::Plan;
+use crate::record::{self, Origin, Recorder, RunInfo, Scratch};
 use crate::report::{self, PlanView, Reporter};
 use crate::run::calls::HostCall;
-use crate::run::journal::{Outlets, Scribe};
+use crate::run::journal::{Entry, Journal, Outlets, Scribe};
 use crate::run::{Agenda, Shared, Signals, output, schedule};
+use crate::team::{Following, RemoteRun};
 
 pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
-    let Planned { plan, env, request, shard, replay, gating, earlier } = planned;
+    let Planned { plan, env, request, shard, replay, gating, earlier, team } = planned;
     let mut reporter = Reporter::new(&plan, &args.output, &cx.env)?;
     let origin = Origin::read(&plan.root, &env).await;
     let run_id = earlier.as_ref().map_or(&origin.run_id, |it| &it.stored.run.run_id).clone();
+    let taken_up = earlier.as_ref().map(|it| &it.stored.run);
+    let remote = team.map(|project| RemoteRun::starting(project, &plan, &origin, taken_up));
     let network = Network::new(&env);
     let sandboxes = cx.sandboxes(&plan.root, &env, &run_id, network.clone());
     let room = room_for_workers(&plan, &sandboxes).await?;
@@ -63,6 +67,7 @@ pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
     let stop_run = interrupted.clone();
     let scribe =
         Scribe::start(Outlets { recorder, reporter, redactor: redactor.clone(), stop_run });
+    let following = remote.as_ref().map(|remote| follow(remote, &plan, scribe.journal()));
     let run = Arc::new(Shared {
         meter: Arc::new(plan.meter()),
         plan,
@@ -80,27 +85,50 @@ pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
         abandoned: CancellationToken::new(),
     });
     let ending = schedule(&run, &mut signals).await;
+    let has_answered = following.is_some_and(Following::stop);
 
     let saved = async {
         let Outlets { recorder, reporter, .. } = scribe.finish().await?;
         let saved = recorder.finish(ending.status, report::markdown)?;
         let code = reporter.finish(&saved);
-        Ok(ending.exit_code.unwrap_or(code))
+        Ok((ending.exit_code.unwrap_or(code), saved))
     };
-    let outcome = saved.await.map_err(|error| broke("save the run", error));
-    // The run is saved, so an engine that has stalled must not make Ctrl-C wait.
+    let (outcome, saved) = match saved.await {
+        Ok((code, saved)) => (Ok(code), Some(saved)),
+        Err(error) => (Err(broke("save the run", error)), None),
+    };
+    let upload = async {
+        match (remote, saved) {
+            (Some(remote), Some(saved)) => {
+                push::conclude(remote.project, &saved, has_answered).await
+            }
+            (Some(remote), None) => drop(remote.close().await),
+            (None, _) => {}
+        }
+    };
+    // The run is saved, so an engine or a server that has stalled must not make Ctrl-C wait.
     let out_of_patience = async {
         run.abandoned.run_until_cancelled(signals.next()).await;
         tokio::time::sleep(Duration::from_secs(1)).await;
     };
     tokio::select! {
-        () = run.sandboxes.drain() => {}
+        _ = futures_util::future::join(run.sandboxes.drain(), upload) => {}
         () = out_of_patience => {}
     }
     if run.abandoned.is_cancelled() {
         crate::cli::quit_without_node(cx, outcome);
     }
     outcome
+}
+
+fn follow(remote: &RemoteRun, plan: &Plan, journal: Journal) -> Following {
+    let (dir, link) = (Scratch::of(&plan.root).staging().join(&remote.id), remote.link());
+    Following::start(remote.clone(), dir, move |news| {
+        journal.send(match news {
+            Ok(()) => Entry::Notice(format!("follow it at {link}")),
+            Err(why) => Entry::Warning(None, format!("the run is not being uploaded: {why}.")),
+        });
+    })
 }
 
 fn broke(doing: &str, error: std::io::Error) -> Failure {

@@ -17,6 +17,7 @@ use crate::plan::{Plan, Request};
 use crate::record::{GateOptions, Gating, Shard, Store};
 use crate::report::{self, OutputOptions};
 use crate::run::replay::Replay;
+use crate::team::{self, RemoteProject};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -111,6 +112,7 @@ struct Planned {
     replay: Option<Replay>,
     gating: Gating,
     earlier: Option<Earlier>,
+    team: Option<RemoteProject>,
 }
 
 pub async fn run(mut args: Args, cx: &Context) -> Outcome {
@@ -126,6 +128,7 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
     }
     let request = args.request();
     let project = cx.load("run", request.profile.as_deref()).await?;
+    let team = RemoteProject::at(&project.root, &project.env).await?;
     let plan = Arc::new(cx.plan(&project, &request).await?);
 
     let store = Store::new(&plan.root).with_history(plan.history.dir.clone());
@@ -133,11 +136,24 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
     let replayed = args.replay.as_deref().map(|run| store.find(run, &mut warnings));
     report::warn(&warnings);
     let replay = replayed.transpose()?.map(|run| Replay::of(run, &plan)).transpose()?;
-    let gating = Gating::prepare(&args.gates, &store, &project.env).await?;
+    let env = project.env;
     if args.dry_run {
-        return dry_run::show_plan(&args, cx, &plan, &project.env).await;
+        // It asks the server nothing, so it cannot know what runs are there.
+        if team.is_none() || args.gates.baseline.as_deref().is_some_and(Store::is_file) {
+            Gating::prepare(&args.gates, &store, &env).await?;
+        }
+        return dry_run::show_plan(&args, cx, &plan, &env).await;
     }
-    let planned =
-        Planned { plan, env: project.env, request, shard: args.shard, replay, gating, earlier };
+    let store = match &team {
+        Some(team) => {
+            let began = earlier.as_ref().map(|it| it.stored.run.started_at);
+            team::with_baselines(store, team, &args.gates, began, plan.local, &env).await?
+        }
+        None => store,
+    };
+    let gating = Gating::prepare(&args.gates, &store, &env).await?;
+    // Fetched baselines are deleted with the last copy of the store.
+    drop(store);
+    let planned = Planned { plan, env, request, shard: args.shard, replay, gating, earlier, team };
     execute::execute(&args, cx, planned).await
 }

@@ -1,0 +1,48 @@
+//! What it takes to carry a run to another machine: its files, by name and digest.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use super::journal::{self, Entry};
+use super::paths::{self, DURATIONS, INSIGHTS, SUMMARY};
+use super::{FileRef, Run};
+
+pub use super::paths::{JOURNAL, at, create};
+
+/// Each path from the run's folder, with its SHA-256 if the record has one.
+pub type Manifest = BTreeMap<String, Option<String>>;
+
+/// Written as the run ends, and named nowhere in it.
+pub const REPORTS: [&str; 3] = [SUMMARY, INSIGHTS, DURATIONS];
+
+pub fn manifest(run: &Run) -> Manifest {
+    let mut manifest = named(run.stored_files());
+    manifest.extend(REPORTS.map(|name| (name.to_owned(), None)));
+    manifest
+}
+
+/// The files that one line of a journal names.
+pub fn named_in(line: &[u8]) -> Manifest {
+    match serde_json::from_slice(line) {
+        Ok(Entry::Attempt(_, attempt)) => named(attempt.stored_files()),
+        Ok(_) => Manifest::new(),
+        Err(_) => Run::parse(line).map(|run| named(run.stored_files())).unwrap_or_default(),
+    }
+}
+
+/// Of two artifacts with one name, the later is the one on disk.
+fn named<'a>(files: impl Iterator<Item = &'a FileRef>) -> Manifest {
+    files.map(|file| (file.path.clone(), Some(file.sha256.clone()))).collect()
+}
+
+/// One of a run's own files. Neither its path nor a link can lead out of `dir`.
+pub fn open(dir: &Path, path: &str) -> io::Result<File> {
+    paths::open_own(dir, path)
+}
+
+/// The run as far as its journal goes.
+pub fn replay(journal: &Path) -> Result<Run, String> {
+    journal::replay(journal).map(|(run, _)| run)
+}

@@ -1,0 +1,244 @@
+//! Requests to the team server, with the member's key.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use crate::errors::{InfraError, Problem};
+use crate::gateway::{Body, HostClient, Network, full};
+use crate::host_env::HostEnv;
+use crate::secrets::Host;
+
+pub const KEY_VARIABLE: &str = "REEVAL_API_KEY";
+const URL_VARIABLE: &str = "REEVAL_URL";
+
+/// How long the server may be silent.
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+const LARGEST_ANSWER: usize = 256 << 20;
+const LARGEST_REFUSAL: usize = 1 << 10;
+
+#[derive(Clone)]
+pub struct Client {
+    origin: String,
+    authorization: HeaderValue,
+    http: Arc<HostClient>,
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    /// `None` if the server gave no answer.
+    pub status: Option<StatusCode>,
+    pub message: String,
+}
+
+impl Error {
+    pub(super) fn unanswered(message: impl ToString) -> Self {
+        Self { status: None, message: message.to_string() }
+    }
+
+    /// What the server would refuse, or could not be given.
+    pub(super) fn unfit(message: impl ToString) -> Self {
+        Self { status: Some(StatusCode::UNPROCESSABLE_ENTITY), message: message.to_string() }
+    }
+
+    pub fn is_transient(&self) -> bool {
+        let passing = [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS];
+        self.status.is_none_or(|status| status.is_server_error() || passing.contains(&status))
+    }
+}
+
+impl From<Error> for InfraError {
+    fn from(error: Error) -> Self {
+        match error.is_transient() {
+            true => Self::transient(error.message),
+            false => Self::permanent(error.message),
+        }
+    }
+}
+
+impl Client {
+    /// `None` with no key, whatever else is set. It opens no connection.
+    pub fn from_env(env: &HostEnv) -> Result<Option<Self>, Problem> {
+        let Some(key) = env.get(KEY_VARIABLE).map(str::trim) else { return Ok(None) };
+        let url = env.get(URL_VARIABLE).ok_or_else(|| {
+            Problem::new(format!(
+                "{KEY_VARIABLE} is set, but {URL_VARIABLE} is not. \
+                 Set it to the team server's address, or unset the key."
+            ))
+        })?;
+        let origin =
+            origin_of(url).map_err(|why| Problem::new(format!("{URL_VARIABLE} {why}.")))?;
+        let header = HeaderValue::try_from(format!("Bearer {key}")).ok();
+        let mut authorization =
+            header.filter(|_| key.bytes().all(|it| it.is_ascii_graphic())).ok_or_else(|| {
+                Problem::new(format!(
+                    "{KEY_VARIABLE} holds a space or a character that no key has. Copy it again."
+                ))
+            })?;
+        authorization.set_sensitive(true);
+        Ok(Some(Self { origin, authorization, http: HostClient::new(Network::new(env)).into() }))
+    }
+
+    /// The scheme, host and port.
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    /// The request's URI is a path. Any status is returned, and no redirect is followed.
+    pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Body>, Error> {
+        let url = format!("{}{}", self.origin, request.uri());
+        *request.uri_mut() = url.parse().map_err(Error::unfit)?;
+        request.headers_mut().insert(AUTHORIZATION, self.authorization.clone());
+        self.http.send(request).await.map_err(Error::unanswered)
+    }
+
+    /// Sends and expects JSON.
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T, Error> {
+        let body = full(serde_json::to_vec(body).map_err(Error::unfit)?);
+        self.in_time(PATIENCE, self.exchange(method, path, body)).await
+    }
+
+    /// Expects JSON, for as long as it takes.
+    pub(super) async fn exchange<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Body,
+    ) -> Result<T, Error> {
+        let answer = Limited::new(self.accepted(method, path, body).await?, LARGEST_ANSWER);
+        let answer = answer.collect().await.map_err(|error| self.broke_off(error))?;
+        serde_json::from_slice(&answer.to_bytes()).map_err(|_| Error::unfit(self.is_foreign()))
+    }
+
+    /// The body of a successful answer.
+    pub(super) async fn accepted(
+        &self,
+        method: Method,
+        path: &str,
+        body: Body,
+    ) -> Result<Body, Error> {
+        let request = Request::builder().method(method).uri(path);
+        let request = request.header(CONTENT_TYPE, "application/json").body(body);
+        let response = self.send(request.map_err(Error::unfit)?).await?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response.into_body());
+        }
+        // A proxy's page of HTML explains nothing.
+        let media_type = response.headers().get(CONTENT_TYPE);
+        let is_text = media_type.is_some_and(|it| it.as_bytes().starts_with(b"text/plain"));
+        let said = Limited::new(response.into_body(), LARGEST_REFUSAL).collect().await;
+        let said = said.ok().filter(|_| is_text).map(|it| it.to_bytes()).unwrap_or_default();
+        let (origin, said) = (&self.origin, String::from_utf8_lossy(&said));
+        let message = match said.trim().trim_end_matches('.') {
+            _ if status == StatusCode::UNAUTHORIZED => {
+                format!("{origin} refused {KEY_VARIABLE}, which is mistyped or revoked")
+            }
+            _ if status.is_redirection() => {
+                format!("{origin} answered with a redirect, which the key does not follow")
+            }
+            "" => format!("{origin} answered {status}"),
+            said => format!("{origin} answered {}: {said}", status.as_u16()),
+        };
+        Err(Error { status: Some(status), message })
+    }
+
+    pub(super) async fn in_time<T>(
+        &self,
+        patience: Duration,
+        request: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        tokio::time::timeout(patience, request).await.unwrap_or_else(|_| Err(self.is_silent()))
+    }
+
+    pub(super) fn is_silent(&self) -> Error {
+        Error::unanswered(format!("{} did not answer in time", self.origin))
+    }
+
+    pub(super) fn broke_off(&self, cause: impl std::fmt::Display) -> Error {
+        Error::unanswered(format!("the answer from {} broke off: {cause}", self.origin))
+    }
+
+    fn is_foreign(&self) -> String {
+        format!("{} does not answer as a team server does. Check {URL_VARIABLE}", self.origin)
+    }
+}
+
+/// Tries again after a transient error, until `patience` has passed since the first try.
+pub(super) async fn persist<T, F: Future<Output = Result<T, Error>>>(
+    patience: Duration,
+    mut request: impl FnMut() -> F,
+) -> Result<T, Error> {
+    let (deadline, mut pause) = (tokio::time::Instant::now() + patience, Duration::from_millis(50));
+    loop {
+        match request().await {
+            Err(error) if error.is_transient() && tokio::time::Instant::now() < deadline => {
+                tokio::time::sleep(pause).await;
+                pause = (pause * 2).min(Duration::from_millis(500));
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+/// The error never quotes the text, which may hold a password, or be the key by mistake.
+fn origin_of(text: &str) -> Result<String, &'static str> {
+    let url = Url::parse(text.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    let host = url.as_ref().and_then(|url| Host::parse(url.host_str()?));
+    let (url, host) = url.zip(host).ok_or("is not an address like https://evals.acme.dev")?;
+    let origin = url.origin().ascii_serialization();
+    if url.as_str().trim_end_matches('/') != origin {
+        Err("has more than a scheme, a host and a port. Leave out the rest")
+    } else if url.scheme() == "http" && !host.is_localhost() {
+        Err("starts with http://, which would show the key to the network. Use https://")
+    } else {
+        Ok(origin)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_key_travels_in_the_clear_only_within_this_machine() {
+        for (text, origin) in [
+            (" HTTPS://Evals.test:443/\r", "https://evals.test"),
+            ("http://localhost:4985", "http://localhost:4985"),
+            ("http://[::1]:1/", "http://[::1]:1"),
+        ] {
+            assert_eq!(origin_of(text).as_deref(), Ok(origin));
+        }
+        for (text, why) in [
+            ("http://evals.test", "starts with http://"),
+            ("http://localhost.evals.test", "starts with http://"),
+            ("http://localhost@evals.test", "has more than"),
+            ("https://evals.test/projects/a/#/runs/b", "has more than"),
+            ("evals.test:4985", "is not an address"),
+            ("ftp://evals.test", "is not an address"),
+        ] {
+            assert!(origin_of(text).unwrap_err().starts_with(why), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_blank_key_is_none() {
+        let client = |key| {
+            let env = HostEnv::from_iter([(KEY_VARIABLE, key), (URL_VARIABLE, "nonsense")]);
+            Client::from_env(&env).map(|client| client.is_some()).ok()
+        };
+        assert_eq!(["", " \r\n", "k"].map(client), [Some(false), Some(false), None]);
+    }
+}

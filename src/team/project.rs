@@ -1,0 +1,69 @@
+//! A project on the server: the runs that are listed together, and share baselines.
+
+use std::path::Path;
+use std::time::Duration;
+
+use http::Method;
+
+use super::client::{PATIENCE, persist};
+use super::wire::Entry;
+use super::{Client, Error, names};
+use crate::errors::Problem;
+use crate::gateway::full;
+use crate::host_env::HostEnv;
+use crate::record::Origin;
+
+/// Long enough for a server to restart.
+pub(super) const RETRY_TIME: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
+pub struct RemoteProject {
+    pub client: Client,
+    pub name: String,
+}
+
+impl RemoteProject {
+    /// `None` with no key. It opens no connection.
+    pub async fn at(root: &Path, env: &HostEnv) -> Result<Option<Self>, Problem> {
+        let Some(client) = Client::from_env(env)? else { return Ok(None) };
+        let name = match env.get("REEVAL_PROJECT") {
+            Some(name) => name.trim().to_ascii_lowercase(),
+            None => match Origin::repository(root, env).await {
+                Some((remote, folder)) => names::project_of_repository(&remote, &folder),
+                None => names::project_of(&root.file_name().unwrap_or_default().to_string_lossy()),
+            },
+        };
+        if !names::is_project(&name) {
+            return Err(Problem::new(format!(
+                "REEVAL_PROJECT is {name:?}. Use up to 100 letters and digits, \
+                 with dots, hyphens or underscores between them."
+            )));
+        }
+        Ok(Some(Self { client, name }))
+    }
+
+    /// Its page.
+    pub fn link(&self) -> String {
+        format!("{}/projects/{}/", self.client.origin(), self.name)
+    }
+
+    pub(super) fn run_path(&self, id: &str) -> String {
+        format!("/api/projects/{}/runs/{id}", self.name)
+    }
+
+    /// Newest first.
+    pub async fn runs(&self) -> Result<Vec<Entry>, Error> {
+        self.list("runs").await
+    }
+
+    /// The runs that can be a baseline, newest first.
+    pub(super) async fn baselines(&self) -> Result<Vec<Entry>, Error> {
+        self.list("baselines").await
+    }
+
+    async fn list(&self, which: &str) -> Result<Vec<Entry>, Error> {
+        let (client, path) = (&self.client, format!("/api/projects/{}/{which}", self.name));
+        let ask = || client.in_time(PATIENCE, client.exchange(Method::GET, &path, full("")));
+        persist(RETRY_TIME, ask).await
+    }
+}
