@@ -59,5 +59,5 @@ async function connect() {
     }
   }
 
-  return { endpoint, withContainer }
+  return { endpoint, image, withContainer }
 }
