@@ -28,7 +28,11 @@ labels: Array<string>,
  */
 effects: Array<string | null>, };
 
-export type Listing = { id: string, startedAt: string, durationMs: number, state: RunState, commit: string | null, branch: string | null, dirty: boolean, author: string, local: boolean, 
+export type Listing = { id: string, startedAt: string, durationMs: number, state: RunState, commit: string | null, branch: string | null, dirty: boolean, author: string, 
+/**
+ * The member who sent it to a team server. `author` is only what the runner says.
+ */
+uploader: string | null, local: boolean, 
 /**
  * It has no copy in the history.
  */
@@ -47,11 +51,20 @@ export type Manifest = {
  */
 months: Array<string>, 
 /**
+ * For each month, a mark that differs whenever its rows may have.
+ */
+revisions: { [key in string]: string }, 
+/**
  * Each names a file that is no record, and says why.
  */
 warnings: Array<string>, };
 
-export type Reading = { state: RunState, exitCode: number, 
+/**
+ * A row of `projects.json`.
+ */
+export type Project = { name: string, runs: number, running: number, newest: Listing | null, };
+
+export type Reading = { state: RunState, uploader: string | null, exitCode: number, 
 /**
  * In the order of the record's evals.
  */
@@ -97,7 +110,15 @@ errors?: Array<string>, };
 /**
  * `studio.json`.
  */
-export type Site = { project: string, version: string, 
+export type Site = { 
+/**
+ * Null at the top of a team server, where the page lists the projects.
+ */
+project: string | null, 
+/**
+ * Who is signed in to a team server.
+ */
+member: string | null, version: string, 
 /**
  * Null when a server answers.
  */

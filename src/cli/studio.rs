@@ -69,17 +69,23 @@ struct BuildArgs {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Outcome {
-    let page = cx.dist_dir.join("studio");
-    if !page.join("index.html").is_file() {
-        let fix = "Install reeval again; in a checkout, run `npm run build`.";
-        let why = format!("the studio's page is missing from {}. {fix}", page.display());
-        return Err(InfraError::permanent(why).into());
-    }
+    let page = page(cx)?;
     let store = store(cx).await?;
     match args.command {
         Some(Command::Build(args)) => build(args, store, page, cx),
         None => serve(args, store, page).await,
     }
+}
+
+/// The folder of the built page.
+pub(super) fn page(cx: &Context) -> Result<PathBuf, InfraError> {
+    let page = cx.dist_dir.join("studio");
+    if !page.join("index.html").is_file() {
+        let fix = "Install reeval again; in a checkout, run `npm run build`.";
+        let why = format!("the studio's page is missing from {}. {fix}", page.display());
+        return Err(InfraError::permanent(why));
+    }
+    Ok(page)
 }
 
 /// A config that does not load is no reason to hide the runs.
@@ -162,7 +168,7 @@ async fn listen(host: &str, asked: Option<u16>) -> Result<(TcpListener, SocketAd
 }
 
 /// How a browser on this machine names the listener.
-fn authority(host: &str, address: SocketAddr) -> String {
+pub(super) fn authority(host: &str, address: SocketAddr) -> String {
     match host.parse::<IpAddr>() {
         Ok(any) if any.is_unspecified() => format!("localhost:{}", address.port()),
         Ok(_) => address.to_string(),

@@ -32,7 +32,7 @@ pub use ending::Ending;
 pub use junit::write_junit;
 pub use markdown::markdown;
 pub use options::{OutputOptions, has_color};
-pub use page::printable;
+pub use page::{Line, Page, Tone, printable};
 pub use plan::{ImageRow, PlanView, plan_json, plan_text};
 pub use reporter::{Event, Reporter};
 pub use results::overview;

@@ -1,9 +1,11 @@
 //! A project's runs as the studio reads them. Each file is read once, until it changes.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::OsStr;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use parking_lot::Mutex;
 
@@ -19,26 +21,55 @@ pub enum Scope {
     Recorded,
 }
 
+/// What a team server knows of a run, beyond its files.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Remote {
+    pub member: String,
+    /// No lock can say so, since the runner is on another machine.
+    pub running: bool,
+}
+
+/// By run id.
+type Remotes = HashMap<String, Remote>;
+
 /// Its calls block.
 pub struct Library {
     store: Store,
     scope: Scope,
-    known: Mutex<HashMap<PathBuf, Arc<Entry>>>,
+    remotes: Option<Box<dyn Fn() -> Result<Remotes, String> + Send + Sync>>,
+    /// With the moment at which the search for it began.
+    latest: Mutex<(Option<Instant>, Arc<Snapshot>)>,
 }
 
 /// The runs at one moment.
-pub struct Shelf<'a> {
-    library: &'a Library,
+#[derive(Default)]
+pub struct Snapshot {
     /// Newest first, with the files that are no record.
     entries: Vec<Arc<Entry>>,
+    trouble: Option<String>,
+    months: OnceLock<BTreeMap<String, Month>>,
+}
+
+#[derive(Default)]
+pub struct Month {
+    /// Newest first.
+    pub rows: Vec<Listing>,
+    revision: DefaultHasher,
+}
+
+/// A snapshot, and the means to read its runs.
+pub struct Shelf<'a> {
+    library: &'a Library,
+    snapshot: Arc<Snapshot>,
 }
 
 /// It differs whenever the run may have.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Stamp {
+#[derive(PartialEq, Eq, Hash)]
+struct Stamp {
     file: Option<(u64, Option<SystemTime>)>,
     running: bool,
-    recorded: bool,
+    scratch: bool,
+    uploader: Option<String>,
 }
 
 struct Entry {
@@ -57,7 +88,15 @@ struct Head {
 
 impl Library {
     pub fn new(store: Store, scope: Scope) -> Self {
-        Self { store, scope, known: Mutex::default() }
+        Self { store, scope, remotes: None, latest: Mutex::default() }
+    }
+
+    /// A project of a team server.
+    pub fn uploaded(
+        store: Store,
+        remotes: impl Fn() -> Result<Remotes, String> + Send + Sync + 'static,
+    ) -> Self {
+        Self { remotes: Some(Box::new(remotes)), ..Self::new(store, Scope::All) }
     }
 
     pub fn project(&self) -> String {
@@ -65,24 +104,68 @@ impl Library {
     }
 
     pub fn shelf(&self) -> Shelf<'_> {
-        let mut known = self.known.lock();
+        Shelf { library: self, snapshot: self.snapshot() }
+    }
+
+    /// No older than this call. All who ask during one search share the next.
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        let asked = Instant::now();
+        let (began, snapshot) = &mut *self.latest.lock();
+        if began.is_none_or(|began| began <= asked) {
+            let now = Instant::now();
+            let found = self.search(snapshot);
+            let is_same =
+                found.entries.iter().map(Arc::as_ptr).eq(snapshot.entries.iter().map(Arc::as_ptr));
+            if !is_same || found.trouble != snapshot.trouble {
+                *snapshot = Arc::new(found);
+            }
+            *began = Some(now);
+        }
+        snapshot.clone()
+    }
+
+    fn search(&self, before: &Snapshot) -> Snapshot {
+        let known: HashMap<&OsStr, &Arc<Entry>> =
+            before.entries.iter().map(|entry| (entry.listed.file.as_os_str(), entry)).collect();
         let copies = self.store.recorded();
         let recorded: HashSet<String> = copies.iter().map(|run| run.id.clone()).collect();
         let runs = if self.scope == Scope::All { self.store.list() } else { copies };
+        let remotes = self.remotes();
         let entries = runs.into_iter().map(|listed| {
-            let stamp = Stamp {
-                file: listed.file.metadata().ok().map(|it| (it.len(), it.modified().ok())),
-                running: listed.is_running(),
-                recorded: recorded.contains(&listed.id),
-            };
-            known.remove(&listed.file).filter(|entry| entry.stamp == stamp).unwrap_or_else(|| {
-                let head = self.head(&listed, &stamp);
-                Arc::new(Entry { listed, stamp, head, samples: OnceLock::new() })
-            })
+            let remote = remotes.as_ref().ok().and_then(|all| all.get(&listed.id));
+            let stamp = self.stamp(&listed, remote, recorded.contains(&listed.id));
+            match known.get(listed.file.as_os_str()).filter(|entry| entry.stamp == stamp) {
+                Some(entry) => Arc::clone(entry),
+                None => {
+                    let head = self.head(&listed, &stamp);
+                    Arc::new(Entry { listed, stamp, head, samples: OnceLock::new() })
+                }
+            }
         });
-        let entries: Vec<Arc<Entry>> = entries.collect();
-        *known = entries.iter().map(|entry| (entry.listed.file.clone(), entry.clone())).collect();
-        Shelf { library: self, entries }
+        Snapshot { entries: entries.collect(), trouble: remotes.err(), months: OnceLock::new() }
+    }
+
+    /// How many runs there are, how many are going, and the newest. It reads only that one.
+    pub fn glance(&self) -> (usize, usize, Option<Listing>) {
+        let (runs, remotes) = (self.store.list(), self.remotes().unwrap_or_default());
+        let is_running = |run: &&Listed| remotes.get(&run.id).is_some_and(|it| it.running);
+        let newest = runs
+            .iter()
+            .find_map(|run| self.head(run, &self.stamp(run, remotes.get(&run.id), false)).ok());
+        (runs.len(), runs.iter().filter(is_running).count(), newest.map(|head| head.listing))
+    }
+
+    fn remotes(&self) -> Result<Remotes, String> {
+        self.remotes.as_ref().map_or_else(|| Ok(Remotes::new()), |remotes| remotes())
+    }
+
+    fn stamp(&self, listed: &Listed, remote: Option<&Remote>, recorded: bool) -> Stamp {
+        Stamp {
+            file: listed.file.metadata().ok().map(|it| (it.len(), it.modified().ok())),
+            running: remote.map_or_else(|| listed.is_running(), |remote| remote.running),
+            scratch: !recorded && self.remotes.is_none(),
+            uploader: remote.map(|remote| remote.member.clone()),
+        }
     }
 
     fn head(&self, listed: &Listed, stamp: &Stamp) -> Result<Head, String> {
@@ -95,7 +178,8 @@ impl Library {
             (false, true) => State::Running,
             (false, false) => State::Stopped,
         };
-        let listing = Listing { scratch: !stamp.recorded, ..Listing::of(&listed.id, &run, state) };
+        let (scratch, uploader) = (stamp.scratch, stamp.uploader.clone());
+        let listing = Listing { scratch, uploader, ..Listing::of(&listed.id, &run, state) };
         Ok(Head { listing, versions: listing::versions(&run) })
     }
 
@@ -106,14 +190,30 @@ impl Library {
     }
 }
 
+impl Snapshot {
+    /// The ids of the runs that came, went or grew.
+    pub fn changed_since<'a>(&'a self, before: &'a Self) -> Vec<&'a str> {
+        if std::ptr::eq(self, before) {
+            return Vec::new();
+        }
+        let mut old: HashMap<&str, &Stamp> =
+            before.entries.iter().map(|entry| (entry.listed.id.as_str(), &entry.stamp)).collect();
+        let new = self.entries.iter().map(|entry| (entry.listed.id.as_str(), &entry.stamp));
+        let differing = new.filter(|(id, stamp)| old.remove(id) != Some(*stamp));
+        let mut changed: Vec<&str> = differing.map(|(id, _)| id).collect();
+        changed.extend(old.into_keys());
+        changed
+    }
+}
+
 /// An error is a sentence for the reader of the page.
 impl Shelf<'_> {
     fn runs(&self) -> impl DoubleEndedIterator<Item = (&Entry, &Head)> {
-        self.entries.iter().filter_map(|entry| Some((&**entry, entry.head.as_ref().ok()?)))
+        self.snapshot.entries.iter().filter_map(|entry| Some((&**entry, entry.head.as_ref().ok()?)))
     }
 
     fn find(&self, id: &str) -> Result<(&Entry, &Head), String> {
-        let entry = self.entries.iter().find(|entry| entry.listed.id == id);
+        let entry = self.snapshot.entries.iter().find(|entry| entry.listed.id == id);
         let entry = entry.ok_or_else(|| format!("There is no run {id}."))?;
         Ok((entry, entry.head.as_ref()?))
     }
@@ -123,31 +223,41 @@ impl Shelf<'_> {
         self.runs().map(|(entry, _)| entry.listed.id.as_str()).collect()
     }
 
-    pub fn stamps(&self) -> HashMap<String, Stamp> {
-        self.entries.iter().map(|entry| (entry.listed.id.clone(), entry.stamp.clone())).collect()
-    }
-
     pub fn warnings(&self) -> Vec<String> {
-        self.entries.iter().filter_map(|entry| entry.head.as_ref().err().cloned()).collect()
+        let Snapshot { entries, trouble, .. } = &*self.snapshot;
+        let unread = entries.iter().filter_map(|entry| entry.head.as_ref().err());
+        trouble.iter().chain(unread).cloned().collect()
     }
 
     pub fn manifest(&self) -> Manifest {
-        Manifest { months: self.months().into_keys().rev().collect(), warnings: self.warnings() }
+        let revision = |(name, month): (&String, &Month)| {
+            (name.clone(), format!("{:x}", month.revision.finish()))
+        };
+        Manifest {
+            months: self.months().keys().rev().cloned().collect(),
+            revisions: self.months().iter().map(revision).collect(),
+            warnings: self.warnings(),
+        }
     }
 
-    /// The rows of each month, newest first.
-    pub fn months(&self) -> BTreeMap<String, Vec<Listing>> {
-        let mut months = BTreeMap::<String, Vec<Listing>>::new();
+    pub fn months(&self) -> &BTreeMap<String, Month> {
+        self.snapshot.months.get_or_init(|| self.sorted_into_months())
+    }
+
+    fn sorted_into_months(&self) -> BTreeMap<String, Month> {
+        let mut months = BTreeMap::<String, Month>::new();
         let mut last_seen = HashMap::new();
-        for (_, Head { listing, versions }) in self.runs().rev() {
+        for (entry, Head { listing, versions }) in self.runs().rev() {
             let drift = versions.iter().filter_map(|(name, new)| {
                 let old = last_seen.insert(name, new).filter(|old| *old != new)?;
                 Some(format!("{name}: {old} → {new}"))
             });
-            let month = months.entry(listing.started_at.strftime("%Y-%m").to_string());
-            month.or_default().push(Listing { drift: drift.collect(), ..listing.clone() });
+            let row = Listing { drift: drift.collect(), ..listing.clone() };
+            let month = months.entry(row.started_at.strftime("%Y-%m").to_string()).or_default();
+            (&row.id, &entry.stamp, &row.drift).hash(&mut month.revision);
+            month.rows.push(row);
         }
-        months.values_mut().for_each(|month| month.reverse());
+        months.values_mut().for_each(|month| month.rows.reverse());
         months
     }
 
@@ -158,7 +268,7 @@ impl Shelf<'_> {
     /// With the folder that its files are in.
     pub fn view(&self, id: &str) -> Result<(RunView, PathBuf), String> {
         let Stored { run, dir, .. } = self.stored(id)?;
-        Ok((RunView::of(run, self.find(id)?.1.listing.state), dir))
+        Ok((RunView::of(run, &self.find(id)?.1.listing), dir))
     }
 
     pub fn comparison(&self, base: &str, head: &str) -> Result<Comparison, String> {

@@ -23,6 +23,8 @@ pub struct Listing {
     pub branch: Option<String>,
     pub dirty: bool,
     pub author: String,
+    /// The member who sent it to a team server. `author` is only what the runner says.
+    pub uploader: Option<String>,
     pub local: bool,
     /// It has no copy in the history.
     pub scratch: bool,
@@ -67,6 +69,7 @@ impl Listing {
             branch: git.and_then(|git| git.branch.clone()),
             dirty: git.is_some_and(|git| git.dirty),
             author: run.author.clone(),
+            uploader: None,
             local: run.local,
             scratch: false,
             summary: run.summary.clone(),

@@ -3,28 +3,31 @@
 use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Json, Router, middleware};
-use futures_util::{Stream, stream};
+use axum::{Extension, Json, Router, middleware};
+use futures_util::stream;
 use serde::{Deserialize, Serialize};
 
+use super::changes::Changes;
 use super::library::{Library, Shelf, read_within};
 use super::views::Site;
 
-const POLL: Duration = Duration::from_millis(400);
 const TEXT: &str = "text/plain; charset=utf-8";
 const NO_SUCH_PATH: &str = "There is nothing at this address.";
 
 struct Studio {
-    library: Library,
-    page: PathBuf,
+    library: Arc<Library>,
+    changes: Changes,
 }
+
+/// The member that a team server has let in.
+#[derive(Clone)]
+pub struct Viewer(pub String);
 
 type Shared = State<Arc<Studio>>;
 type Answer = Result<Response, String>;
@@ -32,11 +35,6 @@ type Answer = Result<Response, String>;
 /// `page` is the folder of the built page. Nothing here checks who is asking.
 pub fn routes(library: Library, page: PathBuf) -> Router {
     Router::new()
-        .route("/", get(|studio| page_file(studio, "index.html".into())))
-        .route(
-            "/assets/{name}",
-            get(|studio, Path::<String>(name)| page_file(studio, format!("assets/{name}"))),
-        )
         .route("/studio.json", get(site))
         .route("/data/index/{name}", get(index))
         .route("/data/runs/{name}", get(run))
@@ -45,13 +43,22 @@ pub fn routes(library: Library, page: PathBuf) -> Router {
         .route("/data/compare/{base}/{name}", get(comparison))
         .route("/api/debug", get(debug_log))
         .route("/api/events", get(events))
-        .fallback(async || (StatusCode::NOT_FOUND, NO_SUCH_PATH))
+        .with_state(Arc::new(Studio { library: library.into(), changes: Changes::default() }))
+        .merge(page_routes(page))
         .layer(middleware::map_response(confine))
-        .with_state(Arc::new(Studio { library, page }))
+}
+
+/// The page alone, without its data.
+pub fn page_routes(page: PathBuf) -> Router {
+    Router::new()
+        .route("/", get(|page| page_file(page, "index.html".into())))
+        .route("/assets/{name}", get(asset))
+        .fallback(async || (StatusCode::NOT_FOUND, NO_SUCH_PATH))
+        .with_state(page)
 }
 
 /// The page brings its own policy, which a static host must serve too. All else is inert.
-async fn confine(mut response: Response) -> Response {
+pub async fn confine(mut response: Response) -> Response {
     let headers = response.headers_mut();
     let is_page = headers.get(header::CONTENT_TYPE).is_some_and(|it| it == media_type(".html"));
     let policy = if is_page { "frame-ancestors 'none'" } else { "default-src 'none'; sandbox" };
@@ -62,7 +69,7 @@ async fn confine(mut response: Response) -> Response {
         ("referrer-policy", "no-referrer"),
         ("cache-control", "no-store"),
     ] {
-        headers.insert(name, HeaderValue::from_static(value));
+        headers.entry(name).or_insert(HeaderValue::from_static(value));
     }
     response
 }
@@ -103,20 +110,29 @@ async fn from_shelf(
     off_thread(move || read(studio.library.shelf())).await
 }
 
-async fn page_file(State(studio): Shared, path: String) -> Response {
-    let read = move || Some(typed(media_type(&path), read_within(&studio.page, &path)?));
+async fn page_file(State(page): State<PathBuf>, path: String) -> Response {
+    let read = move || Some(typed(media_type(&path), read_within(&page, &path)?));
     off_thread(move || read().ok_or_else(|| NO_SUCH_PATH.into())).await
 }
 
-async fn site(State(studio): Shared) -> Response {
-    json(Site::new(studio.library.project(), None))
+/// Its name has a hash of its contents, so a browser may keep it.
+async fn asset(page: State<PathBuf>, Path(name): Path<String>) -> Response {
+    let response = page_file(page, format!("assets/{name}")).await;
+    let is_kept = response.status().is_success() && name.contains('-');
+    let kept = is_kept.then_some([(header::CACHE_CONTROL, "private, max-age=31536000, immutable")]);
+    (kept, response).into_response()
+}
+
+async fn site(State(studio): Shared, viewer: Option<Extension<Viewer>>) -> Response {
+    let member = viewer.map(|Extension(Viewer(name))| name);
+    json(Site { project: Some(studio.library.project()), member, ..Site::default() })
 }
 
 async fn index(studio: Shared, Path(name): Path<String>) -> Response {
     from_shelf(studio, move |shelf| {
         Ok(match stem(&name)? {
             "manifest" => json(shelf.manifest()),
-            month => json(shelf.months().remove(month).unwrap_or_default()),
+            month => json(shelf.months().get(month).map_or(&[][..], |month| &month.rows)),
         })
     })
     .await
@@ -156,29 +172,13 @@ async fn debug_log(studio: Shared, Query(it): Query<AttemptName>) -> Response {
 }
 
 /// `history.changed`, with the ids of the runs that came, went or grew.
-///
-/// It polls, because no file changes when a runner is killed: only its lock goes.
-async fn events(State(studio): Shared) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
-    let look = move || {
-        let studio = studio.clone();
-        tokio::task::spawn_blocking(move || studio.library.shelf().stamps())
-    };
-    let seen = look().await.unwrap_or_default();
-    let changes = stream::unfold((look, seen, POLL), |(look, seen, mut pause)| async move {
-        loop {
-            tokio::time::sleep(pause).await;
-            let began = Instant::now();
-            let now = look().await.ok()?;
-            // A huge run in progress is slow to read, and the machine is busy running it.
-            pause = POLL.max(began.elapsed() * 10);
-            let gone = seen.keys().filter(|id| !now.contains_key(*id));
-            let differing = now.keys().filter(|id| seen.get(*id) != now.get(*id));
-            let changed: Vec<&String> = gone.chain(differing).collect();
-            if !changed.is_empty() {
-                let event = Event::default().event("history.changed").json_data(changed).ok()?;
-                return Some((Ok(event), (look, now, pause)));
-            }
-        }
+async fn events(State(studio): Shared) -> Response {
+    let changes = stream::unfold(studio.changes.follow(&studio.library).await, |changes| async {
+        let mut changes = changes?;
+        let event = Event::default().event("history.changed").data(changes.recv().await.ok()?);
+        Some((Ok::<_, Infallible>(event), Some(changes)))
     });
-    Sse::new(changes).keep_alive(KeepAlive::default())
+    // Or nginx, in front of a team server, would hold the events back.
+    ([("x-accel-buffering", "no")], Sse::new(changes).keep_alive(KeepAlive::default()))
+        .into_response()
 }

@@ -26,7 +26,8 @@ pub fn build(library: &Library, page: &Path, out: &Path, artifacts: bool) -> io:
     let out = Folder(out);
     // First, so that a build that stops half-way can be built over.
     let built = Built { artifacts, inert_endings: INERT_ENDINGS.into(), compared: COMPARED };
-    out.json(MARKER, &Site::new(library.project(), Some(built)))?;
+    let site = Site { project: Some(library.project()), built: Some(built), ..Site::default() };
+    out.json(MARKER, &site)?;
     out.write("index.html", &fs::read(page.join("index.html"))?)?;
     for asset in fs::read_dir(page.join("assets"))? {
         let asset = asset?;
@@ -36,8 +37,8 @@ pub fn build(library: &Library, page: &Path, out: &Path, artifacts: bool) -> io:
     let shelf = library.shelf();
     let report = write_runs(&shelf, &out, artifacts)?;
     out.json("data/index/manifest.json", &shelf.manifest())?;
-    for (month, rows) in shelf.months() {
-        out.json(&format!("data/index/{month}.json"), &rows)?;
+    for (name, month) in shelf.months() {
+        out.json(&format!("data/index/{name}.json"), &month.rows)?;
     }
     Ok(report)
 }

@@ -1,9 +1,11 @@
 //! The documents that the page reads, beside the list's rows and the trends.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use ts_rs::TS;
 
-use super::listing::State;
+use super::listing::{Listing, State};
 use crate::record::{Eval, Run, remarks};
 use crate::report::{Effect, Verdict, cell_labels};
 
@@ -12,7 +14,10 @@ use crate::report::{Effect, Verdict, cell_labels};
 #[serde(rename_all = "camelCase")]
 #[ts(export, export_to = "studio.ts")]
 pub struct Site {
-    pub project: String,
+    /// Null at the top of a team server, where the page lists the projects.
+    pub project: Option<String>,
+    /// Who is signed in to a team server.
+    pub member: Option<String>,
     pub version: &'static str,
     /// Null when a server answers.
     pub built: Option<Built>,
@@ -31,9 +36,9 @@ pub struct Built {
     pub compared: usize,
 }
 
-impl Site {
-    pub fn new(project: String, built: Option<Built>) -> Self {
-        Self { project, version: env!("CARGO_PKG_VERSION"), built }
+impl Default for Site {
+    fn default() -> Self {
+        Self { project: None, member: None, version: env!("CARGO_PKG_VERSION"), built: None }
     }
 }
 
@@ -43,6 +48,8 @@ impl Site {
 pub struct Manifest {
     /// `YYYY-MM`, newest first.
     pub months: Vec<String>,
+    /// For each month, a mark that differs whenever its rows may have.
+    pub revisions: BTreeMap<String, String>,
     /// Each names a file that is no record, and says why.
     pub warnings: Vec<String>,
 }
@@ -61,6 +68,7 @@ pub struct RunView {
 #[ts(export, export_to = "studio.ts")]
 pub struct Reading {
     pub state: State,
+    pub uploader: Option<String>,
     pub exit_code: u8,
     /// In the order of the record's evals.
     pub evals: Vec<EvalReading>,
@@ -86,11 +94,12 @@ pub struct RemarkReading {
 }
 
 impl RunView {
-    pub fn of(run: Run, state: State) -> Self {
+    pub fn of(run: Run, listing: &Listing) -> Self {
         let remarks = (remarks(&run).into_iter().filter(|remark| !remark.minor))
             .map(|it| RemarkReading { eval: it.eval, text: it.text, at: it.at });
         let reading = Reading {
-            state,
+            state: listing.state,
+            uploader: listing.uploader.clone(),
             exit_code: run.exit_code(),
             evals: run.evals.iter().map(EvalReading::of).collect(),
             remarks: remarks.collect(),

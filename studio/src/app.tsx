@@ -2,11 +2,14 @@ import { Fragment, useEffect } from 'react'
 import { Route, Router, Switch } from 'wouter'
 import { useHashLocation } from 'wouter/use-hash-location'
 import { AttemptPage } from './attempt/page'
-import { useLiveUpdates, useSite } from './data'
+import { signOut, useSite } from './data'
+import { plain } from './format'
 import icon from './icon.svg'
 import { SHORTCUTS } from './keys'
 import { links } from './links'
+import { useLiveUpdates } from './live'
 import { ComparePage } from './pages/compare'
+import { ProjectsPage } from './pages/projects'
 import { RunsPage } from './pages/runs'
 import { TrendPage } from './pages/trend'
 import { Boundary, Empty } from './parts/states'
@@ -15,42 +18,50 @@ import { switchTheme } from './theme'
 
 export function App() {
   const [path] = useHashLocation()
-  const site = useSite().data
+  const { data: site, isPending } = useSite()
+  const listsProjects = site?.project === null
   // Another tab or row of one attempt is still the same page.
   const page = path.split('/').slice(0, 6).join('/')
   // biome-ignore lint/correctness/useExhaustiveDependencies: it runs for each new page
   useEffect(() => void scrollTo(0, 0), [page])
-  const current = (is: boolean) => (is ? 'page' : undefined)
 
   return (
     <Router hook={useHashLocation}>
       <header className="top">
-        <a className="brand" href={links.runs}>
+        <a className="brand" href={site?.member && !listsProjects ? '../../' : links.runs}>
           <img src={icon} alt="" width={20} height={20} />
           reeval <span className="dim">{site?.project}</span>
         </a>
         <nav aria-label="Studio">
-          <a href={links.runs} aria-keyshortcuts="r" aria-current={current(path === '/')}>
-            Runs
-          </a>
-          <a
-            href={links.compare(/^\/runs\/([^/]+)/.exec(path)?.[1])}
-            aria-keyshortcuts="c"
-            aria-current={current(path.startsWith('/compare'))}
-          >
-            Compare
-          </a>
+          {site?.member && (
+            <a
+              href={listsProjects ? './' : '../../'}
+              aria-keyshortcuts="p"
+              aria-current={current(listsProjects)}
+            >
+              Projects
+            </a>
+          )}
+          {!isPending && !listsProjects && <Sections path={path} />}
         </nav>
-        {site?.built === null && <Pulse />}
+        {site?.built === null && !listsProjects && <Pulse />}
         <button type="button" onClick={switchTheme} aria-keyshortcuts="t">
           Theme
         </button>
         <button type="button" popoverTarget="keys" aria-keyshortcuts="?">
           Keys
         </button>
+        {site?.member && (
+          <>
+            <span className="member">{plain(site.member)}</span>
+            <button type="button" onClick={signOut}>
+              Sign out
+            </button>
+          </>
+        )}
       </header>
       <dl id="keys" popover="auto" className="facts">
-        {SHORTCUTS.map(([keys, action]) => (
+        {SHORTCUTS.filter(([keys]) => keys !== 'p' || site?.member).map(([keys, action]) => (
           <Fragment key={keys}>
             <dt>
               <kbd>{keys}</kbd>
@@ -60,13 +71,28 @@ export function App() {
         ))}
       </dl>
       <main>
-        <Boundary key={page}>
-          <Pages />
-        </Boundary>
+        <Boundary key={page}>{listsProjects ? <ProjectsPage /> : !isPending && <Pages />}</Boundary>
       </main>
     </Router>
   )
 }
+
+const current = (is: boolean) => (is ? 'page' : undefined)
+
+const Sections = ({ path }: { path: string }) => (
+  <>
+    <a href={links.runs} aria-keyshortcuts="r" aria-current={current(path === '/')}>
+      Runs
+    </a>
+    <a
+      href={links.compare(/^\/runs\/([^/]+)/.exec(path)?.[1])}
+      aria-keyshortcuts="c"
+      aria-current={current(path.startsWith('/compare'))}
+    >
+      Compare
+    </a>
+  </>
+)
 
 type AttemptPath = Record<'run' | 'slug' | 'cell' | 'n', string> & { tab?: string; row?: string }
 

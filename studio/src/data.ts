@@ -1,7 +1,6 @@
 // Everything that the page fetches. The paths are the same live and in a static build.
 import { QueryClient, queryOptions, skipToken, useQuery } from '@tanstack/react-query'
-import { useEffect, useState } from 'react'
-import type { Comparison, FileRef, Listing, Manifest, RunView, Site, Trend } from './types'
+import type { Comparison, FileRef, Listing, Manifest, Project, RunView, Site, Trend } from './types'
 
 export const client = new QueryClient({
   defaultOptions: { queries: { retry: false, staleTime: Infinity, networkMode: 'always' } },
@@ -12,6 +11,8 @@ async function get(path: string): Promise<Response> {
     throw new Error('The server does not answer.')
   })
   if (response.ok) return response
+  // A team server answers the page's own address with its sign-in form.
+  if (response.status === 401 && client.getQueryData<Site>(['site'])?.member) location.reload()
   const isOurs = response.headers.get('content-type')?.startsWith('text/plain')
   throw new Error(isOurs ? await response.text() : `This site has no ${path}.`)
 }
@@ -23,15 +24,41 @@ const data = (...parts: string[]): string => `data/${parts.map(encodeURIComponen
 const site = queryOptions({ queryKey: ['site'], queryFn: () => json<Site>('studio.json') })
 export const useSite = () => useQuery(site)
 
+export const checkSignIn = (): void => void get('studio.json').catch(() => {})
+
+export async function signOut(): Promise<void> {
+  // Under the page's own policy, its origin would be sent as `null`.
+  await fetch('?sign-out', { method: 'POST', referrerPolicy: 'same-origin' })
+  location.reload()
+}
+
+export const useProjects = () =>
+  useQuery({
+    queryKey: ['projects'],
+    queryFn: () => json<Project[]>('projects.json'),
+    refetchInterval: 3000,
+  })
+
 export type Index = { runs: Listing[]; warnings: string[] }
 
+const fetched = new Map<string, { revision?: string; rows: Listing[] }>()
+
+/** While a run goes, only its own month is fetched again. */
+async function rowsOf(month: string, revision?: string): Promise<Listing[]> {
+  const known = fetched.get(month)
+  if (known && known.revision === revision) return known.rows
+  const rows = await json<Listing[]>(data('index', `${month}.json`))
+  fetched.set(month, { revision, rows })
+  return rows
+}
+
 async function index(): Promise<Index> {
-  const { months, warnings } = await json<Manifest>(data('index', 'manifest.json'))
-  const rows = months.map((month) => json<Listing[]>(data('index', `${month}.json`)))
+  const { months, revisions, warnings } = await json<Manifest>(data('index', 'manifest.json'))
+  const rows = months.map((month) => rowsOf(month, revisions[month]))
   return { runs: (await Promise.all(rows)).flat(), warnings }
 }
 
-const everyRun = queryOptions({ queryKey: ['index'], queryFn: index })
+const everyRun = queryOptions({ queryKey: ['index'], queryFn: index, structuralSharing: false })
 export const useIndex = () => useQuery(everyRun)
 
 /** Lets the server work while the page is first drawn. */
@@ -87,41 +114,4 @@ export function jsonLines<T>(lines: string): T[] {
       return []
     }
   })
-}
-
-/** With no `changed`, anything may have. A file never does, as its hash is in its key. */
-function refresh(changed?: string[]): void {
-  client.invalidateQueries({
-    predicate: ({ queryKey: [kind, ...names] }) =>
-      kind === 'run' || kind === 'compare'
-        ? !changed || names.some((id) => changed.includes(id as string))
-        : kind !== 'file' && kind !== 'site',
-  })
-}
-
-/** Keeps every query fresh, and says whether the server is there. */
-export function useLiveUpdates(): boolean {
-  const [connected, setConnected] = useState(true)
-  useEffect(() => {
-    let events: EventSource | undefined
-    // A browser allows a server six connections, so hidden tabs give theirs up.
-    const follow = () => {
-      events?.close()
-      if (document.hidden) return
-      events = new EventSource('api/events')
-      events.onerror = () => setConnected(false)
-      events.onopen = () => {
-        setConnected(true)
-        refresh()
-      }
-      events.addEventListener('history.changed', (event) => refresh(JSON.parse(event.data)))
-    }
-    follow()
-    document.addEventListener('visibilitychange', follow)
-    return () => {
-      document.removeEventListener('visibilitychange', follow)
-      events?.close()
-    }
-  }, [])
-  return connected
 }

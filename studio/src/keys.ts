@@ -9,6 +9,7 @@ export const SHORTCUTS = [
   ['[ ]', 'Previous and next attempt'],
   ['r', 'Runs'],
   ['c', 'Compare'],
+  ['p', 'Projects'],
   ['t', 'Light or dark'],
   ['?', 'This list'],
 ] as const

@@ -1,11 +1,100 @@
-//! `reeval server`.
+//! `reeval server`: the team server, and the commands that manage its folder.
 
-use super::{Context, Outcome};
-use crate::errors::Problem;
+mod credentials;
+mod keys;
+mod serve;
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+
+use super::{Context, Failure, Outcome};
+use crate::errors::{InfraError, Problem};
+use crate::report::{Line, Page, Tone, has_color};
+use crate::server::team::{Database, Folder, Vault};
+
+const USUAL_FOLDER: &str = "reeval-data";
+
+const EXAMPLES: &str = "\
+Examples:
+  reeval server                       Serve on this machine only, from reeval-data/
+  reeval server --host 0.0.0.0 --tls-cert cert.pem --tls-key key.pem
+  reeval server keys create ana       Make a member's API key
+  reeval server credentials set ANTHROPIC_API_KEY";
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// The data folder [default: REEVAL_DATA_DIR, or reeval-data]
+    #[arg(long, global = true, value_name = "DIR")]
+    data: Option<PathBuf>,
+    #[command(flatten)]
+    serve: serve::Args,
+}
 
-pub async fn run(_args: Args, _cx: &Context) -> Outcome {
-    Err(Problem::new("the command \"server\" is not built.").into())
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Make, list and revoke members' API keys
+    #[command(subcommand)]
+    Keys(keys::Command),
+    /// Set, list and remove the team's provider credentials
+    #[command(subcommand)]
+    Credentials(credentials::Command),
+}
+
+pub async fn run(args: Args, cx: &Context) -> Outcome {
+    if cx.config.is_some() {
+        return Err(Problem::new("the server reads no config file. Leave out --config.").into());
+    }
+    let data = args.data.or_else(|| cx.env.get("REEVAL_DATA_DIR").map(PathBuf::from));
+    let data = cx.cwd.join(data.unwrap_or_else(|| USUAL_FOLDER.into()));
+    let Some(command) = args.command else { return serve::run(args.serve, &data, cx).await };
+    if args.serve != serve::Args::default() {
+        let why = "only --data may come before a subcommand. The other flags start the server.";
+        return Err(Problem::new(why).into());
+    }
+    tokio::task::block_in_place(|| {
+        let (folder, db) = Folder::visit(&data)?;
+        match command {
+            Command::Keys(command) => keys::run(command, &db, cx),
+            Command::Credentials(command) => credentials::run(command, &folder, &db, cx),
+        }
+    })
+}
+
+/// Its key works, if it holds anything.
+fn vault(
+    folder: &Folder,
+    db: &Database,
+    key: Option<&Path>,
+    cx: &Context,
+) -> Result<Vault, Problem> {
+    let vault = Vault::of(folder);
+    let checked = match key {
+        Some(file) => vault.keep_key_in(db, &cx.cwd.join(file)),
+        None => vault.check(db),
+    };
+    checked.map(|()| vault).map_err(Problem::new)
+}
+
+impl From<rusqlite::Error> for Failure {
+    fn from(error: rusqlite::Error) -> Self {
+        InfraError::permanent(format!("the server's database failed: {error}.")).into()
+    }
+}
+
+fn print_table<const N: usize>(head: [&str; N], rows: Vec<[String; N]>, cx: &Context) {
+    let head = head.map(|name| Line::new(Tone::Dim, name)).into();
+    let rows = rows.into_iter().map(|row| row.map(|cell| Line::new(Tone::Plain, cell)).into());
+    let mut page = Page::new(has_color(&cx.env));
+    page.table(0, std::iter::once(head).chain(rows).collect());
+    super::print(&page.finish());
+}
+
+/// A time from the database.
+fn moment(millis: i64) -> String {
+    let time = Timestamp::from_millisecond(millis).unwrap_or_default();
+    time.strftime("%Y-%m-%d %H:%M UTC").to_string()
 }

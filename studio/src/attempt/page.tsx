@@ -30,13 +30,14 @@ export function AttemptPage(props: Props) {
 }
 
 function Page({ run, place, row, ...asked }: Props & { run: RunView }) {
-  const isLive = useSite().data?.built === null
+  const site = useSite().data
+  const hasDebugLogs = site?.built === null && site.member === null
   const evaluation = run.evals.find(({ slug }) => slug === place.slug)
   const cell = evaluation?.cells[place.cell - 1]
   const attempt = evaluation?.attempts.find((it) => it.cell === cell?.key && it.n === place.n)
   if (!evaluation || !cell || !attempt) return <Empty>This run has no such attempt.</Empty>
 
-  const tabs = TABS.filter((name) => isLive || name !== 'debug')
+  const tabs = TABS.filter((name) => hasDebugLogs || name !== 'debug')
   const tab = tabs.find((name) => name === asked.tab) ?? 'transcript'
   const Panel = PANELS[tab][1]
   const subject: Subject = { run, evaluation, cell, attempt, place, row }

@@ -16,13 +16,22 @@ export function RunsPage() {
 }
 
 const words = (run: Listing): string =>
-  [run.id, run.branch, run.author, run.state, run.local && 'local', run.scratch && 'scratch']
+  [
+    run.id,
+    run.branch,
+    run.author,
+    run.uploader,
+    run.state,
+    run.local && 'local',
+    run.scratch && 'scratch',
+  ]
     .filter(Boolean)
     .join(' ')
 
 function Runs({ runs, warnings }: Index) {
   const [query, setQuery] = useState('')
   const found = runs.filter((run) => matches(query, words(run)))
+  const who = runs.some((run) => run.uploader) ? 'Uploaded by' : 'Author'
   const [shown, more] = usePaged(found, 40)
   return (
     <>
@@ -47,7 +56,7 @@ function Runs({ runs, warnings }: Index) {
         </Empty>
       ) : (
         <Card>
-          <Table columns={['Started', 'Commit', 'Author', 'Attempts', '>Tokens', '>Time']}>
+          <Table columns={['Started', 'Commit', who, 'Attempts', '>Tokens', '>Time']}>
             {shown.map((run) => (
               <Row key={run.id} run={run} />
             ))}
@@ -98,7 +107,7 @@ function Row({ run }: { run: Listing }) {
       <td>
         <Commit {...run} />
       </td>
-      <td className="dim">{plain(run.author)}</td>
+      <td className="dim">{plain(run.uploader ?? run.author)}</td>
       <td className="nowrap">
         <Bar summary={run.summary} />
         <Tally summary={run.summary} />

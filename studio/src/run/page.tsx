@@ -47,6 +47,7 @@ function Run({ id, run, slug }: { id: string; run: RunView; slug?: string }) {
       >
         <Commit commit={git?.sha ?? null} branch={git?.branch ?? null} dirty={git?.dirty} />
         <span>{plain(run.author)}</span>
+        {reading.uploader && <span>uploaded by {plain(reading.uploader)}</span>}
         <code>{id}</code>
       </Heading>
       {[...new Set(run.errors)].map((error) => (

@@ -1,0 +1,71 @@
+import { useState } from 'react'
+import { useProjects } from '../data'
+import { counted, matches, plain, when } from '../format'
+import { Badge, Bar, LocalBadge, Tally } from '../parts/badges'
+import { Card, Filter, Heading, Pre, Table } from '../parts/layout'
+import { Empty, Loaded } from '../parts/states'
+import type { Project } from '../types'
+
+export function ProjectsPage() {
+  return <Loaded query={useProjects()}>{(all) => <Projects all={all} />}</Loaded>
+}
+
+function Projects({ all }: { all: Project[] }) {
+  const [query, setQuery] = useState('')
+  const found = all.filter(({ name }) => matches(query, name))
+  return (
+    <>
+      <Heading
+        title="Projects"
+        badges={<span className="dim">{counted(found.length, 'project')}</span>}
+        actions={all.length > 0 && <Filter label="Filter" value={query} onChange={setQuery} />}
+      />
+      {all.length === 0 && <FirstRun />}
+      {all.length > 0 && found.length === 0 && <Empty>No project matches.</Empty>}
+      {found.length > 0 && (
+        <Card>
+          <Table columns={['Project', 'Newest run', 'Uploaded by', 'Attempts', '>Runs']}>
+            {found.map((project) => (
+              <Row key={project.name} {...project} />
+            ))}
+          </Table>
+        </Card>
+      )}
+    </>
+  )
+}
+
+function FirstRun() {
+  const address = new URL('.', location.href).href.replace(/\/$/, '')
+  return (
+    <Card title="No runs yet">
+      <div className="inset stack">
+        <p>A project appears here with its first run. In a folder with evals:</p>
+        <Pre>{`export REEVAL_URL=${address}\nexport REEVAL_API_KEY=<your key>\nnpx reeval run`}</Pre>
+      </div>
+    </Card>
+  )
+}
+
+function Row({ name, runs, running, newest }: Project) {
+  return (
+    <tr className="linked">
+      <td className="nowrap">
+        <a className="whole-row" href={`projects/${name}/`} data-row>
+          {name}
+        </a>
+        {running > 0 && <Badge tone="accent">{running} running</Badge>}
+      </td>
+      <td className="nowrap">
+        {newest ? when(newest.startedAt) : '–'}
+        {newest?.local && <LocalBadge />}
+      </td>
+      <td className="dim">{plain(newest?.uploader ?? '')}</td>
+      <td className="nowrap">
+        {newest && <Bar summary={newest.summary} />}
+        {newest && <Tally summary={newest.summary} />}
+      </td>
+      <td className="figure">{runs.toLocaleString('en')}</td>
+    </tr>
+  )
+}
