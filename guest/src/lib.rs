@@ -6,6 +6,8 @@ pub mod framing;
 #[cfg(target_os = "linux")]
 pub mod namespaces;
 pub mod protocol;
+pub mod roles;
+pub mod syscalls;
 
 /// Property tests try the same cases on every machine.
 #[cfg(test)]

@@ -31,7 +31,7 @@ impl Live {
     pub async fn ready(&self) -> Result<Arc<Sandbox>, InfraError> {
         let boot = async || {
             let (_paused, began) = (self.clock.pause(), Instant::now());
-            let booted = self.boot().await;
+            let booted = Box::pin(self.boot()).await;
             self.draft.lock().attempt.timings.setup_ms = units::millis(began.elapsed());
             booted.inspect(|_| {
                 self.step(format!("sandbox ready {}", units::duration(began.elapsed())))

@@ -17,6 +17,9 @@ mod workspace;
 #[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
 mod os;
 
+#[cfg(target_os = "linux")]
+pub use self::os::pod;
+
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Write};

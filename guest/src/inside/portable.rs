@@ -89,3 +89,6 @@ pub fn cover(_target: &Path, _source: &Path) -> io::Result<()> {
 }
 
 pub fn widen_pipe(_: &OwnedFd) {}
+
+/// Only a pod ends when its host falls silent.
+pub fn heard_from_host() {}

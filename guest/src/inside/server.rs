@@ -48,6 +48,7 @@ pub async fn serve(setup: Setup, input: OwnedFd, output: OwnedFd) -> io::Result<
     let accept = async {
         let mut acceptor = Acceptor::handshake(tokio::io::join(input, output)).await?;
         while let Some((reader, mut writer)) = acceptor.accept().await {
+            os::heard_from_host();
             let guest = guest.clone();
             tokio::spawn(async move {
                 // Somebody hung up. The channel still ends in order, because a reset would drop

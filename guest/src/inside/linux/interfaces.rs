@@ -7,6 +7,8 @@ use std::net::{Ipv4Addr, UdpSocket};
 use std::os::fd::AsRawFd;
 
 use reeval_guest::protocol::Reply;
+use reeval_guest::roles::Service;
+use rustix::net::{AddressFamily, SocketType, netdevice};
 
 use crate::inside::Cannot;
 
@@ -16,6 +18,10 @@ const SECOND_LOOPBACK: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
 
 /// Checks that only loopback is up, without sending a packet, and gives it `addresses` too.
 pub fn keep_to_loopback(addresses: &[Ipv4Addr]) -> Reply<()> {
+    let pod = super::pod::service();
+    if let Some(Service::Sandbox { fenced: true, .. }) = pod {
+        return Ok(());
+    }
     let (loopback_is_up, others) = interfaces_up().cannot("list the network interfaces")?;
     if !others.is_empty() {
         return Err(format!(
@@ -23,6 +29,10 @@ pub fn keep_to_loopback(addresses: &[Ipv4Addr]) -> Reply<()> {
              would not hold",
             Vec::from_iter(others).join(" and ")
         ));
+    }
+    if pod.is_some() {
+        // The init container, which alone may, has done the rest.
+        return Ok(());
     }
     let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).cannot("open a socket")?;
     if !loopback_is_up {
@@ -36,6 +46,31 @@ pub fn keep_to_loopback(addresses: &[Ipv4Addr]) -> Reply<()> {
     for (index, &address) in addresses.iter().enumerate() {
         add_address(&socket, index + 1, address).cannot(format_args!("forward {address}"))?;
     }
+    Ok(())
+}
+
+/// Deletes every interface that is up but loopback, with its addresses and routes.
+pub fn remove_others() -> Reply<()> {
+    let (_, others) = interfaces_up().cannot("list the network interfaces")?;
+    let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).cannot("open a socket")?;
+    for name in others {
+        configure(&socket, libc::SIOCSIFFLAGS, &named(&name))
+            .cannot(format_args!("take down {name}"))?;
+        // A real device cannot be deleted. It stays down, since no later process may bring it up.
+        let _ = delete(&socket, &name);
+    }
+    Ok(())
+}
+
+fn delete(socket: &UdpSocket, name: &str) -> io::Result<()> {
+    // An `nlmsghdr` and an `ifinfomsg`. The kernel has acted by the time that it is sent.
+    let mut message = [0; 32];
+    message[..4].copy_from_slice(&32u32.to_ne_bytes());
+    message[4..6].copy_from_slice(&libc::RTM_DELLINK.to_ne_bytes());
+    message[6..8].copy_from_slice(&(libc::NLM_F_REQUEST as u16).to_ne_bytes());
+    message[20..24].copy_from_slice(&netdevice::name_to_index(socket, name)?.to_ne_bytes());
+    let netlink = rustix::net::socket(AddressFamily::NETLINK, SocketType::RAW, None)?;
+    rustix::io::write(netlink, &message)?;
     Ok(())
 }
 

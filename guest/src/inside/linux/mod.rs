@@ -3,6 +3,7 @@
 mod identity;
 mod interfaces;
 mod isolation;
+pub mod pod;
 mod trees;
 
 use std::os::fd::OwnedFd;
@@ -10,6 +11,7 @@ use std::os::fd::OwnedFd;
 pub use self::identity::Identities;
 pub use self::interfaces::keep_to_loopback;
 pub use self::isolation::{cover, isolate};
+pub use self::pod::heard_from_host;
 pub use self::trees::Trees;
 
 /// A wider pipe to the engine means fewer wake-ups a megabyte. A socket refuses, and needs none.

@@ -40,7 +40,8 @@ impl Trees {
 
     /// Kills what there now is of the tree, or of all trees. Says whether there was anything.
     pub fn kill_once(&self, tree: Option<Tree>) -> bool {
-        if tree.is_none() && self.guest.is_init() {
+        // In a pod, one process that is not the guest's child keeps the stream open.
+        if tree.is_none() && self.guest.is_init() && super::pod::service().is_none() {
             // SAFETY: touches no memory. From PID 1 it reaches the rest of the namespace, no more.
             return unsafe { libc::kill(-1, libc::SIGKILL) } == 0;
         }
