@@ -21,8 +21,9 @@ const BUILD_TIMEOUT: Duration = Duration::from_secs(600);
 const PLUGIN_ROOT: &str = "${CLAUDE_PLUGIN_ROOT}";
 
 pub struct Fetched {
-    /// The workspace, with `files` over it.
-    project: Vec<FileEntry>,
+    workspace: Vec<FileEntry>,
+    /// They go over the workspace.
+    files: Vec<FileEntry>,
     rules: Option<FileEntry>,
     skills: IndexMap<String, Skill>,
     plugins: IndexMap<String, Plugin>,
@@ -39,11 +40,8 @@ impl Fetched {
     ) -> io::Result<Self> {
         let skills: IndexMap<_, _> = skills.into_iter().map(|it| (it.name.clone(), it)).collect();
         let plugins: IndexMap<_, _> = plugins.into_iter().map(|it| (it.name.clone(), it)).collect();
-        let mut project: Vec<FileEntry> =
-            workspace.iter().flat_map(|it| entries(".", it)).collect();
-        for (path, source) in &merged.files {
-            project.push(source.entry(path)?);
-        }
+        let files = merged.files.iter().map(|(path, source)| source.entry(path));
+        let files = files.collect::<io::Result<_>>()?;
         let hash = |path: String, files: &Tree| Hash { path, sha256: files.sha256() };
         let context = (workspace.map(|files| hash("workspace".into(), &without_git(files))))
             .into_iter()
@@ -51,7 +49,8 @@ impl Fetched {
             .chain(plugins.values().map(|it| hash(format!("plugins/{}", it.name), &it.files)))
             .collect();
         let rules = merged.rules.as_ref().map(|rules| rules.entry("")).transpose()?;
-        Ok(Self { project, rules, skills, plugins, context })
+        let workspace = workspace.iter().flat_map(|it| entries(".", it)).collect();
+        Ok(Self { workspace, files, rules, skills, plugins, context })
     }
 
     pub fn skills(&self) -> Vec<String> {
@@ -106,7 +105,7 @@ impl Fetched {
 
     /// The workspace and `files`.
     pub fn project_files(&self) -> Vec<FileEntry> {
-        self.project.clone()
+        [&self.workspace[..], &self.files].concat()
     }
 
     /// What a layer already holds is left as its steps left it: the plugins that were built and,
@@ -117,7 +116,10 @@ impl Fetched {
         sandbox: &Sandbox,
         with_project_files: bool,
     ) -> Result<(), InfraError> {
-        let mut files = if with_project_files { self.project_files() } else { Vec::new() };
+        let (workspace, mut files) = match with_project_files {
+            true => (&self.workspace[..], self.files.clone()),
+            false => Default::default(),
+        };
         files.extend(
             self.rules.clone().map(|it| FileEntry { path: layout.rules_file.into(), ..it }),
         );
@@ -131,7 +133,10 @@ impl Fetched {
         for plugin in self.plugins.values().filter(|plugin| plugin.build.commands.is_empty()) {
             files.extend(entries(&root(plugin), &plugin.files));
         }
-        let written = sandbox.write_files(files, false).await;
+        let written = match sandbox.write_tree(workspace).await {
+            Ok(()) => sandbox.write_files(files, false).await,
+            refused => refused,
+        };
         written.map_err(|error| InfraError::from(error).context("placing the environment's files"))
     }
 }

@@ -40,7 +40,10 @@ pub fn read_up_to(file: &File, limit: u64) -> io::Result<Option<Vec<u8>>> {
     if size > limit {
         return Ok(None);
     }
-    let mut content = Vec::with_capacity(size as usize + 1);
+    // A file in /proc claims to be empty, and may answer only its first read.
+    let mut content = Vec::with_capacity(size as usize + 256);
+    // All in one call: `read_to_end` would feel its way up from 8 KB.
+    rustix::io::read(file, rustix::buffer::spare_capacity(&mut content))?;
     file.take(limit + 1).read_to_end(&mut content)?;
     Ok(Some(content).filter(|content| content.len() as u64 <= limit))
 }

@@ -1,10 +1,11 @@
 //! Moving files in and out. The guest touches them with the agent's own rights.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::path::PathBuf;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
+use futures_util::future::try_join_all;
 use reeval_guest::channel::CHUNK;
 use reeval_guest::framing;
 use reeval_guest::protocol::{Entry, EntryKind, FILE_LIMIT, Request};
@@ -14,6 +15,10 @@ use tokio::sync::mpsc;
 use super::Sandbox;
 use super::link::SMALL;
 use crate::errors::InfraError;
+
+/// Creating a file keeps a core busy, so a large tree is written by several of the guest's threads.
+const FILES_PER_CHANNEL: usize = 500;
+const TREE_CHANNELS: usize = 4;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct FileEntry {
@@ -89,7 +94,7 @@ impl Sandbox {
         }
         let request = Request::WriteFiles { count: files.len(), hide_from_diff };
         let (sender, mut chunks) = mpsc::channel(4);
-        let packer = tokio::task::spawn_blocking(move || pack(files, Chunks(sender)));
+        let packer = tokio::task::spawn_blocking(move || pack(files, Chunks::new(sender)));
         let (mut reader, mut writer) = self.link.open(&request).await?;
         let send = async {
             while let Some(chunk) = chunks.recv().await {
@@ -108,6 +113,12 @@ impl Sandbox {
             error = send => Err(InfraError::permanent(error.to_string()).into()),
             reply = self.link.reply(&mut reader, SMALL) => reply?.map_err(FileError::Refused),
         }
+    }
+
+    /// Writes in no order, so no file may be at or beneath the path of another.
+    pub async fn write_tree(&self, files: &[FileEntry]) -> Result<(), FileError> {
+        let parts = files.chunks(files.len().div_ceil(TREE_CHANNELS).max(FILES_PER_CHANNEL));
+        try_join_all(parts.map(|part| self.write_files(part.to_vec(), false))).await.map(drop)
     }
 
     /// The folder that `path` starts from, and the rest of it.
@@ -147,23 +158,36 @@ fn beneath(path: &str) -> Result<String, &'static str> {
     if parts.is_empty() { Err("names no file") } else { Ok(parts.join("/")) }
 }
 
-/// Hands what a blocking thread writes to the task that sends it.
-struct Chunks(mpsc::Sender<Bytes>);
+/// Gathers what a blocking thread writes, and hands it to the task that sends it.
+struct Chunks {
+    sender: mpsc::Sender<Bytes>,
+    chunk: BytesMut,
+}
 
-impl Write for Chunks {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let chunk = &bytes[..bytes.len().min(CHUNK)];
-        let sent = self.0.blocking_send(Bytes::copy_from_slice(chunk));
-        sent.map(|()| chunk.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+impl Chunks {
+    fn new(sender: mpsc::Sender<Bytes>) -> Self {
+        Self { sender, chunk: BytesMut::with_capacity(CHUNK) }
     }
 }
 
-fn pack(files: Vec<FileEntry>, chunks: Chunks) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(CHUNK, chunks);
+impl Write for Chunks {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.chunk.len() == CHUNK {
+            self.flush()?;
+            self.chunk.reserve(CHUNK);
+        }
+        let count = bytes.len().min(CHUNK - self.chunk.len());
+        self.chunk.extend_from_slice(&bytes[..count]);
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let sent = self.sender.blocking_send(self.chunk.split().freeze());
+        sent.map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+}
+
+fn pack(files: Vec<FileEntry>, mut out: Chunks) -> io::Result<()> {
     for FileEntry { path, content, executable } in files {
         let head = |kind| framing::encode(&Entry { path, kind });
         match content {
@@ -176,7 +200,7 @@ fn pack(files: Vec<FileEntry>, chunks: Chunks) -> io::Result<()> {
                     let file = File::open(&source)?;
                     let size = file.metadata()?.len();
                     out.write_all(&head(EntryKind::File { size, executable })?)?;
-                    if io::copy(&mut file.take(size), &mut out)? < size {
+                    if io::copy(&mut BufReader::with_capacity(CHUNK, file.take(size)), &mut out)? < size {
                         return Err(io::Error::other("it shrank while it was being copied"));
                     }
                     Ok(())

@@ -13,6 +13,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::thread;
 use std::time::SystemTime;
 
 use reeval_guest::protocol::Reply;
@@ -28,6 +29,9 @@ use super::{Cannot, locked};
 const PATHS_LIMIT: usize = 48 << 20;
 /// The most that one diff reads only in order to show it.
 const SHOWN_LIMIT: u64 = 256 << 20;
+/// A snapshot takes another thread for each so many files, up to [`SNAPSHOT_THREADS`].
+const FILES_PER_THREAD: usize = 500;
+const SNAPSHOT_THREADS: usize = 4;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -105,7 +109,10 @@ impl Workspace {
         walk(&self.root, |found| files.extend(found.unless_ignored()));
         last.clear();
         originals.clear();
-        for (path, stamp) in files {
+        originals.reserve(files.len());
+        let (store, originals) = (&*store, Mutex::new(originals));
+        let threads = files.len().div_ceil(FILES_PER_THREAD).min(SNAPSHOT_THREADS);
+        share_out(files, threads, |(path, stamp)| {
             let content = store.look_at(&self.root.join(&path), stamp);
             let stamp_decides = stamp.settled_by(started) || matches!(content, Content::Unknown);
             let original = Original {
@@ -115,9 +122,9 @@ impl Workspace {
                 unchanged_with: stamp_decides.then_some(stamp),
                 met_in: 0,
             };
-            originals.insert(path, original);
-        }
-        Ok(())
+            locked(&originals).insert(path, original);
+            Ok(())
+        })
     }
 
     /// Makes a file that the host has written part of the baseline, whether it is ignored or not.
@@ -211,6 +218,22 @@ impl Baseline {
         suspects.extend(added.into_iter().map(|(path, stamp)| (path, Some(stamp))));
         suspects
     }
+}
+
+/// Works through `items` on up to `threads` threads, which have this one's rights over files.
+fn share_out<T: Send>(
+    items: Vec<T>,
+    threads: usize,
+    work: impl Fn(T) -> Reply<()> + Sync,
+) -> Reply<()> {
+    let items = Mutex::new(items.into_iter());
+    let drain = || std::iter::from_fn(|| locked(&items).next()).try_for_each(&work);
+    thread::scope(|scope| {
+        // The sandbox's limit on processes may leave room for no other.
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, drain).ok();
+        let others: Vec<_> = (1..threads).filter_map(spawn).collect();
+        others.into_iter().flat_map(|other| other.join()).fold(drain(), Result::and)
+    })
 }
 
 fn changed_between(

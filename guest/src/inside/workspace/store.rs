@@ -6,12 +6,16 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::Mutex;
 
 use super::walk::{Mode, Stamp};
 use crate::inside::files::{open_regular, read_up_to};
+use crate::inside::locked;
 
 /// A larger file is compared by digest and has no lines in the patch.
 pub const TEXT_LIMIT: u64 = 4 << 20;
+/// One write of this much costs far less than a write for each small file.
+const WRITE_SIZE: usize = 256 << 10;
 
 /// What is known of a file's bytes.
 pub enum Content {
@@ -41,9 +45,16 @@ pub enum Kept {
 pub struct Store {
     /// It has no name and no permissions, so not even a link through `/proc` opens it.
     file: File,
-    end: u64,
+    tail: Mutex<Tail>,
     /// The key is random and stays in the guest, so nobody can aim for a collision.
     digests: RandomState,
+}
+
+/// What has been kept and is not in the file yet.
+#[derive(Default)]
+struct Tail {
+    offset: u64,
+    bytes: Vec<u8>,
 }
 
 impl Store {
@@ -51,7 +62,7 @@ impl Store {
         let path = folder.join(".baseline");
         let file = File::options().read(true).write(true).create_new(true).mode(0o0).open(&path)?;
         fs::remove_file(path)?;
-        Ok(Self { file, end: 0, digests: RandomState::new() })
+        Ok(Self { file, tail: Mutex::default(), digests: RandomState::new() })
     }
 
     /// Reads no more of the file than its stamp says it holds.
@@ -85,12 +96,17 @@ impl Store {
         }
     }
 
-    pub fn keep(&mut self, content: Content) -> io::Result<Kept> {
+    pub fn keep(&self, content: Content) -> io::Result<Kept> {
         Ok(match content {
             Content::Whole(bytes) => {
-                let offset = self.end;
-                self.file.write_all_at(&bytes, offset)?;
-                self.end += bytes.len() as u64;
+                let tail = &mut *locked(&self.tail);
+                if tail.bytes.len() >= WRITE_SIZE {
+                    self.file.write_all_at(&tail.bytes, tail.offset)?;
+                    tail.offset += tail.bytes.len() as u64;
+                    tail.bytes.clear();
+                }
+                let offset = tail.offset + tail.bytes.len() as u64;
+                tail.bytes.extend_from_slice(&bytes);
                 Kept::At { offset, length: bytes.len() }
             }
             Content::Digest(digest) => Kept::Digest(digest),
@@ -101,8 +117,11 @@ impl Store {
     pub fn recall(&self, kept: Kept) -> io::Result<Content> {
         Ok(match kept {
             Kept::At { offset, length } => {
-                let mut bytes = vec![0; length];
-                self.file.read_exact_at(&mut bytes, offset)?;
+                let (tail, mut bytes) = (locked(&self.tail), vec![0; length]);
+                match offset.checked_sub(tail.offset) {
+                    Some(start) => bytes.copy_from_slice(&tail.bytes[start as usize..][..length]),
+                    None => self.file.read_exact_at(&mut bytes, offset)?,
+                }
                 Content::Whole(bytes)
             }
             Kept::Digest(digest) => Content::Digest(digest),
