@@ -3,9 +3,11 @@ import { randomBytes } from 'node:crypto'
 import fs from 'node:fs'
 import path from 'node:path'
 import { Readable } from 'node:stream'
-import { hasNetwork, network, program } from '../../__test__/support/network.js'
+import { hasNetwork, network } from '../../__test__/support/network.js'
 import { summarise } from '../figures.js'
-import { folder, project, run } from '../project.js'
+import { faster } from '../goals.js'
+import { startProxies } from '../peers/proxies.js'
+import { project, run } from '../project.js'
 
 const BLOCK = randomBytes(2 ** 20)
 
@@ -28,37 +30,11 @@ function serve(request, response) {
   Readable.from(Array(blocks).fill(BLOCK)).pipe(response)
 }
 
-/** Each peer that is installed, as the variables that send curl through it. */
-async function startPeers(net) {
-  const dir = folder({
-    'tinyproxy.conf': 'Port 8002\nListen 127.0.0.1\nLogLevel Info\n',
-  })
-  const mitmproxy = ['mitmdump', '-p', '8001', '--flow-detail', '0', '--set', `confdir=${dir}`]
-  mitmproxy.push('--set', `ssl_verify_upstream_trusted_ca=${net.ca.file}`)
-  mitmproxy.push('--set', 'stream_large_bodies=1m')
-  const starts = {
-    mitmdump: () => net.daemon(mitmproxy, /listening/, { env: { PYTHONUNBUFFERED: '1' } }),
-    tinyproxy: () => net.daemon(['tinyproxy', '-d', '-c', `${dir}/tinyproxy.conf`], /Accepting/),
-    squid: () => net.squid('http_port 127.0.0.1:8003\nhttp_access allow all\naccess_log none'),
-  }
-  const peers = {}
-  for (const [index, name] of Object.keys(starts).entries()) {
-    if (!program(name)) {
-      console.log(`\n${name} is not on the PATH, so its rows are left out`)
-      continue
-    }
-    await starts[name]()
-    peers[name] = { HTTPS_PROXY: `http://127.0.0.1:${8001 + index}` }
-  }
-  if (peers.mitmdump) peers.mitmdump.CURL_CA_BUNDLE = path.join(dir, 'mitmproxy-ca-cert.pem')
-  return peers
-}
-
 export async function* rows({ quick }) {
-  if (!hasNetwork) return console.log('\nthe gateway rows need network namespaces and openssl')
+  if (!hasNetwork) throw new Error('the gateway rows need network namespaces and openssl')
   const net = await network()
   for (const name of ['decrypted.test', 'tunnelled.test']) await net.http(name, serve)
-  const peers = await startPeers(net)
+  const peers = await startProxies(net)
   const suite = project({ 'evals/curl.eval.ts': EVAL })
   const TOKEN = randomBytes(48).toString('base64url')
 
@@ -77,8 +53,8 @@ export async function* rows({ quick }) {
     return median(fs.readFileSync(path.join(suite.dir, 'figures'), 'utf8'))
   }
   const direct = outside({})
-  const sandboxes = { 'reeval, local': inside(['--local']), 'reeval, Docker': inside([]) }
-  const peer = (name, label = name) => (peers[name] ? { [label]: outside(peers[name]) } : {})
+  const ours = { 'reeval, local': inside(['--local']), 'reeval, Docker': inside([]) }
+  const [mitmproxy, tinyproxy, squid] = [peers.mitmproxy, peers.tinyproxy, peers.squid].map(outside)
   const each = (clients, measure) =>
     Object.fromEntries(
       Object.entries(clients).map(([name, client]) => [name, () => measure(client)]),
@@ -89,34 +65,27 @@ export async function* rows({ quick }) {
   const download = (host) => async (client) =>
     (await client(curl(`https://${host}/megabytes/${quick ? 16 : 1024}`, 'speed_download'))) / 1e6
 
-  for (const [name, client] of Object.entries(sandboxes)) {
-    const [ours, isLocal] = [{ [name]: client }, name.endsWith('local')]
-    yield {
-      name: 'Decrypted request on a kept-alive connection, time added',
-      unit: 'ms',
-      goal: '3x mitmproxy',
-      contenders: each({ ...ours, ...peer('mitmdump', 'mitmproxy') }, added),
-    }
-    yield {
-      name: 'Decrypted download, scrubbed',
-      unit: 'MB/s',
-      higherIsBetter: true,
-      goal: isLocal ? '2x mitmproxy' : 'ahead of mitmproxy',
-      contenders: each(
-        { ...ours, ...peer('mitmdump', 'mitmproxy'), direct },
-        download('decrypted.test'),
-      ),
-    }
-    yield {
-      name: 'Tunnelled download',
-      unit: 'MB/s',
-      higherIsBetter: true,
-      goal: isLocal ? '80% of direct' : 'level with tinyproxy',
-      contenders: each(
-        { ...ours, ...peer('tinyproxy'), ...peer('squid'), direct },
-        download('tunnelled.test'),
-      ),
-    }
+  const forDocker = (goal) => ({ ...goal, of: 'reeval, Docker' })
+  const forLocal = (goal) => ({ ...goal, of: 'reeval, local' })
+  const speed = { unit: 'MB/s', higherIsBetter: true }
+
+  yield {
+    name: 'Time added to a decrypted request',
+    unit: 'ms',
+    goals: [forLocal(faster(3, 'mitmproxy')), forDocker(faster(3, 'mitmproxy'))],
+    contenders: each({ ...ours, mitmproxy }, added),
+  }
+  yield {
+    name: 'Decrypted download, scrubbed',
+    ...speed,
+    goals: [forLocal(faster(2, 'mitmproxy')), forDocker(faster(1, 'mitmproxy'))],
+    contenders: each({ ...ours, mitmproxy, direct }, download('decrypted.test')),
+  }
+  yield {
+    name: 'Tunnelled download',
+    ...speed,
+    goals: [forLocal(faster(0.8, 'direct')), forDocker(faster(1, 'tinyproxy'))],
+    contenders: each({ ...ours, tinyproxy, squid, direct }, download('tunnelled.test')),
   }
   net.close()
 }

@@ -2,6 +2,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { timed } from '../figures.js'
+import { within } from '../goals.js'
 import { folder, project, run } from '../project.js'
 
 const FILE_BYTES = 20_000
@@ -48,30 +49,31 @@ export async function* rows({ quick }) {
     return Number(fs.readFileSync(path.join(dir, file), 'utf8'))
   }
 
-  for (const [where, flags] of Object.entries({ 'in Docker': [], 'with --local': ['--local'] })) {
-    yield {
-      name: `Copying in ${size}, and saving the diff's baseline, ${where}`,
-      unit: 'ms',
-      goal: 'within 1.5x of tar | tar',
-      contenders: {
-        reeval: async () =>
-          (await figure('large start', 'large', flags)) -
-          (await figure('empty start', 'empty', flags)),
-        async 'tar | tar'() {
-          const copy = folder()
-          const took = await timed(() =>
-            run(['sh', '-c', 'tar c -C "$0" . | tar x -C "$1"', fixture, copy]),
-          )
-          fs.rmSync(copy, { recursive: true })
-          return took
-        },
-      },
-    }
+  const copyingIn = (flags) => async () =>
+    (await figure('large start', 'large', flags)) - (await figure('empty start', 'empty', flags))
+  const contenders = {
+    'reeval, local': copyingIn(['--local']),
+    'reeval, Docker': copyingIn([]),
+    async 'tar | tar'() {
+      const copy = folder()
+      const took = await timed(() =>
+        run(['sh', '-c', 'tar c -C "$0" . | tar x -C "$1"', fixture, copy]),
+      )
+      fs.rmSync(copy, { recursive: true })
+      return took
+    },
+  }
+
+  yield {
+    name: `Copying in ${size}, with the diff's baseline`,
+    unit: 'ms',
+    goals: ['reeval, local', 'reeval, Docker'].map((of) => ({ ...within(1.5, 'tar | tar'), of })),
+    contenders,
   }
   yield {
     name: `A turn that changes one of ${size}, with its diff, in Docker`,
     unit: 'ms',
-    goal: 'within 1.5x of git status',
+    goals: [within(1.5, 'git status')],
     contenders: {
       reeval: () => figure('turns', 'turns'),
       'git status': () => figure('git status', 'git'),
