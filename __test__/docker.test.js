@@ -1,6 +1,7 @@
 // What a container allows, and that none outlives its run.
 import assert from 'node:assert/strict'
 import { randomBytes } from 'node:crypto'
+import fs from 'node:fs'
 import { after, describe, test } from 'node:test'
 import { baseImage, client, midAttempt, needs, WAITS } from './support/engine.js'
 import { config, project, scratch, until } from './support/project.js'
@@ -98,7 +99,7 @@ describe('a container', needsClient, () => {
 
   test('has the limits that were asked for, no log, and is gone soon after SIGKILL', async () => {
     const run = await waiting("docker({ memory: '1g', swap: '512m', cpus: 4096, pids: 99 })")
-    const { HostConfig, State } = await inspect(run.container)
+    const { HostConfig, Mounts, State } = await inspect(run.container)
     const cpus = Number(await docker(['info', '--format={{.NCPU}}']))
     const { Memory, NanoCpus, PidsLimit, NetworkMode, LogConfig, Binds } = HostConfig
     assert.deepEqual(
@@ -106,6 +107,10 @@ describe('a container', needsClient, () => {
       [2 ** 30, cpus * 1e9, 99, 'none', 'none', []],
     )
     assert.ok(State.Running)
+    // On a local engine the one mount is the guest's socket, whose name has gone already.
+    for (const { Destination, RW, Source } of Mounts) {
+      assert.deepEqual([Destination, RW, fs.existsSync(Source)], ['/reeval/socket', false, false])
+    }
 
     run.child.kill('SIGKILL')
     // The kernel ends every process of a container with its first.

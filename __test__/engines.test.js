@@ -142,7 +142,10 @@ describe('Docker with a bridge', canHostEngines(['dockerd']), () => {
 
   test('is reached over TLS, with a client certificate', async () => {
     const env = { DOCKER_HOST: 'tcp://localhost:2376', DOCKER_TLS_VERIFY: '1' }
-    const run = await evals(WORKS).run([], own.options({ ...env, DOCKER_CERT_PATH: own.dir }))
+    // Such an engine may be anywhere, so the stream is the container's stdio.
+    const run = await evals(
+      `evaluate('works', async (c) => expect(await say(c, 'ls /reeval/socket || echo none')).toBe('none'))`,
+    ).run([], own.options({ ...env, DOCKER_CERT_PATH: own.dir }))
     run.passed('works')
   })
 
@@ -239,6 +242,7 @@ describe('Podman', canHostEngines(['podman']), () => {
       evaluate('a', { environment }, async (c) => {
         expect(await say(c, 'cat /installed step; id -un; ls /sys/class/net')).toBe('0\\ncached\\nreeval\\nlo')
         expect(await say(c, 'grep CapEff /proc/self/status')).toMatch(/\\s0{16}$/)
+        expect(await say(c, 'grep -c /reeval- /proc/net/unix'), 'on its socket').toBe('1')
         await c.exec('wget -Y off -q http://b.test/')
       })`,
       "podman({ install: ['id -u > /installed'] })",

@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use h2::{RecvStream, SendStream};
 use serde::Serialize;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 
 use crate::framing;
 use crate::protocol::Request;
@@ -20,6 +20,20 @@ const CHANNEL_WINDOW: u32 = 2 << 20;
 /// Unread bytes that all channels together may hold, and so the most that a guest can make the
 /// host buffer.
 const STREAM_WINDOW: u32 = 256 << 20;
+
+/// Lets a Unix socket hold several frames. The system's own maximum caps it, and a pipe refuses.
+#[cfg(unix)]
+pub fn widen_socket(socket: impl std::os::fd::AsFd) {
+    let _ = rustix::net::sockopt::set_socket_send_buffer_size(socket, 4 * CHUNK);
+}
+
+/// Readies the host's end of a socket to a guest.
+#[cfg(unix)]
+pub fn over_socket(socket: std::os::unix::net::UnixStream) -> io::Result<tokio::net::UnixStream> {
+    widen_socket(&socket);
+    socket.set_nonblocking(true)?;
+    tokio::net::UnixStream::from_std(socket)
+}
 
 /// The host's end. It opens channels for as long as the connection is polled.
 #[derive(Clone)]
@@ -127,6 +141,18 @@ impl AsyncRead for Reader {
         buffer.put_slice(&self.unread[..count]);
         self.unread.advance(count);
         Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncBufRead for Reader {
+    fn poll_fill_buf(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
+        let this = self.get_mut();
+        ready!(this.poll_fill(cx))?;
+        Poll::Ready(Ok(&this.unread))
+    }
+
+    fn consume(mut self: Pin<&mut Self>, count: usize) {
+        self.unread.advance(count);
     }
 }
 

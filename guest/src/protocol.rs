@@ -4,6 +4,9 @@
 //! carries HTTP/2, with the host as its client. Each HTTP/2 stream is a channel that opens with one
 //! [`Request`]. The guest can open none, so it can only answer, and the host sets the size of every
 //! answer that it will take. The last request is [`Request::Goodbye`].
+//!
+//! The boot is always on the guest's standard input and output. What follows it is on
+//! [`CONTAINER_SOCKET`] instead, if the guest can connect to that.
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -17,6 +20,8 @@ pub const AGENT_USER: &str = "reeval";
 pub const AGENT_ID: u32 = 10001;
 pub const CONTAINER_HOME: &str = "/home/reeval";
 pub const CONTAINER_WORKSPACE: &str = "/reeval/workspace";
+/// Where the host may be listening for one connection.
+pub const CONTAINER_SOCKET: &str = "/reeval/socket";
 
 /// How much of each output stream of a command is kept.
 pub const OUTPUT_LIMIT: usize = 16 << 20;
@@ -89,6 +94,8 @@ pub enum Booted {
     /// The image trusts nobody. The host answers with its own roots, as PEM.
     NeedsRoots,
     Ready(Ready),
+    /// The guest has connected to [`CONTAINER_SOCKET`], and goes on there.
+    ReadyOnSocket(Ready),
     Failed(String),
 }
 

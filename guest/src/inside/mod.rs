@@ -23,10 +23,11 @@ pub use self::os::pod;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use reeval_guest::protocol::{Boot, Booted, Place, Reply};
+use reeval_guest::protocol::{Boot, Booted, CONTAINER_SOCKET, Place, Reply};
 use reeval_guest::{folder, framing};
 
 const FILE_THREADS: usize = 8;
@@ -42,11 +43,15 @@ pub fn run() -> io::Result<()> {
         Place::Local(local) => Some(local.folder.clone()),
         Place::Fake { folder } => Some(folder.clone()),
     };
+    let socket = match &boot.place {
+        Place::Container(_) => UnixStream::connect(CONTAINER_SOCKET).ok().map(OwnedFd::from),
+        _ => None,
+    };
     let setup = boot::set_up(boot, || {
         output.write_all(&framing::encode(&Booted::NeedsRoots)?)?;
         framing::receive_blocking(&mut input)
     });
-    let served = serve(setup, input, output);
+    let served = serve(setup, input, output, socket);
     temporary.map_or(Ok(()), |path| folder::remove(&path)).and(served)
 }
 
@@ -60,12 +65,22 @@ fn close_inherited() {
     }
 }
 
-fn serve(setup: Reply<boot::Setup>, input: File, mut output: File) -> io::Result<()> {
+fn serve(
+    setup: Reply<boot::Setup>,
+    input: File,
+    mut output: File,
+    socket: Option<OwnedFd>,
+) -> io::Result<()> {
     let setup = match setup {
         Ok(setup) => setup,
         Err(why) => return output.write_all(&framing::encode(&Booted::Failed(why))?),
     };
-    output.write_all(&framing::encode(&Booted::Ready(setup.ready.clone()))?)?;
+    let ready = if socket.is_some() { Booted::ReadyOnSocket } else { Booted::Ready };
+    output.write_all(&framing::encode(&ready(setup.ready.clone()))?)?;
+    let (input, output) = match socket {
+        Some(socket) => (socket.try_clone()?, socket),
+        None => (input.into(), output.into()),
+    };
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_blocking_threads(FILE_THREADS)
@@ -73,7 +88,7 @@ fn serve(setup: Reply<boot::Setup>, input: File, mut output: File) -> io::Result
         .build()?;
     // One thread starts now and stays, since the agent may use up the sandbox's process limit.
     runtime.spawn_blocking(|| ());
-    let served = runtime.block_on(server::serve(setup, input.into(), output.into()));
+    let served = runtime.block_on(server::serve(setup, input, output));
     runtime.shutdown_timeout(Duration::from_secs(1));
     served
 }

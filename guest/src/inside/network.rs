@@ -225,6 +225,10 @@ async fn relay(mut socket: TcpStream, mut reader: Reader, writer: &mut Writer) -
                 writer.finish();
                 return Ok(());
             }
+            // A client that writes a request in two parts, with Nagle's algorithm on, holds the
+            // second until the first is acknowledged: 40 ms. The setting does not last.
+            #[cfg(target_os = "linux")]
+            let _ = from_socket.as_ref().set_quickack(true);
         }
     };
     tokio::try_join!(inward, outward).map(drop)

@@ -1,11 +1,11 @@
 //! Takes the host's channels, and hands each request to the code that serves it.
 
-use std::io::{self, BufReader};
+use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
 
-use reeval_guest::channel::{Acceptor, CHUNK, Reader, Writer};
+use reeval_guest::channel::{Acceptor, Reader, Writer, widen_socket};
 use reeval_guest::framing::{self, UNLIMITED};
 use reeval_guest::protocol::{Reply, Request};
 use tokio::net::unix::pipe;
@@ -42,6 +42,7 @@ pub async fn serve(setup: Setup, input: OwnedFd, output: OwnedFd) -> io::Result<
         rustix::io::ioctl_fionbio(end, true)?;
         os::widen_pipe(end);
     }
+    widen_socket(&output);
     // These work on a socket as well.
     let input = pipe::Receiver::from_owned_fd_unchecked(input)?;
     let output = pipe::Sender::from_owned_fd_unchecked(output)?;
@@ -96,7 +97,7 @@ impl Guest {
                 writer.send(content.ok().flatten().unwrap_or_default().into()).await
             }
             Request::WriteFiles { count, hide_from_diff } => {
-                let mut from = BufReader::with_capacity(CHUNK, SyncIoBridge::new(reader));
+                let mut from = SyncIoBridge::new(reader);
                 let written = self.with_files(move |workspace| {
                     files::write(&mut from, count, hide_from_diff.then_some(workspace))
                 });

@@ -176,7 +176,7 @@ async fn supervise(
 ) {
     let failure = tokio::select! {
         biased;
-        Err(failure) = carry(stream, boot, started) => Some(failure),
+        Err(failure) = carry(stream, boot, &*driver, started) => Some(failure),
         () = state.stop.cancelled() => state.fault.lock().take().map(Failure::Broke),
     };
     state.end.send_replace(Some(match failure {
@@ -187,7 +187,8 @@ async fn supervise(
         Some(Failure::Broke(why)) => {
             let words = timeout(LAST_WORDS_TIMEOUT, driver.last_words()).await.ok().flatten();
             let words = words.map(|words| format!(" ({words})")).unwrap_or_default();
-            End::Lost(InfraError::transient(format!("the sandbox was lost: {why}{words}")))
+            let lost = InfraError::transient(format!("the sandbox was lost: {why}{words}"));
+            End::Lost(driver.explain(lost).await)
         }
     }));
     driver.teardown().await;
@@ -198,11 +199,13 @@ async fn supervise(
 async fn carry(
     mut stream: Box<dyn Stream>,
     boot: Boot,
+    driver: &dyn Driver,
     started: oneshot::Sender<(Opener, Ready)>,
 ) -> Result<std::convert::Infallible, Failure> {
-    let ready = timeout(BOOT_TIMEOUT, greet(&mut stream, &boot))
+    let (ready, on_socket) = timeout(BOOT_TIMEOUT, greet(&mut stream, &boot))
         .await
         .map_err(|_| Failure::Broke("its guest never answered".into()))??;
+    let stream = driver.after_boot(stream, on_socket)?;
     let (opener, connection) = Opener::handshake(stream).await?;
     let _ = started.send((opener.clone(), ready));
     Err(match connection.await {
@@ -212,7 +215,8 @@ async fn carry(
     })
 }
 
-async fn greet(stream: &mut Box<dyn Stream>, boot: &Boot) -> Result<Ready, Failure> {
+/// Also says whether the guest has moved to its socket.
+async fn greet(stream: &mut Box<dyn Stream>, boot: &Boot) -> Result<(Ready, bool), Failure> {
     let mut answer = exchange(stream, boot).await?;
     if answer == Booted::NeedsRoots {
         let roots =
@@ -220,7 +224,8 @@ async fn greet(stream: &mut Box<dyn Stream>, boot: &Boot) -> Result<Ready, Failu
         answer = exchange(stream, &roots).await?;
     }
     match answer {
-        Booted::Ready(ready) => Ok(ready),
+        Booted::Ready(ready) => Ok((ready, false)),
+        Booted::ReadyOnSocket(ready) => Ok((ready, true)),
         Booted::Failed(why) => Err(Failure::Refused(why)),
         Booted::NeedsRoots => Err(Failure::Broke("its guest asked for the roots twice".into())),
     }

@@ -9,6 +9,7 @@ mod network;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -48,8 +49,18 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 /// What is left for a driver to do once it has started the guest.
 #[async_trait]
 pub trait Driver: Send + Sync {
+    /// The stream for all that follows the boot. No command has run yet.
+    fn after_boot(&self, stdio: Box<dyn Stream>, _on_socket: bool) -> io::Result<Box<dyn Stream>> {
+        Ok(stdio)
+    }
+
     /// What it knows of why the stream died.
     async fn last_words(&self) -> Option<String>;
+
+    /// Improves on the error of a lost sandbox, if the driver knows better. It bounds its own wait.
+    async fn explain(&self, lost: InfraError) -> InfraError {
+        lost
+    }
 
     /// Called once, after the stream is dropped, however the sandbox ends.
     async fn teardown(&self);

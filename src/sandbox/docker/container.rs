@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
 use bollard::container::{AttachContainerResults, LogOutput};
 use bollard::errors::Error;
-use bollard::models::ContainerCreateBody;
+use bollard::models::{ContainerCreateBody, Mount, MountType};
 use bollard::query_parameters::{
     AttachContainerOptions, CommitContainerOptions, CreateContainerOptions,
     DownloadFromContainerOptions, RemoveContainerOptions, UploadToContainerOptions,
@@ -16,10 +17,12 @@ use bollard::query_parameters::{
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use parking_lot::Mutex;
+use reeval_guest::protocol::CONTAINER_SOCKET;
 
 use super::confinement::{AGENT_DIR, Purpose};
 use super::engine::{Engine, failed, message, status};
 use super::leftovers;
+use super::socket::Socket;
 use crate::errors::InfraError;
 use crate::sandbox::{self, DockerSpec, Driver, Launched, Place, last_lines};
 
@@ -33,6 +36,38 @@ pub struct Container {
 }
 
 impl Container {
+    /// Creates and launches an attempt's container, with a [`Socket`] if the engine can mount one.
+    /// `None` if the engine no longer has the image.
+    pub async fn run(
+        engine: &Arc<Engine>,
+        run_id: &str,
+        config: ContainerCreateBody,
+        spec: &DockerSpec,
+        purpose: Purpose,
+    ) -> Result<Option<Launched>, InfraError> {
+        let run = async |config, socket| match Self::create(engine, run_id, config).await {
+            Ok(container) => container.launch_with(spec, purpose, socket).await.map(Some),
+            Err(error) if status(&error) == Some(404) => Ok(None),
+            Err(error) => Err(failed("creating the container")(error)),
+        };
+        let Some(Ok((socket, path))) = engine.takes_sockets.load(Relaxed).then(Socket::open) else {
+            return run(config, None).await;
+        };
+        let mut mounting = config.clone();
+        mounting.host_config.get_or_insert_default().mounts = Some(vec![Mount {
+            typ: Some(MountType::BIND),
+            source: Some(path.to_string_lossy().into()),
+            target: Some(CONTAINER_SOCKET.into()),
+            read_only: Some(true),
+            ..Default::default()
+        }]);
+        if let Ok(Some(launched)) = run(mounting, Some(socket)).await {
+            return Ok(Some(launched));
+        }
+        // The engine may have a temporary folder of its own, or a rule against mounts.
+        Ok(run(config, None).await?.inspect(|_| engine.keep_to_stdio()))
+    }
+
     pub async fn create(
         engine: &Arc<Engine>,
         run_id: &str,
@@ -57,6 +92,15 @@ impl Container {
         spec: &DockerSpec,
         purpose: Purpose,
     ) -> Result<Launched, InfraError> {
+        self.launch_with(spec, purpose, None).await
+    }
+
+    async fn launch_with(
+        self: &Arc<Self>,
+        spec: &DockerSpec,
+        purpose: Purpose,
+        socket: Option<Socket>,
+    ) -> Result<Launched, InfraError> {
         let api = &self.engine.api;
         let streams = AttachContainerOptions {
             stream: true,
@@ -72,7 +116,13 @@ impl Container {
         tracing::debug!("started container {:.12}", self.id);
 
         let stderr = Arc::new(Mutex::new(Vec::new()));
-        let running = Running { stderr: stderr.clone(), container: Mutex::new(Some(self.clone())) };
+        let running = Running {
+            engine: self.engine.clone(),
+            container: Mutex::new(Some(self.clone())),
+            socket: Mutex::new(socket),
+            idle_stdio: Mutex::default(),
+            stderr: stderr.clone(),
+        };
         let stdout = output.map_err(io::Error::other).map_ok(move |frame| match frame {
             LogOutput::StdErr { message } => {
                 let mut kept = stderr.lock();
@@ -167,13 +217,37 @@ pub async fn remove(engine: &Engine, id: &str) {
 }
 
 struct Running {
+    engine: Arc<Engine>,
     container: Mutex<Option<Arc<Container>>>,
+    socket: Mutex<Option<Socket>>,
+    /// Kept for its stderr while the guest is on the socket.
+    idle_stdio: Mutex<Option<Box<dyn sandbox::Stream>>>,
     stderr: Arc<Mutex<Vec<u8>>>,
 }
 
 #[async_trait]
 impl Driver for Running {
+    fn after_boot(
+        &self,
+        stdio: Box<dyn sandbox::Stream>,
+        on_socket: bool,
+    ) -> io::Result<Box<dyn sandbox::Stream>> {
+        let Some(socket) = self.socket.lock().take() else { return Ok(stdio) };
+        if !on_socket {
+            // As under SELinux, with remapped users, or with a runtime that has its own kernel.
+            self.engine.keep_to_stdio();
+            return Ok(stdio);
+        }
+        *self.idle_stdio.lock() = Some(stdio);
+        socket.accept()
+    }
+
     async fn last_words(&self) -> Option<String> {
+        let stdio = self.idle_stdio.lock().take();
+        if let Some(stdio) = stdio {
+            let mut stdout = tokio::io::AsyncReadExt::take(stdio, STDERR_LIMIT as u64);
+            let _ = tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await;
+        }
         let words = last_lines(&self.stderr.lock());
         if words.contains("exec format error") {
             return Some(format!(
@@ -184,6 +258,7 @@ impl Driver for Running {
     }
 
     async fn teardown(&self) {
+        self.idle_stdio.lock().take();
         self.container.lock().take();
     }
 }

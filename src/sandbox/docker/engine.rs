@@ -1,5 +1,6 @@
 //! The connection to Docker or Podman, and what that engine can do.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use bollard::errors::Error;
@@ -8,6 +9,7 @@ use bollard::{API_DEFAULT_VERSION, Docker};
 use tokio_util::task::TaskTracker;
 
 use super::discovery::{self, Candidate};
+use super::socket;
 use crate::errors::{InfraError, Problem, with_causes};
 use crate::host_env::HostEnv;
 use crate::sandbox::{Capacity, EngineKind};
@@ -24,6 +26,8 @@ pub struct Engine {
     pub background: TaskTracker,
     pub is_podman: bool,
     pub has_apparmor: bool,
+    /// Its containers can reach a socket of ours, until one shows that they cannot.
+    pub takes_sockets: AtomicBool,
     pub enforces: Limits,
     pub capacity: Capacity,
 }
@@ -89,6 +93,7 @@ impl Engine {
             background: background.clone(),
             is_podman,
             has_apparmor: has_security_option(&info, "apparmor"),
+            takes_sockets: socket::is_this_machine(host, &info).into(),
             enforces,
             capacity: Capacity {
                 cpus: info.ncpu.unwrap_or(1).max(1) as usize,
@@ -98,6 +103,11 @@ impl Engine {
                 version: Some(name),
             },
         })
+    }
+
+    pub fn keep_to_stdio(&self) {
+        tracing::debug!("a container could not reach its socket, so the engine's stdio is used");
+        self.takes_sockets.store(false, Relaxed);
     }
 
     pub fn slow_api(&self) -> Docker {

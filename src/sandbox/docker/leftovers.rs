@@ -1,7 +1,8 @@
-//! Finds and removes the containers of dead runs.
+//! Finds and removes the containers and sockets of dead runs.
 //!
 //! A started container ends with its stream. One whose run was killed between creating it and
-//! starting it stays, and so does one whose guest was stopped.
+//! starting it stays, and so does one whose guest was stopped. A socket has a name only while
+//! its container is starting.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
@@ -31,7 +32,24 @@ pub fn labels(run_id: &str) -> [(String, String); 3] {
         .map(|(name, value)| (name.to_owned(), value))
 }
 
+/// Says whose socket it is, as labels do for a container.
+#[cfg(target_os = "linux")]
+pub fn socket_prefix() -> String {
+    format!("{NAME_PREFIX}{}-{}-", *THIS_MACHINE, std::process::id())
+}
+
+fn remove_sockets() {
+    let from_here = format!("{NAME_PREFIX}{}-", *THIS_MACHINE);
+    let owner = |name: &str| name.strip_prefix(&from_here)?.split_once('-')?.0.parse().ok();
+    for entry in std::fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten() {
+        if entry.file_name().to_str().and_then(owner).is_some_and(process::is_dead) {
+            let _ = std::fs::remove_file(entry.path());
+        }
+    }
+}
+
 pub async fn remove_all(engine: Arc<Engine>) {
+    engine.background.spawn_blocking(remove_sockets);
     let filters = HashMap::from([("label".to_owned(), vec![RUN.to_owned()])]);
     let options = ListContainersOptions { all: true, filters: Some(filters), ..Default::default() };
     let containers = engine.api.list_containers(Some(options)).await.unwrap_or_else(|error| {

@@ -12,6 +12,7 @@ mod layer;
 mod leftovers;
 mod registry;
 mod seccomp;
+mod socket;
 mod store;
 
 use std::collections::HashMap;
@@ -22,7 +23,7 @@ use tokio_util::task::TaskTracker;
 
 use self::confinement::Purpose;
 use self::container::Container;
-use self::engine::{Engine, failed, status};
+use self::engine::Engine;
 use self::image::Builder;
 use self::store::Store;
 use super::{
@@ -87,11 +88,7 @@ impl DockerDriver {
         let StartOptions { keep_network, nested_sandbox, .. } = *options;
         let purpose = Purpose { keep_network, nested_sandbox, building: false };
         let config = confinement::config(&self.engine, spec, image, purpose);
-        match Container::create(&self.engine, &self.settings.run_id, config).await {
-            Ok(container) => container.launch(spec, purpose).await.map(Some),
-            Err(error) if status(&error) == Some(404) => Ok(None),
-            Err(error) => Err(failed("creating the container")(error)),
-        }
+        Box::pin(Container::run(&self.engine, &self.settings.run_id, config, spec, purpose)).await
     }
 
     /// Call it once the run's containers are gone.

@@ -70,11 +70,7 @@ mod unix {
     pub fn start(guest: &Path, env: &HostEnv, folder: PathBuf) -> io::Result<(UnixStream, Child)> {
         // A socket, unlike a pipe, cannot be opened again through /proc.
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        for end in [&ours, &theirs] {
-            // The system's own maximum caps it.
-            let _ = rustix::net::sockopt::set_socket_send_buffer_size(end, 1 << 20);
-        }
-        ours.set_nonblocking(true)?;
+        let ours = reeval_guest::channel::over_socket(ours)?;
         let theirs = OwnedFd::from(theirs);
         let process = tokio::process::Command::new(guest)
             .env_clear()
@@ -85,7 +81,7 @@ mod unix {
             // Ctrl-C is for the runner, which then ends its sandboxes in good order.
             .process_group(0)
             .spawn()?;
-        Ok((UnixStream::from_std(ours)?, Child { process: Mutex::new(process), folder }))
+        Ok((ours, Child { process: Mutex::new(process), folder }))
     }
 
     #[async_trait]
