@@ -49,7 +49,12 @@ impl Error {
     }
 
     pub fn is_transient(&self) -> bool {
-        let passing = [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS];
+        // The last says that the server has lost its place in an upload.
+        let passing = [
+            StatusCode::REQUEST_TIMEOUT,
+            StatusCode::TOO_MANY_REQUESTS,
+            StatusCode::PRECONDITION_FAILED,
+        ];
         self.status.is_none_or(|status| status.is_server_error() || passing.contains(&status))
     }
 }

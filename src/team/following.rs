@@ -10,14 +10,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use http::StatusCode;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::client::PATIENCE;
 use super::sending::Parts;
-use super::wire::Part;
+use super::wire::{Held, Part};
 use super::{Error, RemoteRun};
 use crate::record::transfer::{self, JOURNAL, Manifest};
 
@@ -48,11 +47,8 @@ impl Following {
                     tell(Ok(()));
                 }
             };
-            loop {
-                let Err(error) = follow(&run, &dir, &arrived).await;
-                // The server has lost its place, and is given the run anew.
-                let is_out_of_step = error.status == Some(StatusCode::PRECONDITION_FAILED);
-                if !error.is_transient() && !is_out_of_step {
+            while let Err(error) = follow(&run, &dir, &arrived).await {
+                if !error.is_transient() {
                     return tell(Err(error));
                 }
                 tracing::debug!("the upload will be tried again: {error}");
@@ -69,12 +65,10 @@ impl Following {
     }
 }
 
-async fn follow(
-    run: &RemoteRun,
-    dir: &Path,
-    arrived: &(impl Fn() + Sync),
-) -> Result<std::convert::Infallible, Error> {
-    let held = Arc::new(run.open().await?.files);
+/// Starts from the top of the journal, and returns `Ok` only if the server has the record already.
+async fn follow(run: &RemoteRun, dir: &Path, arrived: &(impl Fn() + Sync)) -> Result<(), Error> {
+    let Held { saved: false, files } = run.open().await? else { return Ok(()) };
+    let held = Arc::new(files);
     let (journal, mut offset) = (dir.join(JOURNAL), 0);
     loop {
         let (dir, held) = (dir.to_owned(), held.clone());

@@ -30,6 +30,7 @@ impl RemoteRun {
             started_at: earlier.map_or(origin.started_at, |run| run.started_at).as_millisecond(),
             local: plan.local,
             revision: earlier.map_or(0, |run| Identity::of(run).revision + 1),
+            revised_at: origin.started_at.as_millisecond(),
         };
         let cells = plan.evals.iter().flat_map(|eval| &eval.cells);
         let harnesses = distinct(cells.map(|cell| cell.harness.kind()));

@@ -23,12 +23,18 @@ pub struct Identity {
     pub local: bool,
     /// How many times the run has been taken up again.
     pub revision: u32,
+    /// When this revision began, in milliseconds. Two copies of a run may each be taken up.
+    pub revised_at: i64,
 }
 
 impl Identity {
     pub fn of(run: &Run) -> Self {
-        let (started_at, revision) = (run.started_at.as_millisecond(), run.resumed_at.len() as u32);
-        Self { started_at, local: run.local, revision }
+        Self {
+            started_at: run.started_at.as_millisecond(),
+            local: run.local,
+            revision: run.resumed_at.len() as u32,
+            revised_at: run.resumed_at.last().map_or(run.started_at, |it| it.0).as_millisecond(),
+        }
     }
 }
 

@@ -1,0 +1,206 @@
+//! Reads the parts of an upload into a run's folder, and checks each as it comes.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::path::Path;
+
+use axum::http::StatusCode;
+use flate2::bufread::GzDecoder;
+use jiff::Timestamp;
+
+use super::folder::{RunFolder, remove};
+use super::{ApiError, CHUNK, RunRow, Team, out_of_step};
+use crate::digest;
+use crate::record::transfer::{self, at};
+use crate::record::{Run, Runner, is_plain};
+use crate::team::names;
+use crate::team::wire::{self, Content, Identity, Part, Size, Stage};
+
+const LONGEST_HEADER: u64 = 8 << 10;
+/// How stale the time at which a run was last heard from may get, since each change is a flush.
+const HEARING_MS: i64 = 5_000;
+
+struct Receiver<'a, R> {
+    team: &'a Team,
+    row: RunRow,
+    folder: &'a RunFolder,
+    size: Size,
+    body: R,
+    /// The record that waits for the end.
+    record: Option<Run>,
+}
+
+/// It blocks. `size` is that of the folder, and is left unknown after an error.
+pub(super) fn receive(
+    team: &Team,
+    row: RunRow,
+    folder: &RunFolder,
+    size: &mut Option<Size>,
+    body: impl BufRead,
+) -> Result<(), ApiError> {
+    folder.stage()?;
+    let known = size.take().map_or_else(|| folder.size(), Ok)?;
+    let body = BufReader::with_capacity(CHUNK, Incoming(GzDecoder::new(body)));
+    let mut receiver = Receiver { team, row, folder, size: known, body, record: None };
+    let received = receiver.parts();
+    if received.is_err() || receiver.record.is_some() {
+        let _ = ["record", "journal"].map(|name| remove(&folder.draft(name)));
+    }
+    *size = received?;
+    Ok(())
+}
+
+/// Marks the errors of the body, which are the sender's and not the disk's.
+struct Incoming<R>(R);
+
+impl<R: Read> Read for Incoming<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).map_err(|error| io::Error::new(ErrorKind::ConnectionAborted, error))
+    }
+}
+
+impl<R: BufRead> Receiver<'_, R> {
+    /// Gives the folder's size, unless the run has ended.
+    fn parts(&mut self) -> Result<Option<Size>, ApiError> {
+        let mut header = Vec::new();
+        loop {
+            let now = self.team.clock.millis();
+            if now - self.row.heard_at > HEARING_MS {
+                self.team.db.write(|db| self.row.hear(db, now))?;
+            }
+            header.clear();
+            let mut line = (&mut self.body).take(LONGEST_HEADER);
+            if line.read_until(b'\n', &mut header).map_err(failed)? == 0 {
+                return Ok(Some(self.size));
+            }
+            match serde_json::from_slice(&header).map_err(malformed)? {
+                Part::File { path, content } => self.file(&path, &content)?,
+                Part::Journal { offset, modified, content } => {
+                    self.journal(offset, modified, &content)?;
+                }
+                Part::Record { content } => self.record(&content)?,
+                Part::End { files } => return self.end(files).map(|()| None),
+            }
+        }
+    }
+
+    fn file(&mut self, path: &str, content: &Content) -> Result<(), ApiError> {
+        if !names::is_file_path(path) {
+            return Err(unfit(format!("a run can have no file at {path:?}")));
+        }
+        let file = self.folder.staged.join(path);
+        if let Some(earlier) = file.metadata().ok().filter(|it| it.is_file()) {
+            self.size.files = self.size.files.saturating_sub(1);
+            self.size.bytes = self.size.bytes.saturating_sub(earlier.len());
+        }
+        self.size = self.size.with(path, content.bytes).map_err(too_large)?;
+        let target = transfer::create(&file).map_err(|error| match error.kind() {
+            ErrorKind::NotADirectory | ErrorKind::IsADirectory | ErrorKind::AlreadyExists => {
+                unfit(format!("{path:?} is both a file and a folder"))
+            }
+            _ => failed(error),
+        })?;
+        self.copy(path, content, &target).inspect_err(|_| drop(remove(&file)))
+    }
+
+    fn journal(
+        &mut self,
+        offset: u64,
+        modified: Timestamp,
+        content: &Content,
+    ) -> Result<(), ApiError> {
+        wire::check_record(offset.saturating_add(content.bytes)).map_err(too_large)?;
+        let draft = self.folder.draft("journal");
+        let file = match offset {
+            0 => transfer::create(&draft)?,
+            _ => (File::options().append(true).open(self.folder.journal()).ok())
+                .filter(|file| file.metadata().is_ok_and(|it| it.len() == offset))
+                .ok_or_else(out_of_step)?,
+        };
+        self.copy("the journal", content, &file).inspect_err(|_| drop(file.set_len(offset)))?;
+        file.set_modified(modified.try_into().map_err(malformed)?)?;
+        drop(file);
+        if offset == 0 {
+            let mut first = Vec::new();
+            BufReader::new(File::open(&draft)?).read_until(b'\n', &mut first)?;
+            self.check(Run::parse(&first))?;
+            self.folder.adopt_journal(&draft)?;
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, content: &Content) -> Result<(), ApiError> {
+        wire::check_record(content.bytes).map_err(too_large)?;
+        let draft = self.folder.draft("record");
+        self.copy("the record", content, &transfer::create(&draft)?)?;
+        self.record = Some(self.check(Run::parse(&std::fs::read(&draft).map_err(at(&draft))?))?);
+        Ok(())
+    }
+
+    fn end(&mut self, files: u64) -> Result<(), ApiError> {
+        let (draft, journal) = (self.folder.draft("record"), self.folder.journal());
+        let (run, stage, record): (_, _, Option<&Path>) = match self.record.take() {
+            Some(run) => (run, Stage::Saved, Some(&draft)),
+            None if journal.exists() => {
+                (self.check(transfer::replay(&journal))?, Stage::Stopped, None)
+            }
+            None => return Err(unfit("it has neither a record nor a journal")),
+        };
+        let manifest = transfer::manifest(&run);
+        if let Some(path) = manifest.keys().find(|path| !is_plain(path)) {
+            return Err(unfit(format!("it names {path:?}, which is not its own")));
+        }
+        let sifted = self.folder.sift(&manifest)?;
+        if sifted.files < files {
+            return Err(out_of_step());
+        }
+        self.folder.commit(sifted, record).map_err(failed)?;
+        // Only the main line's runs reach a history, but a server gets every branch's.
+        let is_pull_request = matches!(run.runner, Runner::Ci { pr: Some(_), .. });
+        let comparable = run.can_be_baseline() && !is_pull_request;
+        Ok(self.team.db.write(|db| self.row.end(db, stage, comparable))?)
+    }
+
+    fn copy(&mut self, what: &str, content: &Content, to: &File) -> Result<(), ApiError> {
+        let from = (&mut self.body).take(content.bytes);
+        let (bytes, sha256) = digest::copy(from, to).map_err(failed)?;
+        if bytes < content.bytes {
+            Err(malformed(format!("it ends within {what}")))
+        } else if sha256 != content.sha256 {
+            Err(unfit(format!("{what} does not match its digest")))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn check(&self, parsed: Result<Run, String>) -> Result<Run, ApiError> {
+        let run = parsed.map_err(unfit)?;
+        wire::check_attempts(&run).map_err(too_large)?;
+        if run.local != self.row.local {
+            Err(unfit("whether a run is local cannot change"))
+        } else if run.run_id != self.row.id || Identity::of(&run) != self.row.identity() {
+            Err(unfit("it is the record of another run"))
+        } else {
+            Ok(run)
+        }
+    }
+}
+
+fn malformed(why: impl std::fmt::Display) -> ApiError {
+    ApiError::new(StatusCode::BAD_REQUEST, format!("The upload can't be read: {why}."))
+}
+
+fn unfit(why: impl std::fmt::Display) -> ApiError {
+    ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, format!("The run is refused: {why}."))
+}
+
+fn too_large(why: String) -> ApiError {
+    ApiError { status: StatusCode::PAYLOAD_TOO_LARGE, ..unfit(why) }
+}
+
+fn failed(error: io::Error) -> ApiError {
+    match error.kind() {
+        ErrorKind::ConnectionAborted => malformed(error),
+        _ => error.into(),
+    }
+}

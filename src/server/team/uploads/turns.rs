@@ -1,0 +1,67 @@
+//! Lets one request at a time write to a run.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::OwnedMutexGuard;
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
+
+use super::RunName;
+use crate::team::wire::Size;
+
+/// A runner sends one request at a time, so an earlier one that lingers has lost its connection.
+const GRACE: Duration = Duration::from_secs(2);
+const REMEMBERED: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Uploads(Mutex<HashMap<RunName, (Instant, Arc<Place>)>>);
+
+#[derive(Default)]
+struct Place {
+    size: Arc<tokio::sync::Mutex<Option<Size>>>,
+    holder: Mutex<CancellationToken>,
+}
+
+pub(super) struct Turn {
+    /// Of the run's folder, if it is known from the last turn.
+    pub size: OwnedMutexGuard<Option<Size>>,
+    taken_away: CancellationToken,
+    _place: Arc<Place>,
+}
+
+impl Uploads {
+    pub(super) async fn turn(&self, name: &RunName) -> Turn {
+        let place = self.place(name);
+        let size = loop {
+            match tokio::time::timeout(GRACE, place.size.clone().lock_owned()).await {
+                Ok(size) => break size,
+                Err(_) => place.holder.lock().cancel(),
+            }
+        };
+        let taken_away = CancellationToken::new();
+        *place.holder.lock() = taken_away.clone();
+        Turn { size, taken_away, _place: place }
+    }
+
+    fn place(&self, name: &RunName) -> Arc<Place> {
+        let (mut places, now) = (self.0.lock(), Instant::now());
+        if places.len() == places.capacity() {
+            places.retain(|_, (used, it)| now - *used < REMEMBERED || Arc::strong_count(it) > 1);
+        }
+        let (used, place) = places.entry(name.clone()).or_insert_with(|| (now, Arc::default()));
+        *used = now;
+        place.clone()
+    }
+}
+
+impl Turn {
+    pub fn taken_away(&self) -> WaitForCancellationFutureOwned {
+        self.taken_away.clone().cancelled_owned()
+    }
+
+    pub fn is_taken_away(&self) -> bool {
+        self.taken_away.is_cancelled()
+    }
+}
