@@ -1,15 +1,16 @@
 import { descriptor, hostPath } from './author/descriptor.js'
 import type { DockerOptions } from './author/given.js'
-import type { FakeSandboxOptions, LocalOptions } from './generated/sandbox.js'
+import type { FakeSandboxOptions, KubernetesOptions, LocalOptions } from './generated/sandbox.js'
 
-export type { DockerOptions, FakeSandboxOptions, LocalOptions }
+export type { DockerOptions, FakeSandboxOptions, KubernetesOptions, LocalOptions }
 
 type DockerSandbox = { kind: 'docker'; engine?: 'docker' | 'podman' } & DockerOptions
+type KubernetesSandbox = { kind: 'kubernetes' } & KubernetesOptions
 type LocalSandbox = { kind: 'local' } & LocalOptions
 type FakeSandbox = { kind: 'fake' } & FakeSandboxOptions
 
 /** Where an attempt runs, as plain data. */
-export type SandboxDescriptor = DockerSandbox | LocalSandbox | FakeSandbox
+export type SandboxDescriptor = DockerSandbox | KubernetesSandbox | LocalSandbox | FakeSandbox
 
 /**
  * A fresh container for each attempt, whose only way out is the egress gateway.
@@ -27,6 +28,16 @@ export function podman(options?: DockerOptions): DockerSandbox {
   return { ...docker(options), engine: 'podman' }
 }
 
+/**
+ * A fresh pod for each attempt, under the same egress gateway, which stays with the runner.
+ *
+ * @example
+ * kubernetes({ image: 'registry.example.com/team/reeval', namespace: 'reeval-sandboxes' })
+ */
+export function kubernetes(options: KubernetesOptions): KubernetesSandbox {
+  return descriptor({ kind: 'kubernetes' }, options)
+}
+
 /** Runs on this machine as you, with a temporary workspace and home. It is not a container. */
 export function local(options?: LocalOptions): LocalSandbox {
   return descriptor({ kind: 'local' }, options)
@@ -36,9 +47,4 @@ export function local(options?: LocalOptions): LocalSandbox {
 export function fakeSandbox(options?: FakeSandboxOptions): FakeSandbox {
   const sandbox = descriptor({ kind: 'fake' }, options)
   return sandbox.dir ? { ...sandbox, dir: hostPath(sandbox.dir) } : sandbox
-}
-
-/** Not built. A plan that uses it is refused. */
-export function kubernetes(options?: Record<string, unknown>): SandboxDescriptor {
-  return descriptor({ kind: 'kubernetes' }, options) as unknown as SandboxDescriptor
 }

@@ -88,3 +88,5 @@ id?: string,
  * The most attempts that use this sandbox at once.
  */
 maxConcurrent?: number, };
+
+export type KubernetesOptions = { image: string, namespace?: string, context?: string, cpus?: number, memory?: string | number, nodeSelector?: Record<string, string>, runtimeClass?: string, imagePullSecrets?: Array<string>, id?: string, maxConcurrent?: number };

@@ -85,9 +85,8 @@ impl Planner<'_> {
     pub fn sandbox_of(&self, settings: &Settings, defined: &Defined) -> Arc<SandboxSpec> {
         let sandbox = settings.sandbox_for(defined);
         match **sandbox {
-            SandboxSpec::Docker(_) | SandboxSpec::Fake(_) if self.request.local => {
-                Arc::new(SandboxSpec::local())
-            }
+            SandboxSpec::Local(_) => sandbox.clone(),
+            _ if self.request.local => Arc::new(SandboxSpec::local()),
             _ => sandbox.clone(),
         }
     }

@@ -115,7 +115,9 @@ impl Planner<'_> {
                     ));
                 }
             }
-            SandboxSpec::Docker(_) if cell.harness.needs_nested_sandbox(&cell.permissions) => {
+            SandboxSpec::Docker(_) | SandboxSpec::Kubernetes(_)
+                if cell.harness.needs_nested_sandbox(&cell.permissions) =>
+            {
                 self.hint(format!(
                     "{} starts a sandbox of its own for its `permissions`, so those containers \
                      may make five more system calls",

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 
@@ -143,7 +144,12 @@ impl Live {
         self.calls.close();
         self.run.abandoned.run_until_cancelled(self.calls.wait()).await;
 
-        let verdict = match (self.out_of_memory().await, self.halted(), thrown.or(deferred)) {
+        let out_of_memory = self.out_of_memory().await;
+        // The time may have run out on a sandbox that was already gone, as when its node is.
+        if let Some(lost) = self.sandbox.get().and_then(|sandbox| sandbox.lost().now_or_never()) {
+            self.halt_for_outage(lost);
+        }
+        let verdict = match (out_of_memory, self.halted(), thrown.or(deferred)) {
             // The time ran out while a judge was down.
             (None, Some(Halt::OverLimit(_)), Some(error)) if error.kind == BodyErrorKind::Infra => {
                 Err(Ended::Threw(error))
@@ -245,7 +251,8 @@ impl Live {
             self.run.interrupted.run_until_cancelled(self.sandbox.get()?.oom_kills()).await?;
         let message = format!(
             "the sandbox ran out of memory, and the kernel killed {kills} of its processes. Raise \
-             docker({{ memory }})."
+             {}({{ memory }}).",
+            self.cell.sandbox.engine()
         );
         (kills > 0).then_some(InfraError { message, cause: InfraCause::OutOfMemory { kills } })
     }

@@ -1,7 +1,7 @@
 //! Brings up an attempt's sandbox, its environment and its agent, on first use.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::kit::has_cached_setup;
 use super::live::Live;
@@ -47,6 +47,9 @@ impl Live {
             keep_network: keeps_network(cell),
             hidden: run.plan.env_files.clone(),
             nested_sandbox: cell.harness.needs_nested_sandbox(&cell.permissions),
+            // A provider's outage can double the timeout.
+            longest: cell.timeout * 2
+                + cell.environment.setup.iter().map(|step| step.timeout).sum::<Duration>(),
         };
         let sandbox =
             Arc::new(run.sandboxes.start(&kit.prepared, options, self.gateway.clone()).await?);

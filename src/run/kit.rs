@@ -28,6 +28,8 @@ fn address(cell: &Arc<Cell>) -> usize {
 impl Kits {
     pub async fn prepare(run: &Shared) -> Self {
         let provisioner = Provisioner::new(run.plan.root.clone(), run.env.clone());
+        let journal = run.journal.clone();
+        run.sandboxes.report_waits(Arc::new(move |why| journal.send(Entry::Notice(why.into()))));
         let mut seen = HashSet::new();
         let cells = run.agenda.to_do.iter().map(|slot| run.cell(*slot));
         let cells = cells.filter(|cell| seen.insert(address(cell)));

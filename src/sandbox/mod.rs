@@ -4,9 +4,11 @@ mod client;
 mod docker;
 pub mod fake;
 mod install;
+mod kubernetes;
 mod lease;
 pub mod local;
 mod options;
+pub mod published;
 mod recipe;
 mod reference;
 mod sandboxes;
@@ -20,9 +22,16 @@ use sha2::{Digest, Sha256};
 
 pub use client::*;
 pub use install::{AgentInstall, Part, PartsFor, Platform};
+pub use kubernetes::{ClusterInfo, KubernetesSpec};
 pub use recipe::{ImageInfo, ImageState, ImageStatus, LayerStep, Recipe};
 pub use sandboxes::{Capacity, Prepared, Sandboxes, Settings, StartOptions};
-pub use spec::{Base, DockerSpec, EngineKind, FakeSpec, InstallStep, LocalSpec, SandboxSpec};
+pub use spec::{
+    Base, DockerSpec, EngineKind, FakeSpec, InstallStep, LocalSpec, SandboxSpec, distinct_engines,
+};
+
+/// Where an image has the guest and the agent.
+const GUEST_PATH: &str = "/reeval/guest";
+const AGENT_DIR: &str = "/reeval/agent";
 
 /// Takes a build's progress, a line at a time.
 pub type Log = Arc<dyn Fn(&str) + Send + Sync>;

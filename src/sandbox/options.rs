@@ -1,5 +1,6 @@
 //! The options of the sandbox factories, as users write them.
 
+use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
@@ -44,6 +45,37 @@ pub struct DockerOptions {
     pub root: Option<bool>,
     /// Linux capabilities for the agent, such as `'SYS_PTRACE'`. It has none by default.
     pub capabilities: Option<Vec<String>>,
+}
+
+/// The options of `kubernetes()`.
+#[derive(Deserialize, TS)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[ts(export, export_to = "sandbox.ts", optional_fields)]
+pub struct KubernetesOptions {
+    /// The repository that `reeval image build --push` filled, or one image in it.
+    #[ts(optional = false, type = "string")]
+    pub image: Option<String>,
+    /// The default is the context's.
+    pub namespace: Option<String>,
+    /// A context of the kubeconfig. The default is its current one.
+    pub context: Option<String>,
+    /// Reserved for each pod, and its limit. The default is 2.
+    pub cpus: Option<f64>,
+    /// Reserved for each pod, and its limit: bytes, or text like `'512m'`. The default is `'4g'`.
+    #[ts(optional, type = "string | number")]
+    pub memory: Option<Size>,
+    /// The labels that a pod's node must have.
+    #[ts(optional, type = "Record<string, string>")]
+    pub node_selector: Option<BTreeMap<String, String>>,
+    /// The name of a RuntimeClass, such as `'gvisor'`.
+    pub runtime_class: Option<String>,
+    /// The names of the namespace's secrets that hold the registry's login.
+    pub image_pull_secrets: Option<Vec<String>>,
+    /// The sandbox's name in plans and records.
+    #[ts(optional, type = "string")]
+    pub id: Option<Id>,
+    /// The most pods at once, which is also the run's default concurrency. That is otherwise 32.
+    pub max_concurrent: Option<NonZeroUsize>,
 }
 
 /// The options of `local()`.

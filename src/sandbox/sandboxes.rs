@@ -2,23 +2,28 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Once};
+use std::sync::{Arc, Once, OnceLock};
+use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::task::TaskTracker;
 
 use super::docker::DockerDriver;
 use super::install::{self, Installed};
+use super::kubernetes::{self, Cluster};
 use super::{
-    DockerSpec, EngineKind, ImageInfo, ImageState, ImageStatus, Launched, Log, Platform, Recipe,
-    Sandbox, SandboxSpec, fake, local,
+    ClusterInfo, DockerSpec, EngineKind, ImageInfo, ImageState, ImageStatus, KubernetesSpec,
+    Launched, Log, Platform, Recipe, Sandbox, SandboxSpec, fake, local,
 };
 use crate::errors::{InfraError, Problem};
 use crate::gateway::{Gateway, Network};
 use crate::host_env::HostEnv;
 
 const PREPARED_AT_ONCE: usize = 3;
+/// On a cluster, where it costs this machine nothing.
+const TRIED_AT_ONCE: usize = 32;
 
 pub struct Settings {
     /// Holds the guests.
@@ -83,6 +88,18 @@ impl Capacity {
         let cpus = std::thread::available_parallelism().map_or(1, usize::from);
         Self { cpus, memory_bytes, endpoint: None, version: None, warnings: Vec::new() }
     }
+
+    /// Its size is not ours to read, and may change.
+    fn of_cluster(ClusterInfo { server, version, namespace, uncut }: ClusterInfo) -> Self {
+        let warnings = Vec::from_iter(uncut.map(|_| {
+            format!(
+                "pods in namespace {namespace} may not remove their network, so egress policies \
+                 rest on a NetworkPolicy, which may leave a pod's own node within reach"
+            )
+        }));
+        let version = Some(format!("Kubernetes {version}"));
+        Self { cpus: usize::MAX, memory_bytes: u64::MAX, endpoint: Some(server), version, warnings }
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -93,6 +110,8 @@ pub struct StartOptions {
     pub hidden: Vec<PathBuf>,
     /// The agent confines its own commands, with namespaces.
     pub nested_sandbox: bool,
+    /// The most that the attempt's timeouts add up to, which sets a pod's deadline.
+    pub longest: Duration,
 }
 
 /// A recipe that is ready to start, any number of times.
@@ -111,13 +130,18 @@ impl Prepared {
 
 type Preparing = Arc<OnceCell<Result<Arc<Prepared>, InfraError>>>;
 
+type Connecting = Arc<OnceCell<Result<Arc<Cluster>, Problem>>>;
+
 pub struct Sandboxes {
-    settings: Arc<Settings>,
+    pub(super) settings: Arc<Settings>,
     docker: Slot,
     podman: Slot,
+    clusters: Mutex<Vec<(KubernetesSpec, Connecting)>>,
+    waits: Arc<OnceLock<Log>>,
     /// By the recipe's key.
     prepared: Mutex<HashMap<String, Preparing>>,
     preparing: Semaphore,
+    trying: Semaphore,
     cache_swept: Once,
     background: TaskTracker,
 }
@@ -134,11 +158,19 @@ impl Sandboxes {
             settings: Arc::new(settings),
             docker: slot(),
             podman: slot(),
+            clusters: Mutex::default(),
+            waits: Arc::default(),
             prepared: Mutex::default(),
             preparing: Semaphore::new(PREPARED_AT_ONCE),
+            trying: Semaphore::new(TRIED_AT_ONCE),
             cache_swept: Once::new(),
             background: TaskTracker::new(),
         })
+    }
+
+    /// `log` is told when a pod has to wait, and why.
+    pub fn report_waits(&self, log: Log) {
+        let _ = self.waits.set(log);
     }
 
     /// Also starts to remove what dead runs left behind.
@@ -147,6 +179,9 @@ impl Sandboxes {
             let cache = install::cache_dir(&self.settings);
             self.background.spawn_blocking(move || install::sweep(&cache));
         });
+        if let SandboxSpec::Kubernetes(spec) = spec {
+            return Ok(Capacity::of_cluster(self.cluster(spec).await?.info()));
+        }
         let SandboxSpec::Docker(spec) = spec else {
             self.settings.host_guest().await.map_err(|error| Problem::new(error.message))?;
             return Ok(Capacity::of_host());
@@ -156,8 +191,24 @@ impl Sandboxes {
         Ok(driver.capacity())
     }
 
+    /// With it, whether the network can be cut, as far as that can be told with no pod.
+    pub async fn cluster_info(
+        &self,
+        spec: &KubernetesSpec,
+    ) -> Result<(ClusterInfo, Result<(), InfraError>), Problem> {
+        let cluster = self.cluster(spec).await?;
+        Ok((cluster.info(), cluster.can_isolate().await))
+    }
+
     /// `None` for a sandbox that has no image.
     pub async fn status(&self, recipe: &Recipe) -> Option<ImageStatus> {
+        if let SandboxSpec::Kubernetes(spec) = &*recipe.sandbox {
+            let detail = match kubernetes::image_name(spec, recipe, &self.settings).await {
+                Ok((name, _)) => format!("{name}, which the cluster pulls"),
+                Err(error) => error.message,
+            };
+            return Some(ImageStatus { name: recipe.name(), state: ImageState::Unchecked, detail });
+        }
         let SandboxSpec::Docker(spec) = &*recipe.sandbox else { return None };
         let unchecked = |why: String| (ImageState::Unchecked, why);
         let (state, detail) = match self.driver(spec.engine).await {
@@ -187,9 +238,14 @@ impl Sandboxes {
         force: bool,
         log: Log,
     ) -> Result<Arc<Prepared>, InfraError> {
-        let _turn = self.preparing.acquire().await;
+        let on_cluster = matches!(*recipe.sandbox, SandboxSpec::Kubernetes(_));
+        let turns = if on_cluster { &self.trying } else { &self.preparing };
+        let _turn = turns.acquire().await;
         let (mut image, mut agent) = (None, None);
-        if let SandboxSpec::Docker(spec) = &*recipe.sandbox {
+        if let SandboxSpec::Kubernetes(spec) = &*recipe.sandbox {
+            let cluster = self.cluster(spec).await.map_err(unusable)?;
+            image = Some(Box::pin(cluster.find_image(recipe, &self.settings, &log)).await?);
+        } else if let SandboxSpec::Docker(spec) = &*recipe.sandbox {
             let built =
                 self.driver(spec.engine).await?.build_image(spec, recipe, force, &log).await;
             let doing = format!("building the image for {}", recipe.name());
@@ -212,6 +268,12 @@ impl Sandboxes {
             SandboxSpec::Docker(spec) => {
                 let launched = self.launch_container(spec, prepared, &options).await?;
                 return Sandbox::connect(launched, gateway).await;
+            }
+            SandboxSpec::Kubernetes(spec) => {
+                let cluster = self.cluster(spec).await.map_err(unusable)?;
+                let image = prepared.image().unwrap_or_default();
+                let launching = cluster.launch(&image.id, &options, gateway.listed_addresses());
+                return Sandbox::connect(Box::pin(launching).await?, gateway).await;
             }
             SandboxSpec::Local(_) => local::launch(local::Options {
                 guest: self.settings.host_guest().await?,
@@ -256,6 +318,10 @@ impl Sandboxes {
     pub async fn drain(&self) {
         let cache = install::cache_dir(&self.settings);
         self.background.spawn_blocking(move || install::sweep_staging(&cache));
+        let clusters = std::mem::take(&mut *self.clusters.lock());
+        for cluster in clusters.iter().filter_map(|(_, cluster)| cluster.get()?.as_ref().ok()) {
+            cluster.close().await;
+        }
         self.background.close();
         self.background.wait().await;
         for slot in [&self.docker, &self.podman] {
@@ -278,11 +344,35 @@ impl Sandboxes {
         }
     }
 
-    async fn driver(&self, kind: EngineKind) -> Result<&DockerDriver, InfraError> {
+    async fn cluster(&self, spec: &KubernetesSpec) -> Result<Arc<Cluster>, Problem> {
+        let connecting = {
+            let mut clusters = self.clusters.lock();
+            let known = clusters.iter().position(|(known, _)| known == spec);
+            let index = known.unwrap_or_else(|| {
+                clusters.push((spec.clone(), Connecting::default()));
+                clusters.len() - 1
+            });
+            clusters[index].1.clone()
+        };
+        let waits = self.waits.clone();
+        let waits: Log = Arc::new(move |line| waits.get().into_iter().for_each(|log| log(line)));
+        let connect = || {
+            Box::pin(
+                Cluster::connect(spec, &self.settings, waits, &self.background).map_ok(Arc::new),
+            )
+        };
+        connecting.get_or_init(connect).await.clone()
+    }
+
+    pub(super) async fn driver(&self, kind: EngineKind) -> Result<&DockerDriver, InfraError> {
         let connect = || DockerDriver::connect(kind, self.settings.clone(), &self.background);
         let driver = self.slot(kind).driver.get_or_init(connect).await;
         driver.as_ref().map_err(|problem| InfraError::permanent(&problem.message))
     }
+}
+
+fn unusable(problem: Problem) -> InfraError {
+    InfraError::permanent(problem.message)
 }
 
 fn debug_log() -> Log {

@@ -1,12 +1,14 @@
-//! What `docker()`, `podman()`, `local()` and `fakeSandbox()` mean, read from the user's data.
+//! What the sandbox factories mean, read from the user's data.
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::KubernetesSpec;
 use super::options::{
     DockerOptions, FakeSandboxOptions, InstallOption, LocalOptions, Size, capability,
 };
@@ -14,7 +16,7 @@ use super::reference::Reference;
 use crate::units::Span;
 use crate::{digest, shape};
 
-const FIELD: &str = "sandbox";
+pub(super) const FIELD: &str = "sandbox";
 const DEFAULT_MEMORY: u64 = 4 << 30;
 /// Engines refuse less.
 const LEAST_MEMORY: u64 = 6 << 20;
@@ -25,6 +27,7 @@ const DEFAULT_INSTALL_TIMEOUT: Duration = Duration::from_secs(600);
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub enum SandboxSpec {
     Docker(DockerSpec),
+    Kubernetes(KubernetesSpec),
     Local(LocalSpec),
     Fake(FakeSpec),
 }
@@ -107,7 +110,7 @@ impl SandboxSpec {
 
     /// Reads a factory's data. Each error starts with the field, `sandbox` or `sandbox.<key>`.
     pub fn parse(value: &Value, base_dir: &Path) -> Result<Self, Vec<String>> {
-        const USE: &str = "Use docker(), podman() or local() from 'reeval/sandbox'.";
+        const USE: &str = "Use docker(), podman(), kubernetes() or local() from 'reeval/sandbox'.";
         let refuse = |what: String| Err(vec![format!("{FIELD}: {what}")]);
         let mut options = match value {
             Value::Object(options) if options.contains_key("$handle") => {
@@ -141,9 +144,9 @@ impl SandboxSpec {
                     max_concurrent: max_concurrent.map(NonZeroUsize::get),
                 }))
             }
-            Some("kubernetes") => refuse(format!("kubernetes() is not built yet. {USE}")),
+            Some("kubernetes") => KubernetesSpec::new(read_options(options)?).map(Self::Kubernetes),
             Some(kind) => {
-                let fix = shape::suggest(kind, ["docker", "local", "fake"]);
+                let fix = shape::suggest(kind, ["docker", "kubernetes", "local", "fake"]);
                 refuse(format!("unknown kind \"{kind}\". {fix}"))
             }
             None => refuse(format!("this object is not a sandbox. {USE}")),
@@ -153,6 +156,7 @@ impl SandboxSpec {
     pub fn id(&self) -> &str {
         match self {
             Self::Docker(spec) => &spec.id,
+            Self::Kubernetes(spec) => &spec.id,
             Self::Local(spec) => &spec.id,
             Self::Fake(spec) => &spec.id,
         }
@@ -161,18 +165,20 @@ impl SandboxSpec {
     pub fn engine(&self) -> &'static str {
         match self {
             Self::Docker(spec) => spec.engine.name(),
+            Self::Kubernetes(_) => "kubernetes",
             Self::Local(_) => "local",
             Self::Fake(_) => "fake",
         }
     }
 
     pub fn has_image(&self) -> bool {
-        matches!(self, Self::Docker(_))
+        matches!(self, Self::Docker(_) | Self::Kubernetes(_))
     }
 
     pub fn max_concurrent(&self) -> Option<usize> {
         match self {
             Self::Docker(spec) => spec.max_concurrent,
+            Self::Kubernetes(spec) => spec.max_concurrent,
             Self::Local(spec) => spec.max_concurrent,
             Self::Fake(spec) => spec.max_concurrent,
         }
@@ -195,11 +201,28 @@ impl SandboxSpec {
     /// Why `'deny-all'` or an allowlist would not hold here, if it would not.
     pub fn cannot_enforce_egress(&self) -> Option<String> {
         match self {
-            Self::Docker(_) => None,
+            Self::Docker(_) | Self::Kubernetes(_) => None,
             Self::Local(_) => super::local::unavailable(),
             Self::Fake(_) => Some("the fake sandbox runs commands on the host".into()),
         }
     }
+}
+
+/// One sandbox for each engine, and each `kubernetes()`, since a cluster may refuse any of them.
+pub fn distinct_engines<'a>(
+    all: impl IntoIterator<Item = &'a Arc<SandboxSpec>>,
+) -> Vec<&'a Arc<SandboxSpec>> {
+    let mut distinct: Vec<&Arc<SandboxSpec>> = Vec::new();
+    for spec in all {
+        let is_same = |known: &&Arc<SandboxSpec>| match **spec {
+            SandboxSpec::Kubernetes(_) => *known == spec,
+            _ => known.engine() == spec.engine(),
+        };
+        if !distinct.iter().any(is_same) {
+            distinct.push(spec);
+        }
+    }
+    distinct
 }
 
 /// Reads each key alone first, so that one mistake does not hide the next.
@@ -237,16 +260,7 @@ impl DockerSpec {
                 "{FIELD}: `install` cannot be used with `dockerfile`. Make each step a RUN line."
             ));
         }
-        let memory = options.memory.map_or(DEFAULT_MEMORY, |Size(bytes)| bytes);
-        if memory < LEAST_MEMORY {
-            errors.push(format!(
-                "{FIELD}.memory: {memory} bytes is under the least, '6m'. Give a unit, as in '4g'."
-            ));
-        }
-        let cpus = options.cpus.unwrap_or(2.0);
-        if cpus < LEAST_CPUS {
-            errors.push(format!("{FIELD}.cpus: got {cpus}, expected {LEAST_CPUS} or more"));
-        }
+        let (cpus, memory) = cpus_and_memory(options.cpus, options.memory, &mut errors);
         let mut capabilities = Vec::new();
         for (index, name) in options.capabilities.iter().flatten().enumerate() {
             match capability(name) {
@@ -271,6 +285,24 @@ impl DockerSpec {
             capabilities,
         })
     }
+}
+
+pub(super) fn cpus_and_memory(
+    cpus: Option<f64>,
+    memory: Option<Size>,
+    errors: &mut Vec<String>,
+) -> (f64, u64) {
+    let memory = memory.map_or(DEFAULT_MEMORY, |Size(bytes)| bytes);
+    if memory < LEAST_MEMORY {
+        errors.push(format!(
+            "{FIELD}.memory: {memory} bytes is under the least, '6m'. Give a unit, as in '4g'."
+        ));
+    }
+    let cpus = cpus.unwrap_or(2.0);
+    if cpus < LEAST_CPUS {
+        errors.push(format!("{FIELD}.cpus: got {cpus}, expected {LEAST_CPUS} or more"));
+    }
+    (cpus, memory)
 }
 
 fn default_id(engine: EngineKind, base: &Base, install: &[InstallStep]) -> String {
@@ -389,7 +421,7 @@ mod tests {
             (json!({ "id": "a b" }), "sandbox.id"),
             (json!({ "engine": "podmn" }), "Did you mean \"podman\"?"),
             (json!({ "capabilities": ["NET_RAWW"] }), "Did you mean \"NET_RAW\"?"),
-            (json!({ "kind": "kubernetes" }), "kubernetes() is not built"),
+            (json!({ "kind": "kubernetes" }), "sandbox.image: kubernetes() needs one"),
         ] {
             let mut value = json!({ "kind": "docker" });
             value.as_object_mut().unwrap().extend(options.as_object().unwrap().clone());

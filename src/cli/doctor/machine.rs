@@ -1,10 +1,9 @@
 //! What this machine offers: Node, a container engine, namespaces.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::check::Check;
-use crate::sandbox::{SandboxSpec, Sandboxes, local};
+use crate::sandbox::{KubernetesSpec, SandboxSpec, Sandboxes, distinct_engines, local};
 
 pub fn runtime(node_version: &str) -> Check {
     let mut numbers = node_version.split('.').map(|number| number.parse::<u32>().unwrap_or(0));
@@ -24,15 +23,17 @@ pub async fn engines(
     wanted: &[Arc<SandboxSpec>],
     checks: &mut Vec<Check>,
 ) -> Vec<Arc<SandboxSpec>> {
-    let (mut seen, mut answered) = (HashSet::new(), Vec::new());
-    for spec in wanted.iter().filter(|spec| spec.has_image() && seen.insert(spec.engine())) {
+    let mut answered = Vec::new();
+    let wanted = distinct_engines(wanted.iter().filter(|spec| spec.has_image()));
+    for &spec in &wanted {
+        if let SandboxSpec::Kubernetes(options) = &**spec {
+            answered.extend(cluster(sandboxes, options, checks).await.then(|| spec.clone()));
+            continue;
+        }
         let capacity = match sandboxes.check(spec).await {
             Ok(capacity) => capacity,
             Err(problem) => {
-                // The message lists what was tried, and ends with what to do.
-                let message = problem.to_string();
-                let (what, fix) = message.rsplit_once('\n').unwrap_or((&message, "start it"));
-                checks.push(Check::fail("docker", what, fix));
+                checks.push(failure("docker", &problem.message));
                 continue;
             }
         };
@@ -52,10 +53,42 @@ pub async fn engines(
         checks.extend(capacity.warnings.iter().map(|warning| Check::warn("docker", warning, fix)));
         answered.push(spec.clone());
     }
-    if seen.is_empty() {
+    if wanted.is_empty() {
         checks.push(Check::skip("docker", "no eval runs in a container"));
     }
     answered
+}
+
+/// Says whether it answered.
+async fn cluster(sandboxes: &Sandboxes, spec: &KubernetesSpec, checks: &mut Vec<Check>) -> bool {
+    const ID: &str = "kubernetes";
+    let (cluster, can_isolate) = match sandboxes.cluster_info(spec).await {
+        Ok(found) => found,
+        Err(problem) => {
+            checks.push(failure(ID, &problem.message));
+            return false;
+        }
+    };
+    let (version, server, namespace) = (cluster.version, cluster.server, cluster.namespace);
+    let takes = format!("Kubernetes {version} at {server} takes pods in namespace {namespace}");
+    checks.push(Check::ok(ID, takes));
+    checks.push(match (cluster.uncut, can_isolate) {
+        (None, _) => Check::ok(ID, "each may remove its network before the agent starts"),
+        (Some(why), Ok(())) => Check::warn(
+            ID,
+            format!("they cannot remove their network ({why}), and so rely on a NetworkPolicy"),
+            "test it with --smoke, or label the namespace \
+             pod-security.kubernetes.io/enforce=privileged",
+        ),
+        (Some(_), Err(error)) => failure(ID, &error.message),
+    });
+    true
+}
+
+/// `message` says what was tried, and ends with a line on what to do.
+fn failure(id: &'static str, message: &str) -> Check {
+    let (what, fix) = message.rsplit_once('\n').unwrap_or((message, "start it"));
+    Check::fail(id, what, fix)
 }
 
 pub fn local() -> Check {

@@ -1,0 +1,117 @@
+// What the cluster does to a pod is retried, and never counts against the agent.
+import assert from 'node:assert/strict'
+import { before, describe, test } from 'node:test'
+import { kubectl, needsCluster, signalNode } from '../support/cluster.js'
+import { midAttempt } from '../support/engine.js'
+import { attemptsOf, prints, published, sandboxes } from '../support/pods.js'
+
+// Its first try stays in a command, and swallows that command's failure.
+const FIRST_TRY_WAITS = `evaluate('a', async (c) => {
+  await c.exec('true')
+  if (fs.existsSync('waiting')) return
+  fs.writeFileSync('waiting', '')
+  await c.exec('sleep 600').catch(() => {})
+})`
+
+describe('an attempt is tried again, and counted once', needsCluster, () => {
+  let space
+  before(async () => {
+    space = await sandboxes()
+  })
+
+  /** The error of the first try, to which `fault` happens. */
+  async function survives(fault, settings) {
+    const p = await published(FIRST_TRY_WAITS, '', settings)
+    const run = await midAttempt(p, space.options())
+    await fault((await space.runningPod()).metadata.name, run)
+    const attempts = await attemptsOf(p, run)
+    assert.deepEqual(
+      attempts.map(({ outcome }) => outcome),
+      ['pass'],
+    )
+    await space.empties()
+    return attempts[0].retries[0].error
+  }
+
+  test('when its pod is deleted', async () => {
+    for (const how of [[], ['--force', '--grace-period=0']]) {
+      const error = await survives((pod) => space.kubectl(['delete', 'pod', pod, ...how]))
+      assert.match(error, /^the sandbox was lost: pod reeval-\w+ was deleted$/)
+    }
+  })
+
+  test('when its pod is evicted', async () => {
+    const error = await survives((name) =>
+      kubectl(['create', `--raw=/api/v1/namespaces/${space.name}/pods/${name}/eviction`, '-f-'], {
+        apiVersion: 'policy/v1',
+        kind: 'Eviction',
+        metadata: { name },
+      }),
+    )
+    assert.match(error, /the cluster ended pod .*EvictionByEvictionAPI/)
+  })
+
+  test('when its pod passes its deadline', async () => {
+    const patch = '--patch={"spec":{"activeDeadlineSeconds":1}}'
+    const error = await survives((pod) => space.kubectl(['patch', 'pod', pod, patch]))
+    assert.match(error, /^the sandbox was lost/)
+  })
+
+  test('when its stream is dropped', async () => {
+    assert.match(await survives(() => signalNode('kubelet')), /^the sandbox was lost/)
+  })
+
+  test('when the API server restarts', async () => {
+    assert.match(await survives(() => signalNode('apiserver')), /^the sandbox was lost/)
+  })
+
+  test('when its node is lost, though its timeout runs out meanwhile', async (t) => {
+    t.after(() => signalNode('kubelet', 'CONT'))
+    const lose = async (_, run) => {
+      await signalNode('kubelet', 'STOP')
+      await prints(run, /infra error/, 120_000)
+      await signalNode('kubelet', 'CONT')
+    }
+    assert.match(await survives(lose, "timeout: '20s'"), /^the sandbox was lost/)
+  })
+
+  test('when the API server throttles it', async (t) => {
+    const p = await published(`evaluate('a', async (c) => {
+      fs.writeFileSync('waiting', '')
+      while (!fs.existsSync('go')) await sleep(50)
+      await c.exec('true')
+    })`)
+    const run = await midAttempt(p, space.options())
+    const { name } = space
+    const object = (kind, spec) => ({
+      apiVersion: 'flowcontrol.apiserver.k8s.io/v1',
+      kind,
+      metadata: { name },
+      spec,
+    })
+    const limited = {
+      nominalConcurrencyShares: 0,
+      borrowingLimitPercent: 0,
+      limitResponse: { type: 'Reject' },
+    }
+    const rule = {
+      subjects: [{ kind: 'ServiceAccount', serviceAccount: { namespace: name, name: 'runner' } }],
+      resourceRules: [
+        { verbs: ['create'], apiGroups: [''], resources: ['pods'], namespaces: ['*'] },
+      ],
+    }
+    const lift = () =>
+      kubectl(['delete', '--ignore-not-found', 'flowschema,prioritylevelconfiguration', name])
+    t.after(lift)
+    await space.apply(object('PriorityLevelConfiguration', { type: 'Limited', limited }))
+    await space.apply(object('FlowSchema', { priorityLevelConfiguration: { name }, rules: [rule] }))
+    await kubectl(['wait', `flowschema/${name}`, '--for=condition=Dangling=False'])
+    p.write({ go: '' })
+    await prints(run, /infra error: creating the pod: .*throttling/)
+    await lift()
+
+    const [{ outcome, retries }] = await attemptsOf(p, run)
+    assert.equal(outcome, 'pass')
+    assert.ok(retries[0].waitedMs >= 1000, 'it honours Retry-After')
+  })
+})
