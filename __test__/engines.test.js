@@ -17,14 +17,17 @@ const canHostEngines = (programs) =>
 const IMAGE = 'localhost/shell'
 const HEAD = `import fs from 'node:fs'
 import { defineEnvironment, evaluate, expect } from 'reeval'
-import { docker, podman } from 'reeval/sandbox'
+import { docker, kubernetes, podman } from 'reeval/sandbox'
 const say = async (c, command) => (await c.exec(command)).stdout.trim()
 `
 const WORKS = "evaluate('works', async (c) => expect(await say(c, 'id -un')).toBe('reeval'))"
 
 const evals = (source, sandbox = 'docker()') =>
   project({
-    'reeval.config.ts': config(`sandbox: ${sandbox}`).replace('{ docker,', '{ docker, podman,'),
+    'reeval.config.ts': config(`sandbox: ${sandbox}`).replace(
+      '{ docker,',
+      '{ docker, kubernetes, podman,',
+    ),
     'evals/a.eval.ts': HEAD + source,
   })
 
@@ -149,6 +152,34 @@ describe('Docker with a bridge', canHostEngines(['dockerd']), () => {
     run.passed('works')
   })
 
+  test('names what is wrong with its certificates', async () => {
+    const other = await network()
+    const ours = (name) => fs.readFileSync(path.join(own.dir, name))
+    const stranger = other.ca.leaf('localhost')
+    const good = {
+      'ca.pem': ours('ca.pem'),
+      'cert.pem': ours('cert.pem'),
+      'key.pem': ours('key.pem'),
+    }
+    for (const [files, message] of [
+      [{ ...good, 'ca.pem': fs.readFileSync(other.ca.file) }, /invalid peer certificate/],
+      [{ ...good, 'cert.pem': stranger.cert, 'key.pem': stranger.key }, /check .*cert\.pem/],
+      [{ 'ca.pem': good['ca.pem'], 'cert.pem': good['cert.pem'] }, /cannot read .*key\.pem/],
+    ]) {
+      const dir = scratch()
+      for (const [name, text] of Object.entries(files)) fs.writeFileSync(path.join(dir, name), text)
+      const env = {
+        DOCKER_HOST: 'tcp://localhost:2376',
+        DOCKER_TLS_VERIFY: '1',
+        DOCKER_CERT_PATH: dir,
+      }
+      const { code, stderr } = await evals(WORKS).reeval(['run'], own.options(env))
+      assert.equal(code, 2, stderr)
+      assert.match(stderr, message)
+    }
+    other.close()
+  })
+
   test('loses only its old images to `clean --images`, which reads .env as a run does', async () => {
     const [cache, p] = [scratch(), evals(WORKS, "docker({ install: ['touch /old'] })")]
     p.write({ '.env': `REEVAL_CACHE_DIR=${cache}` })
@@ -173,8 +204,10 @@ describe('Docker with a bridge', canHostEngines(['dockerd']), () => {
   })
 
   const needsRegistry = canHostEngines(['docker-registry', 'htpasswd'])
-  test("pulls a missing image with the user's login", needsRegistry, async () => {
-    const [dir, server] = [scratch(), '127.0.0.1:5000']
+
+  /** Starts a registry that wants a login. `dir` is a DOCKER_CONFIG that has it. */
+  async function registry(server) {
+    const dir = scratch()
     fs.writeFileSync(`${dir}/users`, execFileSync('htpasswd', ['-Bbn', 'me', 'canary-password']))
     const settings = {
       version: '0.1',
@@ -186,6 +219,82 @@ describe('Docker with a bridge', canHostEngines(['dockerd']), () => {
     await own.net.daemon(['docker-registry', 'serve', `${dir}/registry.yml`], /listening on/)
     const auths = { [server]: { auth: btoa('me:canary-password') } }
     fs.writeFileSync(`${dir}/config.json`, JSON.stringify({ auths }))
+    return dir
+  }
+
+  test('`image build --push` publishes what the registry lacks', needsRegistry, async () => {
+    const repository = '127.0.0.1:5001/team/evals'
+    const login = { DOCKER_CONFIG: await registry('127.0.0.1:5001') }
+    const source = `const environment = defineEnvironment('built', {
+        egress: 'deny-all', workspace: '../seed', setup: [{ run: 'cp input output', cache: true }] })
+      evaluate('plain', (c) => c.exec('true'))
+      evaluate('smaller', { sandbox: kubernetes({ image: '${repository}', cpus: 1 }) }, (c) => c.exec('true'))
+      evaluate('built', { environment }, (c) => c.exec('true'))`
+    function checkout(input) {
+      const p = evals(source, `kubernetes({ image: '${repository}' })`)
+      p.write({ 'seed/input': input })
+      return p
+    }
+    async function push(p, flags = [], env = login) {
+      const args = ['image', 'build', '--push', repository, ...flags]
+      const { code, stdout, output } = await p.reeval(args, own.options(env))
+      assert.doesNotMatch(output, /canary-password/)
+      const named = (ending) =>
+        stdout.match(new RegExp(`${repository}:\\S+(?=${ending})`, 'g')) ?? []
+      const [pushed, skipped, planned] = [', pushed in', ', already pushed', ' will be pushed'].map(
+        named,
+      )
+      return {
+        code,
+        output,
+        pushed,
+        skipped,
+        planned,
+        counts: [code, pushed.length, skipped.length],
+      }
+    }
+
+    const p = checkout('one')
+    const { planned } = await push(p, ['--dry-run'])
+    assert.equal(planned.length, 2)
+    const refused = await push(p, [], { DOCKER_CONFIG: scratch() })
+    assert.equal(refused.code, 3)
+    assert.match(refused.output, /pushing 127.*no basic auth.*`docker login 127.0.0.1:5001`/)
+
+    const { pushed } = await push(p)
+    assert.deepEqual(pushed.sort(), planned.sort())
+    assert.equal(await own.docker(['images', '--quiet', repository]), '')
+    const held = []
+    for (const name of pushed) {
+      const look = ['run', '--rm', '--network=none', '--entrypoint=sh', name, '-c']
+      held.push(
+        await own.docker([...look, 'echo $REEVAL_RECIPE $(cat /reeval/workspace/output)'], login),
+      )
+      await own.docker(['rmi', name])
+    }
+    assert.deepEqual(
+      held.map((line) => `${repository}:${line.split(' ')[0]}`),
+      pushed,
+    )
+    assert.equal(held.filter((line) => line.endsWith(' one')).length, 1)
+
+    // Each is [exit code, pushed, skipped].
+    assert.deepEqual((await push(checkout('one'))).counts, [0, 0, 2])
+    assert.deepEqual((await push(checkout('two'))).counts, [0, 1, 1])
+    assert.deepEqual((await push(p, ['plain', '--force'])).counts, [0, 1, 0])
+    await own.derive('localhost/other', IMAGE)
+    const onOther = { ...login, REEVAL_BASE_IMAGE: 'localhost/other' }
+    assert.deepEqual((await push(p, ['plain'], onOther)).counts, [0, 1, 0])
+    assert.deepEqual((await push(p, ['plain'])).counts, [0, 1, 0])
+
+    const onDocker = await push(evals(WORKS))
+    assert.equal(onDocker.code, 2)
+    assert.match(onDocker.output, /none of these evals runs there/)
+  })
+
+  test("pulls a missing image with the user's login", needsRegistry, async () => {
+    const server = '127.0.0.1:5000'
+    const dir = await registry(server)
     const image = `${server}/team/shell`
     await own.derive(image, IMAGE)
     await own.docker(['push', image], { DOCKER_CONFIG: dir })

@@ -13,14 +13,17 @@ use crate::gateway::Network;
 use crate::host_env::HostEnv;
 use crate::plan::{Plan, Request};
 use crate::run::{self, output};
-use crate::sandbox::{ImageState, Log, Recipe, Sandboxes};
+use crate::sandbox::published::Repository;
+use crate::sandbox::{ImageInfo, ImageState, Log, Recipe, SandboxSpec, Sandboxes};
 use crate::{report, units};
 
 const EXAMPLES: &str = "\
 Examples:
   reeval image build              Build what is missing or stale
   reeval image build --dry-run    Say what would be built
-  reeval image build --force      Run every install and cached step again";
+  reeval image build --force      Run every install and cached step again
+  reeval image build --push registry.example.com/team/reeval
+                                  Publish the images that kubernetes() runs";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -50,6 +53,9 @@ struct Build {
     /// Say what would be built, and build nothing
     #[arg(long)]
     dry_run: bool,
+    /// Push the images of kubernetes() to this repository, unless it has them
+    #[arg(long, value_name = "REPOSITORY")]
+    push: Option<Repository>,
 }
 
 pub async fn run(Args { command: Command::Build(args) }: Args, cx: &Context) -> Outcome {
@@ -59,6 +65,13 @@ pub async fn run(Args { command: Command::Build(args) }: Args, cx: &Context) -> 
     let request = Request { profile, filters, dry_run: true, ..Default::default() };
     let plan = cx.plan(&project, &request).await?;
     let recipes = recipes(&plan, &project.env).await?;
+    if args.push.is_some() && !recipes.iter().any(is_for_a_cluster) {
+        return Err(Problem::new(
+            "--push publishes the images of kubernetes(), and none of these evals runs there. \
+             If a profile sets that sandbox, pass --profile.",
+        )
+        .into());
+    }
     if recipes.is_empty() {
         say("These evals use no image.");
         return Ok(exit::OK);
@@ -66,10 +79,17 @@ pub async fn run(Args { command: Command::Build(args) }: Args, cx: &Context) -> 
     let sandboxes =
         cx.sandboxes(&plan.root, &project.env, "image-build", Network::new(&project.env));
     for recipe in &recipes {
-        sandboxes.check(&recipe.sandbox).await?;
+        sandboxes.check(&as_built(recipe).sandbox).await?;
     }
-    let built = join_all(recipes.iter().map(|recipe| build(&args, &sandboxes, recipe))).await;
+    let built = join_all(recipes.iter().map(async |recipe| match &args.push {
+        Some(to) if is_for_a_cluster(recipe) => publish(&args, &sandboxes, recipe, to).await,
+        _ => build(&args, &sandboxes, recipe).await.map(drop),
+    }));
+    let built = built.await;
     sandboxes.drain().await;
+    if args.push.is_none() && recipes.iter().any(is_for_a_cluster) {
+        say("A cluster gets its images from a registry. Pass --push <repository> to publish them.");
+    }
     let errors = built.into_iter().filter_map(Result::err);
     let problems: Vec<Problem> = errors.map(|error| Problem::new(error.message)).collect();
     if problems.is_empty() { Ok(exit::OK) } else { Err(Failure { problems, code: exit::INFRA }) }
@@ -86,14 +106,52 @@ async fn recipes(plan: &Plan, env: &HostEnv) -> Result<Vec<Recipe>, InfraError> 
             Some(recipe) => recipe,
             None => run::recipe(cell, &*provisioner.fetch(&cell.environment.contents).await?),
         };
-        recipes.extend(keys.insert(recipe.key()).then_some(recipe));
+        let key = (is_for_a_cluster(&recipe), as_built(&recipe).key());
+        recipes.extend(keys.insert(key).then_some(recipe));
     }
     Ok(recipes)
 }
 
-async fn build(args: &Build, sandboxes: &Sandboxes, recipe: &Recipe) -> Result<(), InfraError> {
-    let Some(status) = sandboxes.status(recipe).await else { return Ok(()) };
-    let name = status.name;
+fn is_for_a_cluster(recipe: &Recipe) -> bool {
+    matches!(*recipe.sandbox, SandboxSpec::Kubernetes(_))
+}
+
+/// A cluster's image is built as for `docker()`.
+fn as_built(recipe: &Recipe) -> Recipe {
+    let sandbox = if is_for_a_cluster(recipe) { Arc::default() } else { recipe.sandbox.clone() };
+    Recipe { sandbox, ..recipe.clone() }
+}
+
+async fn publish(
+    args: &Build,
+    sandboxes: &Sandboxes,
+    recipe: &Recipe,
+    repository: &Repository,
+) -> Result<(), InfraError> {
+    let (name, log, ready) = (recipe.name(), log_of(recipe), ImageState::Ready.mark());
+    let target = sandboxes.published_name(recipe, repository).await?;
+    if !args.force && sandboxes.is_published(&target, &log).await? {
+        say(&format!("{ready} {name}  {target}, already pushed"));
+        return Ok(());
+    }
+    let Some(image) = build(args, sandboxes, recipe).await? else {
+        say(&format!("{} {name}  {target} will be pushed", ImageState::ToBuild.mark()));
+        return Ok(());
+    };
+    let started = Instant::now();
+    sandboxes.publish(&image, &target, &log).await?;
+    say(&format!("{ready} {name}  {target}, pushed in {}", units::duration(started.elapsed())));
+    Ok(())
+}
+
+/// `None` in a dry run.
+async fn build(
+    args: &Build,
+    sandboxes: &Sandboxes,
+    recipe: &Recipe,
+) -> Result<Option<ImageInfo>, InfraError> {
+    let (name, log, recipe) = (recipe.name(), log_of(recipe), &as_built(recipe));
+    let Some(status) = sandboxes.status(recipe).await else { return Ok(None) };
     let ready = status.state == ImageState::Ready;
     if ready && args.force {
         say(&format!("{} {name}  will be rebuilt", ImageState::ToBuild.mark()));
@@ -101,13 +159,9 @@ async fn build(args: &Build, sandboxes: &Sandboxes, recipe: &Recipe) -> Result<(
         say(&format!("{} {name}  {}", status.state.mark(), status.detail));
     }
     if args.dry_run {
-        return Ok(());
+        return Ok(None);
     }
     let started = Instant::now();
-    let log: Log = {
-        let name = name.clone();
-        Arc::new(move |line| say(&format!("  {name} | {line}")))
-    };
     // A ready image is prepared too, which counts as a use and so keeps it.
     let prepared = match args.force {
         true => sandboxes.rebuild(recipe, log).await?,
@@ -117,7 +171,12 @@ async fn build(args: &Build, sandboxes: &Sandboxes, recipe: &Recipe) -> Result<(
         let (mark, took) = (ImageState::Ready.mark(), units::duration(started.elapsed()));
         say(&format!("{mark} {name}  {}, built in {took}", image.reference));
     }
-    Ok(())
+    Ok(prepared.image())
+}
+
+fn log_of(recipe: &Recipe) -> Log {
+    let name = recipe.name();
+    Arc::new(move |line| say(&format!("  {name} | {line}")))
 }
 
 fn say(line: &str) {

@@ -104,7 +104,7 @@ impl Builder<'_> {
         let probe =
             Command { env: sandbox.base_env().clone(), ..Command::shell("command -v node") };
         if sandbox.exec(probe).await?.exit_code != 0 {
-            let name = self.default_base();
+            let name = self.driver.default_base();
             let donor = self.pulled(name).await?;
             (self.log)(&format!("copying Node from {name}"));
             let donor = self.create(&donor.id, Purpose::default(), HashMap::new()).await?;

@@ -6,10 +6,8 @@ use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigL
 
 use super::engine::Engine;
 use super::seccomp;
+pub(super) use crate::sandbox::{AGENT_DIR, GUEST_PATH};
 use crate::sandbox::{DockerSpec, GUEST_CAPABILITIES};
-
-pub const GUEST_PATH: &str = "/reeval/guest";
-pub const AGENT_DIR: &str = "/reeval/agent";
 
 /// What package managers need beyond the guest's own.
 const BUILD_CAPABILITIES: [&str; 4] = ["AUDIT_WRITE", "FSETID", "SETFCAP", "SYS_CHROOT"];

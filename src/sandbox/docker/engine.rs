@@ -9,7 +9,7 @@ use bollard::{API_DEFAULT_VERSION, Docker};
 use tokio_util::task::TaskTracker;
 
 use super::discovery::{self, Candidate};
-use super::socket;
+use super::{socket, ssh};
 use crate::errors::{InfraError, Problem, with_causes};
 use crate::host_env::HostEnv;
 use crate::sandbox::{Capacity, EngineKind};
@@ -46,11 +46,12 @@ impl Engine {
         env: &HostEnv,
         background: &TaskTracker,
     ) -> Result<Self, Problem> {
-        let env = env.clone();
-        let candidates = tokio::task::spawn_blocking(move || discovery::candidates(kind, &env));
+        let owned = env.clone();
+        let candidates = tokio::task::spawn_blocking(move || discovery::candidates(kind, &owned));
         let mut tried = String::new();
         for candidate in candidates.await.unwrap_or_default() {
-            let answer = tokio::time::timeout(ANSWER_WITHIN, Self::ask(&candidate, background));
+            let answer =
+                tokio::time::timeout(ANSWER_WITHIN, Self::ask(&candidate, env, background));
             let why = match answer.await {
                 Ok(Ok(engine)) if engine.is_podman || kind == EngineKind::Docker => {
                     return Ok(engine);
@@ -72,14 +73,19 @@ impl Engine {
         )))
     }
 
-    async fn ask(candidate: &Candidate, background: &TaskTracker) -> Result<Self, String> {
+    async fn ask(
+        candidate: &Candidate,
+        env: &HostEnv,
+        background: &TaskTracker,
+    ) -> Result<Self, String> {
         let host = candidate.host.as_ref()?;
         let answers = async {
-            let api = connect(host, candidate)?.negotiate_version().await?;
+            let api = connect(host, candidate, env)?.negotiate_version().await?;
             let (version, info) = tokio::try_join!(api.version(), api.info())?;
             Ok((api, version, info))
         };
-        let (api, version, info) = answers.await.map_err(unreachable_because)?;
+        let (api, version, info) =
+            answers.await.map_err(|error| unreachable_because(error, candidate))?;
         if info.os_type.as_deref() == Some("windows") {
             return Err("it runs Windows containers; switch it to Linux containers".into());
         }
@@ -152,33 +158,43 @@ fn has_security_option(info: &SystemInfo, name: &str) -> bool {
     info.security_options.iter().flatten().any(|option| option.contains(&format!("name={name}")))
 }
 
-fn connect(host: &str, candidate: &Candidate) -> Result<Docker, Error> {
+fn connect(host: &str, candidate: &Candidate, env: &HostEnv) -> Result<Docker, Error> {
     let (timeout, version) = (REQUEST_SECONDS, API_DEFAULT_VERSION);
     match (host.split_once("://").map(|(scheme, _)| scheme), &candidate.certificates) {
         (Some("unix" | "npipe"), _) => Docker::connect_with_local(host, timeout, version),
         (Some("tcp" | "https"), Some(dir)) => {
             let [key, cert, ca] = ["key.pem", "cert.pem", "ca.pem"].map(|file| dir.join(file));
+            // The library would go on with no certificate, and leave the engine to refuse.
+            for file in [&key, &cert, &ca] {
+                std::fs::File::open(file).map_err(|error| {
+                    std::io::Error::other(format!("cannot read {}: {error}", file.display()))
+                })?;
+            }
             Docker::connect_with_ssl(host, &key, &cert, &ca, timeout, version)
         }
         (Some("tcp" | "http"), _) => Docker::connect_with_http(host, timeout, version),
-        #[cfg(unix)]
-        (Some("ssh"), _) => Docker::connect_with_ssh(host, timeout, version, None),
+        (Some("ssh"), _) => ssh::connect(host, env, timeout, version),
         _ => Err(Error::UnsupportedURISchemeError { uri: host.into() }),
     }
 }
 
-fn unreachable_because(error: Error) -> String {
+fn unreachable_because(error: Error, candidate: &Candidate) -> String {
     let text = message(&error);
     match error {
         Error::SocketNotFoundError(_) => "not found".into(),
         Error::UnsupportedURISchemeError { .. } => {
             "not an address; start it with unix://, tcp://, ssh:// or npipe://".into()
         }
+        // These are reeval's own: a file of TLS's that cannot be read, or ssh's words.
+        Error::IOError { err } if err.kind() == std::io::ErrorKind::Other => text,
         _ if text.contains("Permission denied") => {
             "permission denied; add your user to the socket's group and log in again".into()
         }
         _ if text.contains("Connection refused") => "nothing is listening".into(),
-        _ => text,
+        _ => match &candidate.certificates {
+            Some(dir) => format!("{text}; check ca.pem, cert.pem and key.pem in {}", dir.display()),
+            None => text,
+        },
     }
 }
 

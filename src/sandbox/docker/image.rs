@@ -63,16 +63,7 @@ impl BaseImage {
 impl Builder<'_> {
     /// Network errors are retried.
     pub async fn build(&self) -> Result<ImageInfo, InfraError> {
-        let mut waits = RETRY_AFTER.into_iter();
-        loop {
-            match (self.build_once().await, waits.next()) {
-                (Err(InfraError { message, cause: InfraCause::Transient { .. } }), Some(wait)) => {
-                    (self.log)(&format!("{message}; trying again in {}s", wait.as_secs()));
-                    tokio::time::sleep(wait).await;
-                }
-                (built, _) => return built.map_err(|error| InfraError::permanent(error.message)),
-            }
-        }
+        retried(self.log, || self.build_once()).await
     }
 
     async fn build_once(&self) -> Result<ImageInfo, InfraError> {
@@ -110,8 +101,8 @@ impl Builder<'_> {
             let context = read_context(file).await?;
             let mut parent = None;
             if context.wants_base {
-                let Some(found) = self.found(self.default_base()).await? else {
-                    return missing(self.default_base());
+                let Some(found) = self.found(self.driver.default_base()).await? else {
+                    return missing(self.driver.default_base());
                 };
                 parent = Some(found);
             }
@@ -142,14 +133,10 @@ impl Builder<'_> {
         }
     }
 
-    pub fn default_base(&self) -> &str {
-        self.driver.settings.env.get("REEVAL_BASE_IMAGE").map_or(DEFAULT_BASE, str::trim)
-    }
-
     fn base_name(&self) -> &str {
         match &self.spec.base {
             Base::Image(name) | Base::From(name) => name,
-            Base::Default | Base::Dockerfile(_) => self.default_base(),
+            Base::Default | Base::Dockerfile(_) => self.driver.default_base(),
         }
     }
 
@@ -170,7 +157,7 @@ impl Builder<'_> {
     async fn built_dockerfile(&self, file: &Path) -> Result<BaseImage, InfraError> {
         let context = read_context(file).await?;
         let parent = match context.wants_base {
-            true => Some(self.pulled(self.default_base()).await?),
+            true => Some(self.pulled(self.driver.default_base()).await?),
             false => None,
         };
         let identity = dockerfile_identity(file, &context, parent.as_ref());
@@ -194,7 +181,12 @@ impl Builder<'_> {
             layers.push(Layer { identity, work });
         };
         if matches!(self.spec.base, Base::From(_)) {
-            add("tools", Value::Null, json!([INSTALL_TOOLS, self.default_base()]), Work::Tools);
+            add(
+                "tools",
+                Value::Null,
+                json!([INSTALL_TOOLS, self.driver.default_base()]),
+                Work::Tools,
+            );
         }
         if !self.spec.install.is_empty() {
             let steps = self.spec.install.iter().map(|step| LayerStep {
@@ -262,6 +254,29 @@ impl Builder<'_> {
             id = image.id.unwrap_or_default();
         }
         Ok((top_of(base, layers).reference(), id))
+    }
+}
+
+impl DockerDriver {
+    pub fn default_base(&self) -> &str {
+        self.settings.env.get("REEVAL_BASE_IMAGE").map_or(DEFAULT_BASE, str::trim)
+    }
+}
+
+/// Tries again after a network error. The error that it gives up with is permanent.
+pub async fn retried<T, Work: Future<Output = Result<T, InfraError>>>(
+    log: &Log,
+    work: impl Fn() -> Work,
+) -> Result<T, InfraError> {
+    let mut waits = RETRY_AFTER.into_iter();
+    loop {
+        match (work().await, waits.next()) {
+            (Err(InfraError { message, cause: InfraCause::Transient { .. } }), Some(wait)) => {
+                log(&format!("{message}; trying again in {}s", wait.as_secs()));
+                tokio::time::sleep(wait).await;
+            }
+            (done, _) => return done.map_err(|error| InfraError::permanent(error.message)),
+        }
     }
 }
 

@@ -10,9 +10,11 @@ mod engine;
 mod image;
 mod layer;
 mod leftovers;
+mod publish;
 mod registry;
 mod seccomp;
 mod socket;
+mod ssh;
 mod store;
 
 use std::collections::HashMap;

@@ -1,7 +1,8 @@
-//! Pulls images, with the logins that the user's Docker has.
+//! Pulls and pushes images, with the logins that the user's Docker has.
 
 use bollard::auth::DockerCredentials;
-use bollard::query_parameters::CreateImageOptions;
+use bollard::errors::Error;
+use bollard::query_parameters::{CreateImageOptions, PushImageOptions};
 use docker_credential::{CredentialRetrievalError, DockerCredential};
 use futures_util::TryStreamExt;
 
@@ -40,17 +41,43 @@ pub async fn pull(engine: &Engine, name: &str, env: &HostEnv, log: &Log) -> Resu
         std::future::ready(Ok(()))
     });
     pulled.await.map_err(|error| {
-        let words = message(&error);
-        let text = format!("the engine has no image {name}, and pulling it failed: {words}");
-        let refused = REFUSALS.iter().any(|refusal| words.to_lowercase().contains(refusal));
-        if refused || matches!(status(&error), Some(400..500)) {
-            InfraError::permanent(format!(
-                "{text}. Check its name, and `docker login` if it is private."
-            ))
-        } else {
-            InfraError::transient(text)
-        }
+        let doing = format!("the engine has no image {name}, and pulling it failed");
+        failure(&doing, &error, "Check its name, and `docker login` if it is private.")
     })
+}
+
+/// Sends the engine's image `name` to the registry that the name begins with.
+pub async fn push(engine: &Engine, name: &str, env: &HostEnv, log: &Log) -> Result<(), InfraError> {
+    let reference = Reference::parse(name).map_err(InfraError::permanent)?;
+    let server = reference.login_server();
+    let options = PushImageOptions { tag: Some(reference.version.into()), ..Default::default() };
+    let (api, login) = (engine.slow_api(), login(server, env, log).await);
+    let advice = match login {
+        Some(_) => "Check that the repository exists, and that your login may write to it.".into(),
+        None => format!("Check the repository's name, and run `docker login {server}`."),
+    };
+    let pushed = api.push_image(reference.repository, Some(options), login);
+    let pushed = pushed.try_for_each(|_| std::future::ready(Ok(()))).await;
+    pushed.map_err(|error| failure(&format!("pushing {name}"), &error, &advice))
+}
+
+/// The digest that the registry has under `name`. `None` if it has none, or will not say.
+pub async fn digest_of(engine: &Engine, name: &str, env: &HostEnv, log: &Log) -> Option<String> {
+    let login = login(Reference::parse(name).ok()?.login_server(), env, log).await;
+    let found = engine.api.inspect_registry_image(name, login).await;
+    let found = found.inspect_err(|error| tracing::debug!("no {name}: {}", message(error)));
+    found.ok()?.descriptor.digest
+}
+
+/// `advice` is for a refusal. Anything else may pass.
+fn failure(doing: &str, error: &Error, advice: &str) -> InfraError {
+    let words = message(error);
+    let refused = REFUSALS.iter().any(|refusal| words.to_lowercase().contains(refusal));
+    if refused || matches!(status(error), Some(400..500)) {
+        InfraError::permanent(format!("{doing}: {words}. {advice}"))
+    } else {
+        InfraError::transient(format!("{doing}: {words}"))
+    }
 }
 
 /// With none, or one that cannot be read, a public image can still be pulled.

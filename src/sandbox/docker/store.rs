@@ -139,7 +139,7 @@ impl Store {
     }
 
     /// The engine refuses if a container still uses the image.
-    async fn remove(&self, image: &str) -> bool {
+    pub async fn remove(&self, image: &str) -> bool {
         let removed = self.engine.api.remove_image(image, None::<RemoveImageOptions>, None).await;
         match &removed {
             Ok(_) => tracing::debug!("dropped the image {image}"),
