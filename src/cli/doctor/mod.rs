@@ -85,7 +85,7 @@ pub async fn run(args: Args, cx: &Context) -> Outcome {
     }
     checks.extend(git::checks(root, plan.as_ref()).await);
     if args.smoke {
-        checks.extend(smoke::run(&sandboxes, &network, engines).await);
+        checks.extend(smoke::run(&sandboxes, &network, engines, plan.as_ref()).await);
     }
     sandboxes.drain().await;
 

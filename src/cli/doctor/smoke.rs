@@ -10,7 +10,9 @@ use tokio::net::TcpListener;
 use super::check::Check;
 use crate::errors::InfraError;
 use crate::gateway::{Egress, Gateway, GatewayConfig, Network, Phase, Policy, ServiceTarget, full};
-use crate::sandbox::{Command, Recipe, Sandbox, SandboxSpec, Sandboxes, StartOptions, local};
+use crate::plan::Plan;
+use crate::run::bare_recipe;
+use crate::sandbox::{Command, Log, Recipe, Sandbox, SandboxSpec, Sandboxes, StartOptions, local};
 use crate::secrets::{Audience, Brokered, HostPattern, Place};
 
 const HELD: &str = "an allowed host answered, its key stayed outside, and no other way led out";
@@ -26,22 +28,24 @@ struct Found {
     interfaces: Vec<String>,
 }
 
-/// Tries the default image on each of the `engines`, and the local sandbox.
+/// Tries each of the `engines`, and the local sandbox.
 pub async fn run(
     sandboxes: &Sandboxes,
     network: &Arc<Network>,
     engines: Vec<Arc<SandboxSpec>>,
+    plan: Option<&Plan>,
 ) -> Vec<Check> {
-    let mut specs: Vec<SandboxSpec> = engines.iter().filter_map(|spec| plain(spec)).collect();
-    specs.extend(local::unavailable().is_none().then(SandboxSpec::local));
-    if specs.is_empty() {
+    let local = local::unavailable().is_none().then(|| Arc::new(SandboxSpec::local()));
+    let specs = engines.into_iter().chain(local);
+    let recipes: Vec<Recipe> = specs.filter_map(|spec| recipe(spec, plan)).collect();
+    if recipes.is_empty() {
         let summary = "no sandbox here can enforce an egress policy";
         return vec![Check::fail("smoke", summary, "mend the check `docker` or `local`")];
     }
     let mut checks = Vec::new();
-    for spec in specs {
-        let name = spec.engine();
-        checks.push(match attempt(sandboxes, network, spec).await {
+    for recipe in recipes {
+        let name = recipe.sandbox.engine();
+        checks.push(match Box::pin(attempt(sandboxes, network, &recipe)).await {
             Ok(faults) if faults.is_empty() => Check::ok("smoke", format!("{name}: {HELD}")),
             Ok(faults) => Check::fail(
                 "smoke",
@@ -58,20 +62,34 @@ pub async fn run(
     checks
 }
 
-/// The same engine with the default image, which has the Node that the probe needs.
-fn plain(spec: &SandboxSpec) -> Option<SandboxSpec> {
-    let data = serde_json::json!({ "kind": "docker", "engine": spec.engine() });
-    SandboxSpec::parse(&data, ".".as_ref()).ok()
+/// An engine gets the default image, which has the Node that the probe needs. A cluster has only the
+/// images that were pushed for the evals.
+fn recipe(spec: Arc<SandboxSpec>, plan: Option<&Plan>) -> Option<Recipe> {
+    let sandbox = match &*spec {
+        SandboxSpec::Docker(_) => {
+            let data = serde_json::json!({ "kind": "docker", "engine": spec.engine() });
+            Arc::new(SandboxSpec::parse(&data, ".".as_ref()).ok()?)
+        }
+        SandboxSpec::Kubernetes(_) => {
+            let mut cells = plan?.cells().filter(|cell| cell.sandbox == spec);
+            match cells.find_map(|cell| bare_recipe(cell)) {
+                Some(pushed) => return Some(pushed),
+                None => spec.clone(),
+            }
+        }
+        _ => spec,
+    };
+    Some(Recipe { sandbox, ..Recipe::default() })
 }
 
 async fn attempt(
     sandboxes: &Sandboxes,
     network: &Arc<Network>,
-    spec: SandboxSpec,
+    recipe: &Recipe,
 ) -> Result<Vec<String>, InfraError> {
-    let recipe = Recipe { sandbox: Arc::new(spec), ..Recipe::default() };
-    let log = Arc::new(|line: &str| crate::report::write_err(&format!("{line}\n")));
-    let prepared = sandboxes.prepare(&recipe, log).await?;
+    let log: Log = Arc::new(|line: &str| crate::report::write_err(&format!("{line}\n")));
+    sandboxes.report_waits(log.clone());
+    let prepared = sandboxes.prepare(recipe, log).await?;
 
     let key = uuid::Uuid::new_v4().to_string();
     let (gateway, placeholder) = gateway(network, &key)?;
@@ -80,7 +98,14 @@ async fn attempt(
     let found = probe(&sandbox, &placeholder).await;
     sandbox.destroy().await;
     gateway.close().await;
-    Ok(faults(&found?, &gateway.egress(), &placeholder))
+    let mut found = found?;
+    // Such a pod keeps its interface. It would not have started had the NetworkPolicy not held.
+    if let SandboxSpec::Kubernetes(spec) = &*recipe.sandbox
+        && sandboxes.cluster_info(spec).await.is_ok_and(|(cluster, _)| cluster.uncut.is_some())
+    {
+        found.interfaces.clear();
+    }
+    Ok(faults(&found, &gateway.egress(), &placeholder))
 }
 
 /// Allows one host, which tells whether it got `key` and sends back what it got.
