@@ -29,6 +29,7 @@ pub struct Signals {
     terminate: tokio::signal::windows::CtrlBreak,
 }
 
+/// Send `HostCall::HoldSignals` first, or Node's own handler raises each signal again for ever.
 impl Signals {
     #[cfg(unix)]
     pub fn listen() -> io::Result<Self> {

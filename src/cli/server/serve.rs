@@ -4,11 +4,13 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::de::IgnoredAny;
 use tokio::net::{TcpListener, lookup_host};
 
 use crate::cli::{Context, Outcome, exit, print, studio};
 use crate::errors::{InfraError, Problem};
 use crate::run::Signals;
+use crate::run::calls::HostCall;
 use crate::server::team::{self, Address, Folder, Team, keys};
 
 const USUAL_PORT: u16 = 4983;
@@ -55,6 +57,7 @@ pub async fn run(args: Args, data: &Path, cx: &Context) -> Outcome {
         ))
         .into());
     }
+    cx.host.call::<IgnoredAny>(HostCall::HoldSignals).await.map_err(InfraError::permanent)?;
     let mut signals = Signals::listen()
         .map_err(|error| InfraError::permanent(format!("can't listen for signals: {error}")))?;
     let (folder, db) = Folder::claim(data)?;

@@ -1,13 +1,13 @@
 //! The team's provider credentials, sealed with a key that the database does not hold.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{Database, Folder, folder};
+use super::{Database, Folder};
 use crate::secrets::HostPattern;
 
 pub const TABLES: &str = "
@@ -197,14 +197,18 @@ impl Key {
 
 /// It leaves a file that is there. A new one is on the disk before anything is sealed with it.
 fn make_key(path: &Path) -> io::Result<()> {
-    let mut file = match folder::private().create_new(true).open(path) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(()),
-        made => made?,
-    };
-    file.write_all(format!("{}\n", hex::encode(rand::random::<[u8; 32]>())).as_bytes())?;
+    if path.try_exists()? {
+        return Ok(());
+    }
+    let folder = path.parent().unwrap_or(path);
+    // Only its owner can read a temporary file.
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    writeln!(draft, "{}", hex::encode(rand::random::<[u8; 32]>()))?;
+    draft.as_file().sync_all()?;
+    draft.persist_noclobber(path)?;
     #[cfg(unix)]
-    std::fs::File::open(path.parent().unwrap_or(path))?.sync_all()?;
-    file.sync_all()
+    std::fs::File::open(folder)?.sync_all()?;
+    Ok(())
 }
 
 #[cfg(test)]

@@ -84,7 +84,7 @@ fn prepare(path: &Path) -> io::Result<File> {
 }
 
 /// For writing a file that only its owner can read.
-pub(super) fn private() -> OpenOptions {
+fn private() -> OpenOptions {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
