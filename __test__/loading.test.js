@@ -208,6 +208,27 @@ evaluate.each([3, 4, 5])('is %s', () => {})`,
   assert.equal(record.families.find(({ name }) => name === 'is %s').cases, 5)
 })
 
+test('families that are declared in turns each keep their own cases, imported ones too', async () => {
+  const { record, stdout } = await project({
+    'evals/base.ts': `import { evaluate } from 'reeval'
+evaluate.each(['a', 'b'])('family 0 %s', () => {})`,
+    'evals/each.eval.ts': `import { evaluate, group } from 'reeval'
+import './base'
+for (const cases of [[1, 2], [3, 4, 5]]) {
+  for (let n = 0; n < 20; n++) evaluate.each(cases)('family ' + n + ' %s', () => {})
+}
+group('apart', () => evaluate.each([1, 2])('family 0 %s', () => {}))`,
+  }).run()
+  const sizes = record.families.map(({ cases }) => cases)
+  assert.deepEqual(sizes, [7, ...Array(19).fill(5), 2])
+  const first = record.evals.filter(({ family }) => family.id === record.families[0].id)
+  assert.deepEqual(
+    first.map(({ family }) => family.case),
+    [0, 1, 2, 3, 4, 5, 6],
+  )
+  assert.match(stdout, /^pass +family 7 5 .*\npass +family 7 %s {2}family · 5 of 5 cases scored$/m)
+})
+
 test('the evals at the top of a module belong to each file that imports it', async () => {
   const declaring = (name, ...imports) =>
     `import { evaluate } from 'reeval'

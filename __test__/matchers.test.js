@@ -331,3 +331,14 @@ passes(
     }
   },
 )
+
+fails(
+  'a failure among thousands of calls lists the first, and counts the rest',
+  /calls:\n {2}read \{"path":"0"\}\n.*\{"path":"19"\}\n {2}… and 4980 more$/s,
+  () =>
+    calling(...Array.from({ length: 5000 }, (_, n) => ({ tool: 'read', input: { path: `${n}` } }))),
+  async (c) => {
+    await holds(await c.send('Read.'), 'toHaveCalledTool', 'read', { path: '4999' })
+    expect(c).toHaveCalledTool('read', { path: '5000' })
+  },
+)

@@ -159,6 +159,21 @@ function eachProblem(cases: unknown, options: unknown): string | undefined {
   return typeof pool === 'boolean' ? undefined : `takes true or false as pool, got ${show(pool)}`
 }
 
+/** For each list of items: how many have been looked at, and their cases by family. */
+const indexes = new WeakMap<Item[], { read: number; families: Map<string, Set<EachCase>> }>()
+
+function casesNamed(name: string, items: Item[]): EachCase[] {
+  const { read, families } = indexes.get(items) ?? {
+    read: 0,
+    families: new Map<string, Set<EachCase>>(),
+  }
+  for (const { family } of items.slice(read)) {
+    if (family) families.set(family.name, (families.get(family.name) ?? new Set()).add(family))
+  }
+  indexes.set(items, { read: items.length, families })
+  return [...(families.get(name) ?? [])]
+}
+
 function each<T>(cases: readonly T[], eachOptions: { pool?: boolean } = {}) {
   return (name: string, ...args: unknown[]): void => {
     const problem = eachProblem(cases, eachOptions)
@@ -168,9 +183,7 @@ function each<T>(cases: readonly T[], eachOptions: { pool?: boolean } = {}) {
     }
     const pooled = eachOptions.pool !== false && cases.length > 1
     // A family is known by its name, so a second list under that name joins the first.
-    const earlier = [...new Set(pooled ? open : [])].flatMap(({ family }) =>
-      family?.name === name ? family : [],
-    )
+    const earlier = pooled && open ? casesNamed(name, open) : []
     const count = earlier.length + cases.length
     for (const family of earlier) family.count = count
     for (const [index, value] of cases.entries()) {

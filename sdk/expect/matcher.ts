@@ -81,9 +81,13 @@ function indented(lines: string[]): string {
   return lines.map((line) => `\n  ${cut(line, LINE_WIDTH)}`).join('')
 }
 
-export function listed(title: string, items: string[]): string {
+export function listed<T>(
+  title: string,
+  items: T[],
+  describe: (item: T) => string = String,
+): string {
   if (items.length === 0) return `${title}: none`
-  const shown = items.slice(0, LINES_SHOWN).map((item) => item.replaceAll('\n', '\\n'))
+  const shown = items.slice(0, LINES_SHOWN).map((item) => describe(item).replaceAll('\n', '\\n'))
   if (items.length > LINES_SHOWN) shown.push(`… and ${items.length - LINES_SHOWN} more`)
   return `${title}:${indented(shown)}`
 }
@@ -99,10 +103,16 @@ export function lastLines(title: string, text: string): string {
 }
 
 /** Holds if `found` has anything. A failure lists what matched, or else all that there was. */
-export function anyOf(found: string[], all: string[], title: string, what: string): Finding {
+export function anyOf<T>(
+  found: T[],
+  all: T[],
+  title: string,
+  what: string,
+  describe?: (item: T) => string,
+): Finding {
   return {
     holds: found.length > 0,
     claim: (not) => `the agent ${not}to have ${what}`,
-    seen: () => listed(title, found.length > 0 ? found : all),
+    seen: () => listed(title, found.length > 0 ? found : all, describe),
   }
 }

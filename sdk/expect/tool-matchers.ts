@@ -33,6 +33,7 @@ const SKILL_TOOLS = ['skill', 'Skill', 'load_skill']
 const TARGET_FIELD = /path|pattern|glob|command|url|^(file|filename|dir|directory)$/i
 
 function checkToolName(attempt: Attempt, name: string): void {
+  if (NORMALISED.includes(name) || attempt.request.toolNames.includes(name)) return
   const { turns } = attempt.evidence
   const offered = turns.flatMap((turn) => turnFacts.get(turn)?.offeredTools ?? [])
   const called = callsIn(turns).flatMap(namesOf)
@@ -93,10 +94,7 @@ function inputMatches(event: CallEvent, wanted?: ToolInput): boolean {
 }
 
 function anyCall(call: Call, found: CallEvent[], what: string): Finding {
-  const all = callsIn(turnsOf(call).turns)
-  const finding = anyOf([], [], 'calls', what)
-  const seen = () => listed('calls', (found.length > 0 ? found : all).map(describeCall))
-  return { ...finding, holds: found.length > 0, seen }
+  return anyOf(found, callsIn(turnsOf(call).turns), 'calls', what, describeCall)
 }
 
 function calledWith(call: Call, calls: CallEvent[], name: Text, input?: ToolInput): Finding {
@@ -139,9 +137,11 @@ function loadsSkill(event: CallEvent, name: string): boolean {
     const isIt = (id: unknown) => id === name || String(id).endsWith(`:${name}`)
     if ([input.id, input.name, input.skill].some(isIt)) return true
   }
-  return [...Object.entries(input), ...Object.entries(event)].some(
-    ([key, value]) => TARGET_FIELD.test(key) && String(value).includes(`skills/${name}/`),
-  )
+  const targetsIt = (fields: Record<string, unknown>) =>
+    Object.keys(fields).some(
+      (key) => TARGET_FIELD.test(key) && String(fields[key]).includes(`skills/${name}/`),
+    )
+  return targetsIt(input) || targetsIt(event)
 }
 
 export function toHaveCalledSkill(call: Call, name: string): Finding {
@@ -174,7 +174,7 @@ export function toHaveCalledToolTimes(call: Call, name: Text, count: CallCount):
   return {
     holds: calls.length >= min && calls.length <= max,
     claim: (not) => `the calls of ${show(name)} ${not}to number ${words}, got ${calls.length}`,
-    seen: () => listed('calls', calls.map(describeCall)),
+    seen: () => listed('calls', calls, describeCall),
   }
 }
 

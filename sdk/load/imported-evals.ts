@@ -10,7 +10,7 @@ export function noteDeclared(file: string, items: Item[]): void {
   if (items.length > 0) declaredBy.set(pathToFileURL(file).href, items)
 }
 
-/** `resolve` gives the module's URL. Few suites need it, so it is called only for those. */
+/** `resolve` gives the module's URL. It is slow, so it is called only once evals have been declared. */
 export async function withItsEvals<T>(load: () => Promise<T>, resolve: () => string): Promise<T> {
   const items = openItems()
   if (!items) return load()

@@ -2,6 +2,7 @@
 // would never see an `export let` change. This reads a module's own exports afresh.
 
 import { withItsEvals } from './imported-evals.js'
+import { isProvided } from './sources.js'
 
 type Import = (id: string, ...rest: unknown[]) => Promise<unknown>
 type Resolve = (id: string, options: { try: true }) => string | undefined
@@ -22,13 +23,11 @@ function live(module: unknown): unknown {
 Object.assign(globalThis, {
   [Symbol.for(KEY)]:
     (load: Import, resolve: Resolve): Import =>
-    async (id, ...rest) =>
-      live(
-        await withItsEvals(
-          () => load(id, ...rest),
-          () => resolve(id, { try: true }) ?? id,
-        ),
-      ),
+    async (id, ...rest) => {
+      const loadIt = () => load(id, ...rest)
+      const resolveIt = () => resolve(id, { try: true }) ?? id
+      return live(await (isProvided(id) ? loadIt() : withItsEvals(loadIt, resolveIt)))
+    },
 })
 
 interface Babel {

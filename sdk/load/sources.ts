@@ -16,6 +16,11 @@ const LOADABLE = /^file:.*\.([cm]?[jt]sx?|json)$/
 const DEPENDENCY = /[\\/]node_modules[\\/]/
 const OWN = /^reeval(\/|$)/
 
+/** Whether an import is of reeval or of Node, and so of none of the project's files. */
+export function isProvided(specifier: string): boolean {
+  return OWN.test(specifier) || isBuiltin(specifier)
+}
+
 interface Source {
   imports: string[]
   callsJudge: boolean
@@ -29,7 +34,7 @@ function read(file: string, resolverIn: (dir: string) => Jiti): Source {
   const text = SCRIPT.test(file) ? readFileSync(file, 'utf8') : ''
   source = { imports: [], callsJudge: JUDGE_CALL.test(text) }
   for (const [, , specifier = ''] of text.matchAll(IMPORT)) {
-    if (OWN.test(specifier) || isBuiltin(specifier)) continue
+    if (isProvided(specifier)) continue
     const url = resolverIn(dirname(file)).esmResolve(specifier, { try: true })
     if (url && LOADABLE.test(url) && !DEPENDENCY.test(url)) source.imports.push(fileURLToPath(url))
   }

@@ -32,10 +32,9 @@ pub async fn run(args: Args, cx: &Context) -> Outcome {
     let store = Archive::open("history", cx).await?.store;
     let (listed, mut warnings) =
         (if args.all { store.list() } else { store.recorded() }, Vec::new());
-    let runs = store.readable(listed.iter().filter(|run| !run.is_running()), &mut warnings);
+    let runs = store.outlines(&listed, &mut warnings).map(|(_, run)| run);
     // A replay is not the model's own result, and a shard is only part of one.
-    let runs =
-        runs.map(|stored| stored.run).filter(|run| run.replay_of.is_none() && run.shard.is_none());
+    let runs = runs.filter(|run| run.replay_of.is_none() && run.shard.is_none());
     let filter = args.filter.unwrap_or_default();
     let strips = Strips::of(runs.take(args.limit.get()), &filter);
     report::warn(&warnings);

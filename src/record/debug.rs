@@ -6,6 +6,7 @@ use std::collections::{HashMap, VecDeque};
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
 
 use jiff::Timestamp;
 
@@ -16,6 +17,7 @@ use super::paths::{self, JOURNAL, Scratch};
 pub(super) const LOG: &str = "debug.log";
 pub(super) const REQUESTS: &str = "requests.ndjson";
 const TRACE: &str = "trace.ndjson";
+const REMOVERS: usize = 16;
 
 pub(super) struct DebugFiles {
     /// Absent if none are kept.
@@ -24,6 +26,7 @@ pub(super) struct DebugFiles {
     traces: HashMap<Slot, Ring>,
     trace_bytes: usize,
     pub keeps_every_trace: bool,
+    pruning: Option<JoinHandle<usize>>,
 }
 
 #[derive(Default)]
@@ -33,9 +36,13 @@ struct Ring {
 }
 
 impl DebugFiles {
-    pub fn new(dir: Option<PathBuf>, trace_bytes: usize) -> Self {
+    /// Of the run `id`, which is one of the `keep`. Older runs lose theirs while it goes on.
+    pub fn new(scratch: &Scratch, id: &str, keep: usize, trace_bytes: usize) -> Self {
+        let dir = (keep > 0).then(|| scratch.debug().join(id));
+        let (scratch, own) = (scratch.clone(), id.to_owned());
+        let pruning = Some(thread::spawn(move || prune(&scratch, &own, keep.saturating_sub(1))));
         let (open, traces) = Default::default();
-        Self { dir, open, traces, trace_bytes, keeps_every_trace: false }
+        Self { dir, open, traces, trace_bytes, keeps_every_trace: false, pruning }
     }
 
     /// Written at once, since a crash is when they are wanted. `folder` is the attempt's.
@@ -73,20 +80,43 @@ impl DebugFiles {
     }
 }
 
+impl Drop for DebugFiles {
+    fn drop(&mut self) {
+        let _ = self.pruning.take().map(JoinHandle::join);
+    }
+}
+
 /// Removes the debug files of all but the newest `keep` runs. Gives how many runs lost theirs.
 pub fn clean(root: &Path, keep: usize) -> usize {
     prune(&Scratch::of(root), "", keep)
 }
 
-/// `newest` is a run's id. A run that is still going keeps its files.
-pub(super) fn prune(scratch: &Scratch, newest: &str, keep: usize) -> usize {
+/// `own` is the id of a run to leave out. A run that is still going keeps its files.
+fn prune(scratch: &Scratch, own: &str, keep: usize) -> usize {
     let entries = scratch.debug().read_dir().into_iter().flatten().flatten();
-    let mut runs: Vec<PathBuf> = entries.map(|entry| entry.file_name().into()).collect();
-    runs.sort_by(|a, b| (b == Path::new(newest), b).cmp(&(a == Path::new(newest), a)));
-    (runs.iter().skip(keep))
+    let mut runs: Vec<_> = entries.map(|entry| entry.file_name()).filter(|id| id != own).collect();
+    runs.sort();
+    (runs.iter().rev().skip(keep))
         .filter(|run| !is_being_written(&scratch.staging().join(run).join(JOURNAL)))
-        .filter(|run| std::fs::remove_dir_all(scratch.debug().join(run)).is_ok())
+        .filter(|run| remove(scratch.debug().join(run)))
         .count()
+}
+
+/// A run has a folder for each attempt, and removing one mostly waits for the disk.
+fn remove(run: PathBuf) -> bool {
+    let inside = |dirs: &[PathBuf]| -> Vec<PathBuf> {
+        let entries = dirs.iter().filter(|dir| !dir.is_symlink()).flat_map(|dir| dir.read_dir());
+        entries.flatten().flatten().map(|entry| entry.path()).collect()
+    };
+    let evals = inside(std::slice::from_ref(&run));
+    for dirs in [inside(&inside(&evals)), evals] {
+        thread::scope(|scope| {
+            for share in dirs.chunks(dirs.len() / REMOVERS + 1) {
+                scope.spawn(move || share.iter().for_each(|dir| _ = std::fs::remove_dir_all(dir)));
+            }
+        });
+    }
+    std::fs::remove_dir_all(run).is_ok()
 }
 
 #[cfg(test)]
@@ -96,14 +126,35 @@ mod tests {
     #[test]
     fn a_trace_keeps_its_end_and_is_written_only_for_a_failure() {
         let dir = tempfile::tempdir().unwrap();
-        let mut files = DebugFiles::new(Some(dir.path().into()), 200);
+        let mut files = DebugFiles::new(&Scratch(dir.path().into()), "run", 1, 200);
+        let dir = dir.path().join("debug/run");
         for (n, failed) in [(1, false), (2, true)] {
             let slot = Slot { eval: 0, cell: 0, n };
             (0..50).for_each(|step| files.trace(slot, "exec", &format!("step {step}")));
             files.close(slot, &n.to_string(), failed);
         }
-        assert!(!dir.path().join("1").exists());
-        let trace = std::fs::read_to_string(dir.path().join("2").join(TRACE)).unwrap();
+        assert!(!dir.join("1").exists());
+        let trace = std::fs::read_to_string(dir.join("2").join(TRACE)).unwrap();
         assert!(trace.len() <= 200 && trace.contains("step 49"), "{trace}");
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_run_makes_room_for_itself_and_follows_no_link() {
+        let root = tempfile::tempdir().unwrap();
+        let scratch = Scratch::of(root.path());
+        for (run, n) in ["1", "2", "3", "4"].iter().flat_map(|run| (0..50).map(move |n| (run, n))) {
+            paths::write(&scratch.debug().join(format!("{run}/{}/cell/{n}/{LOG}", n % 20)), "")
+                .unwrap();
+        }
+        let outside = root.path().join("outside/a/b/c/kept");
+        paths::write(&outside, "").unwrap();
+        for link in ["0", "2/link"] {
+            std::os::unix::fs::symlink(root.path().join("outside"), scratch.debug().join(link))
+                .unwrap();
+        }
+        drop(DebugFiles::new(&scratch, "1", 2, 0));
+        let left = ["0", "1", "2", "3", "4"].map(|run| scratch.debug().join(run).exists());
+        assert_eq!((left, outside.exists()), ([false, true, false, false, true], true));
     }
 }

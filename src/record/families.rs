@@ -13,13 +13,20 @@ use super::{
 const FEWEST_DISCORDANT: usize = 6;
 
 pub(super) fn pool(evals: &[Eval]) -> Vec<Family> {
-    let mut families: IndexMap<&str, Vec<&Eval>> = IndexMap::new();
-    for eval in evals {
-        if let Some(family) = &eval.family {
-            families.entry(&family.id).or_default().push(eval);
+    Eval::by_family(evals).values().filter_map(|cases| family(cases)).collect()
+}
+
+impl Eval {
+    /// The cases of each family, by its id.
+    pub fn by_family(evals: &[Self]) -> IndexMap<&str, Vec<&Self>> {
+        let mut families: IndexMap<&str, Vec<&Self>> = IndexMap::new();
+        for eval in evals {
+            if let Some(family) = &eval.family {
+                families.entry(&family.id).or_default().push(eval);
+            }
         }
+        families
     }
-    families.values().filter_map(|cases| family(cases)).collect()
 }
 
 fn family(cases: &[&Eval]) -> Option<Family> {

@@ -18,6 +18,7 @@ mod journal;
 mod json_schema;
 mod merge;
 mod origin;
+mod outline;
 mod paths;
 mod recorder;
 mod regression;

@@ -54,7 +54,6 @@ pub struct Recorder {
     gating: Gating,
     connections: HashMap<Slot, Connections>,
     debug: DebugFiles,
-    debug_keep: usize,
     /// Set if the run is to be copied there.
     history: Option<History>,
 }
@@ -86,7 +85,7 @@ impl Recorder {
     ) -> io::Result<Self> {
         let (scratch, id) = (Scratch::of(&plan.root), &draft.run.run_id);
         paths::write(&scratch.current(), id)?;
-        let debug_dir = (plan.debug_keep > 0).then(|| scratch.debug().join(id));
+        let debug = DebugFiles::new(&scratch, id, plan.debug_keep, plan.trace_buffer_bytes);
         // A shard is recorded once it is merged.
         let records = info.record || (plan.record.applies(env) && info.shard.is_none());
         Ok(Self {
@@ -95,8 +94,7 @@ impl Recorder {
             draft,
             journal,
             claim,
-            debug: DebugFiles::new(debug_dir, plan.trace_buffer_bytes),
-            debug_keep: plan.debug_keep,
+            debug,
             gating: info.gating,
             connections: HashMap::new(),
             history: records.then(|| plan.history.clone()),
@@ -179,10 +177,10 @@ impl Recorder {
 
     /// An error here loses no result: the run then reads as interrupted.
     pub fn finish(self, status: Status, summary: impl Fn(&Run) -> String) -> io::Result<Saved> {
-        let Self { scratch, draft, journal, debug, gating, .. } = self;
+        let Self { scratch, draft, journal, gating, .. } = self;
         let mut run = draft.seal(status, Timestamp::now());
         let (id, warnings) = (run.run_id.clone(), gating.apply(&mut run));
-        let saved = archive::save(&scratch, run, summary, (journal, debug)).map_err(|error| {
+        let saved = archive::save(&scratch, run, summary, journal).map_err(|error| {
             let way_out = format!("Its finished attempts are kept: `reeval run --resume {id}`");
             io::Error::new(error.kind(), format!("{error}. {way_out}"))
         });
@@ -192,7 +190,6 @@ impl Recorder {
         if std::fs::read_to_string(scratch.current()).is_ok_and(|current| current == id) {
             let _ = std::fs::remove_file(scratch.current());
         }
-        debug::prune(&scratch, &id, self.debug_keep);
         if let Some(history) = self.history {
             saved.record(&history.dir, history.artifacts.into());
         }

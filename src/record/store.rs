@@ -113,17 +113,6 @@ impl Store {
         records_in(&self.history).chain(self.fetched.iter().flat_map(|dir| records_in(dir.path())))
     }
 
-    /// The newest run that is `wanted`, and is not still going.
-    pub fn newest(
-        &self,
-        wanted: impl Fn(&Run) -> bool,
-        warnings: &mut Vec<String>,
-    ) -> Option<Stored> {
-        let runs = self.list();
-        self.readable(runs.iter().filter(|run| !run.is_running()), warnings)
-            .find(|it| wanted(&it.run))
-    }
-
     fn in_order(&self, files: impl Iterator<Item = PathBuf>) -> Vec<Listed> {
         let by_id: BTreeMap<String, Listed> =
             files.map(|file| self.listed(file)).map(|run| (run.id.clone(), run)).collect();

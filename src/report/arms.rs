@@ -8,7 +8,7 @@ use super::tags::cell_labels;
 use super::words::{self, Verdict, percent, points, range, time, tokens};
 use crate::record::{
     Cell, CheckRate, Effort, EffortVerdict, Eval, FEWEST_FOR_EFFECT, Family, Gate, Interval, Lift,
-    LiftVerdict, Measure, Outcome,
+    LiftVerdict, Measure, Outcome, Run,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -148,11 +148,15 @@ fn efforts<'a>(page: &mut Page, variants: impl Iterator<Item = (&'a str, &'a [Ef
     page.table(INSET + 2, rows.collect());
 }
 
+/// Each family with its cases.
+pub(super) fn families(run: &Run) -> impl Iterator<Item = (&Family, Vec<&Eval>)> {
+    let mut cases = Eval::by_family(&run.evals);
+    (run.families.iter()).map(move |it| (it, cases.swap_remove(&*it.id).unwrap_or_default()))
+}
+
 /// The pooled rate of each cell, and each lift paired by case.
-pub(super) fn family(page: &mut Page, family: &Family, evals: &[Eval]) {
-    let cases =
-        evals.iter().filter(|eval| eval.family.as_ref().is_some_and(|it| it.id == family.id));
-    let labels: HashMap<&String, String> = cases
+pub(super) fn family(page: &mut Page, family: &Family, cases: &[&Eval]) {
+    let labels: HashMap<&String, String> = (cases.iter())
         .flat_map(|case| case.cells.iter().map(|cell| &cell.key).zip(cell_labels(case)))
         .filter(|(_, label)| !label.is_empty())
         .collect();

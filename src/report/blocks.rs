@@ -18,16 +18,11 @@ pub(super) const INSET: usize = 4;
 
 /// `dir` is the run's folder, as it is to be shown.
 pub(super) fn draw(page: &mut Page, run: &Run, dir: Option<&str>) {
-    let members =
-        run.evals.iter().enumerate().filter_map(|(at, eval)| Some((&eval.family.as_ref()?.id, at)));
-    let last_cases: HashMap<&String, usize> = members.collect();
-    let families: HashMap<usize, _> = run
-        .families
-        .iter()
-        .filter_map(|family| Some((*last_cases.get(&family.id)?, family)))
+    let after_last_case: HashMap<&String, _> = arms::families(run)
+        .filter_map(|(family, cases)| Some((&cases.last().copied()?.id, (family, cases))))
         .collect();
     let mut file = None;
-    for (index, eval) in run.evals.iter().enumerate() {
+    for eval in &run.evals {
         if file.replace(&eval.file) != Some(&eval.file) {
             page.gap();
             page.line(0, Line::new(Tone::Bold, &eval.file));
@@ -37,14 +32,14 @@ pub(super) fn draw(page: &mut Page, run: &Run, dir: Option<&str>) {
             heading(Verdict::of_eval(eval), &title(&eval.group, &eval.name), &score(eval)),
         );
         details(page, eval, dir);
-        if let Some(family) = families.get(&index) {
-            let cases =
+        if let Some((family, cases)) = after_last_case.get(&eval.id) {
+            let scored =
                 format!("family · {} of {} scored", family.ran, counted(family.cases, "case"));
             page.line(
                 0,
-                heading(family.outcome.into(), &title(&family.group, &family.name), &cases),
+                heading(family.outcome.into(), &title(&family.group, &family.name), &scored),
             );
-            arms::family(page, family, &run.evals);
+            arms::family(page, family, cases);
         }
     }
     pooled(page, run);

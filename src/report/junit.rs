@@ -105,11 +105,11 @@ pub(super) fn headline(cell: &Cell, attempts: &[&Attempt]) -> String {
 
 /// What can fail a run although it belongs to no one cell.
 fn cases_of_run(run: &Run) -> Vec<TestCase> {
-    let families = run.families.iter().flat_map(|family| {
-        family.lifts.iter().filter(|lift| lift.min_lift.is_some()).map(|lift| {
+    let families = arms::families(run).flat_map(|(family, cases)| {
+        family.lifts.iter().filter(|lift| lift.min_lift.is_some()).map(move |lift| {
             let name = format!("minLift of {} [{}]", family.id, lift.variant);
             case(&name, lift.outcome, "the pooled lift missed its minLift", |page| {
-                arms::family(page, family, &run.evals)
+                arms::family(page, family, &cases)
             })
         })
     });

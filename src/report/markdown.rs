@@ -25,8 +25,9 @@ pub fn markdown(run: &Run) -> String {
     let evals = (run.evals.iter()).map(|eval| {
         (Verdict::of_eval(eval), &eval.id, fenced(|page| blocks::details(page, eval, None)))
     });
-    let families = (run.families.iter())
-        .map(|it| (it.outcome.into(), &it.id, fenced(|page| arms::family(page, it, &run.evals))));
+    let families = arms::families(run).map(|(it, cases)| {
+        (it.outcome.into(), &it.id, fenced(|page| arms::family(page, it, &cases)))
+    });
     for (verdict, id, details) in
         evals.chain(families).filter(|(_, _, details)| !details.is_empty())
     {

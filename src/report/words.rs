@@ -23,7 +23,7 @@ impl Verdict {
     pub fn of_eval(eval: &Eval) -> Self {
         let is_gated = eval.cells.iter().any(|cell| eval.gates(cell) || cell.gate == Gate::Suite);
         let is_unfinished = eval.cells.iter().any(|cell| cell.cancelled + cell.skipped > 0);
-        let began = eval.attempts.iter().any(|attempt| attempt.outcome != Outcome::Skipped);
+        let began = eval.cells.iter().any(|cell| cell.skipped < cell.attempts());
         match eval.outcome {
             _ if eval.todo => Self::Todo,
             Outcome::Pass | Outcome::Skipped if is_unfinished && began => Self::Cancelled,
