@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::request::Parts;
-use http::{HeaderValue, Request};
+use http::{HeaderMap, HeaderValue, Request};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use once_cell::sync::OnceCell;
@@ -50,6 +50,10 @@ impl Broker {
 
     pub fn has_secret_for(&self, target: &Target) -> bool {
         self.0.lock().secrets.iter().any(|secret| target.is_in(&secret.hosts))
+    }
+
+    pub fn has_placeholder_in(&self, headers: &HeaderMap) -> bool {
+        self.0.lock().secrets.iter().any(|secret| holds(headers, &secret.placeholder))
     }
 
     /// Hides all of the attempt's keys, and `also`.
@@ -101,7 +105,7 @@ impl Broker {
 
 fn check_endpoint(secret: &Brokered, is_usable: bool, head: &mut Parts) -> Result<(), Refusal> {
     let Some(endpoints) = &secret.endpoints else { return Ok(()) };
-    if head.headers.values().all(|value| swapped(value, &secret.placeholder, "").is_none()) {
+    if !holds(&head.headers, &secret.placeholder) {
         return Ok(());
     }
     let (method, path) = (head.method.as_str(), head.uri.path());
@@ -113,6 +117,11 @@ fn check_endpoint(secret: &Brokered, is_usable: bool, head: &mut Parts) -> Resul
         head.headers.remove(name);
     }
     Ok(())
+}
+
+/// Whether `placeholder` is in any header, where the broker would find it.
+pub fn holds(headers: &HeaderMap, placeholder: &str) -> bool {
+    headers.values().any(|value| swapped(value, placeholder, "").is_some())
 }
 
 /// `None` if `placeholder` is neither in the value nor in its Basic credentials.

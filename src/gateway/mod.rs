@@ -19,6 +19,7 @@ mod next;
 mod opening;
 mod policy;
 mod refusal;
+mod relay;
 mod request;
 mod response;
 mod rules;
@@ -47,13 +48,15 @@ use tokio::sync::Semaphore;
 
 pub use crate::secrets::HostPattern;
 pub use body::{Body, full};
+pub use broker::holds;
 pub use egress::{Blocked, Contacted, Egress, Phase, RequestLog, Via};
 pub use host_requests::HostClient;
 pub use network::Network;
 pub use next::{Handler, Next, ServiceFunction, ServiceTarget};
 pub use policy::{Policies, Policy};
 pub use refusal::Refusal;
-pub use trust::system_roots_pem;
+pub use relay::Relay;
+pub use trust::{provider, system_roots_pem};
 
 use crate::secrets::{Audience, Brokered, Host, Replacements};
 use target::Target;
@@ -77,6 +80,8 @@ pub struct GatewayConfig {
     /// The first that matches is the outermost.
     pub handlers: Vec<(HostPattern, Arc<dyn Handler>)>,
     pub services: Vec<(HostPattern, ServiceTarget)>,
+    /// Takes the requests whose key is on the team server.
+    pub relay: Option<Arc<dyn Relay>>,
     pub recording: Recording,
     /// Called as each request or tunnel ends.
     pub log: Option<Arc<dyn Fn(RequestLog) + Send + Sync>>,
@@ -98,6 +103,7 @@ pub struct Gateway {
     broker: broker::Broker,
     handlers: Vec<(HostPattern, Arc<dyn Handler>)>,
     services: Vec<(HostPattern, ServiceTarget)>,
+    relay: Option<Arc<dyn Relay>>,
     recording: Recording,
     log: Option<Arc<dyn Fn(RequestLog) + Send + Sync>>,
     authority: Lazy<authority::Authority>,
@@ -135,6 +141,7 @@ impl Gateway {
             broker: broker::Broker::new(secrets),
             handlers: config.handlers,
             services,
+            relay: config.relay,
             recording: config.recording,
             log: config.log,
             authority: Lazy::new(authority::Authority::new),
@@ -258,6 +265,7 @@ impl Gateway {
             || self.broker.has_secret_for(target)
             || self.handlers(target).next().is_some()
             || self.service(target).is_some()
+            || self.relay_for(target).is_some()
     }
 
     /// What must not come back from `target`, if it can have been given anything.

@@ -1,4 +1,4 @@
-//! The path of an admitted request: handlers, the broker, then a service or the host itself.
+//! The path of an admitted request: handlers, the broker, then a service, a relay or the host.
 
 use std::sync::Arc;
 
@@ -74,10 +74,15 @@ impl Next {
         if is_read {
             response::ask_for_readable(request.headers_mut());
         }
-        let mut response = match gateway.service(target) {
-            Some(ServiceTarget::Function(serve)) => serve(request).await,
-            Some(ServiceTarget::Origin(origin)) => self.send_to_origin(origin, request).await?,
-            None => {
+        let relay =
+            gateway.relay_for(target).filter(|relay| self.secure && relay.takes(request.headers()));
+        let mut response = match (gateway.service(target), relay) {
+            (Some(ServiceTarget::Function(serve)), _) => serve(request).await,
+            (Some(ServiceTarget::Origin(origin)), _) => {
+                self.send_to_origin(origin, request).await?
+            }
+            (None, Some(relay)) => relay.send(request).await?,
+            (None, None) => {
                 let addresses = self.visit.addresses(gateway, self.secure).await?;
                 let route = Route { target: target.clone(), addresses, secure: self.secure };
                 gateway.upstream.send(route, request).await?

@@ -39,12 +39,15 @@ pub enum Refusal {
     Interrupted { host: String, cause: String },
     #[error("the response can't be checked for keys: {0}")]
     Unreadable(&'static str),
+    /// The team server did not pass it on.
+    #[error("{0}")]
+    NotRelayed(String),
 }
 
 impl Refusal {
     /// True if the gateway chose to refuse; false if it tried and the network failed.
     pub fn is_block(&self) -> bool {
-        !matches!(self, Self::Unresolved { .. } | Self::Unreachable { .. })
+        !matches!(self, Self::Unresolved { .. } | Self::Unreachable { .. } | Self::NotRelayed(_))
             && !self.came_after_contact()
     }
 

@@ -15,6 +15,7 @@ use super::exchange::Exchange;
 use super::headers;
 use super::next::Next;
 use super::target::{Target, printable};
+use super::tasks::Tasks;
 use super::upload::lingering;
 use super::visit::Visit;
 use super::{Body, Refusal, RequestLog, Via, websocket};
@@ -68,7 +69,7 @@ impl Connection {
             exchange.is_within_limit()?;
             let visit = self.visit(&scope, target, &exchange)?;
             check_named_hosts(&request, &visit.target)?;
-            self.pass_on(request, &exchange, visit, secure).await
+            pass_on(request, &exchange, visit, secure, &self.tasks, self.clone()).await
         };
         let response = answering.await.unwrap_or_else(|refusal| exchange.refuse(refusal));
         exchange.set_status(response.status());
@@ -97,59 +98,60 @@ impl Connection {
             }
         }
     }
+}
 
-    async fn pass_on(
-        self: &Arc<Self>,
-        mut request: Request<Body>,
-        exchange: &Arc<Exchange>,
-        visit: Arc<Visit>,
-        secure: bool,
-    ) -> Result<Response<Body>, Refusal> {
-        if request.method() == Method::CONNECT {
-            return Err(Refusal::Malformed("a tunnel can't hold another"));
-        }
-        let url = format!("{}{}", visit.target.origin(secure), path_of(&request));
-        *request.uri_mut() = url.parse().map_err(|_| Refusal::Malformed("its URL is not valid"))?;
-        exchange.set_out(&visit);
-        exchange.count_head(url.len() as u64 + headers::size(request.headers()), 0);
-
-        let wants_websocket =
-            request.version() == Version::HTTP_11 && headers::is_websocket(request.headers());
-        let client = wants_websocket.then(|| hyper::upgrade::on(&mut request));
-        let host = own_spelling(&request, &visit.target, secure);
-        let is_chunked = request.headers().contains_key(TRANSFER_ENCODING);
-        headers::clean_request(request.headers_mut(), wants_websocket);
-        if is_chunked && request.method() == Method::GET {
-            // Otherwise hyper takes a GET of unknown length to have no body.
-            request.headers_mut().insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
-        }
-        request.headers_mut().extend(host.map(|host| (HOST, host)));
-        let counted = exchange.clone();
-        let request =
-            request.map(|body| observed(body, move |length| counted.count_body(length, 0)));
-
-        let mut response = Next::first(exchange.clone(), visit.clone(), secure).run(request).await;
-        if let Some(refusal) = response.extensions_mut().remove::<Refusal>() {
-            return Err(refusal);
-        }
-        let is_switching = response.status() == StatusCode::SWITCHING_PROTOCOLS;
-        if is_switching {
-            let client = client
-                .filter(|_| headers::is_websocket(response.headers()))
-                .ok_or(Refusal::Unreadable("it switches to an unknown protocol"))?;
-            let server = hyper::upgrade::on(&mut response);
-            let hiding = self.gateway.hiding(&visit.target, secure);
-            let (connection, exchange) = (self.clone(), exchange.clone());
-            self.tasks.spawn(async move {
-                let _still_open = connection;
-                websocket::relay(client, server, hiding, &exchange).await
-            });
-        }
-        headers::remove_hop_by_hop(response.headers_mut(), is_switching);
-        // The version is the client's connection's, not the host's.
-        *response.version_mut() = Version::HTTP_11;
-        Ok(response)
+/// Sends an admitted request on its way. A WebSocket runs in `tasks`, and holds `connection`.
+pub async fn pass_on(
+    mut request: Request<Body>,
+    exchange: &Arc<Exchange>,
+    visit: Arc<Visit>,
+    secure: bool,
+    tasks: &Tasks,
+    connection: impl Send + 'static,
+) -> Result<Response<Body>, Refusal> {
+    if request.method() == Method::CONNECT {
+        return Err(Refusal::Malformed("a tunnel can't hold another"));
     }
+    let url = format!("{}{}", visit.target.origin(secure), path_of(&request));
+    *request.uri_mut() = url.parse().map_err(|_| Refusal::Malformed("its URL is not valid"))?;
+    exchange.set_out(&visit);
+    exchange.count_head(url.len() as u64 + headers::size(request.headers()), 0);
+
+    let wants_websocket =
+        request.version() == Version::HTTP_11 && headers::is_websocket(request.headers());
+    let client = wants_websocket.then(|| hyper::upgrade::on(&mut request));
+    let host = own_spelling(&request, &visit.target, secure);
+    let is_chunked = request.headers().contains_key(TRANSFER_ENCODING);
+    headers::clean_request(request.headers_mut(), wants_websocket);
+    if is_chunked && request.method() == Method::GET {
+        // Otherwise hyper takes a GET of unknown length to have no body.
+        request.headers_mut().insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+    }
+    request.headers_mut().extend(host.map(|host| (HOST, host)));
+    let counted = exchange.clone();
+    let request = request.map(|body| observed(body, move |length| counted.count_body(length, 0)));
+
+    let mut response = Next::first(exchange.clone(), visit.clone(), secure).run(request).await;
+    if let Some(refusal) = response.extensions_mut().remove::<Refusal>() {
+        return Err(refusal);
+    }
+    let is_switching = response.status() == StatusCode::SWITCHING_PROTOCOLS;
+    if is_switching {
+        let client = client
+            .filter(|_| headers::is_websocket(response.headers()))
+            .ok_or(Refusal::Unreadable("it switches to an unknown protocol"))?;
+        let server = hyper::upgrade::on(&mut response);
+        let hiding = exchange.gateway.hiding(&visit.target, secure);
+        let exchange = exchange.clone();
+        tasks.spawn(async move {
+            let _still_open = connection;
+            websocket::relay(client, server, hiding, &exchange).await
+        });
+    }
+    headers::remove_hop_by_hop(response.headers_mut(), is_switching);
+    // The version is the client's connection's, not the host's.
+    *response.version_mut() = Version::HTTP_11;
+    Ok(response)
 }
 
 fn path_of<B>(request: &Request<B>) -> String {
@@ -180,7 +182,7 @@ fn describe<B>(
 }
 
 /// One address may serve many sites, and picks among them by these names.
-fn check_named_hosts<B>(request: &Request<B>, target: &Target) -> Result<(), Refusal> {
+pub fn check_named_hosts<B>(request: &Request<B>, target: &Target) -> Result<(), Refusal> {
     let in_headers = request.headers().get_all(HOST).iter().map(|value| {
         let authority = Authority::try_from(value.as_bytes());
         ("Host header", authority.map_err(|_| Refusal::Malformed("its Host header is not valid")))

@@ -206,7 +206,7 @@ async fn the_harness_key_works_on_its_endpoints_alone() {
     let key = Brokered::harness_key(
         "K",
         KEY,
-        pattern("a.test"),
+        vec![pattern("a.test")],
         vec![Endpoint::new("POST", "/v1/messages")],
     );
     let (rig, token) = (rig_with(&key), key.placeholder.as_str());

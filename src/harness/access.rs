@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use super::descriptor::Kind;
-use super::{AgentOptions, Harness};
+use super::descriptor::patterns;
+use super::{AgentOptions, Borrower, Harness};
 use crate::errors::InfraError;
-use crate::gateway::{GatewayConfig, HostPattern};
+use crate::gateway::{GatewayConfig, Relay};
 use crate::host_env::HostEnv;
-use crate::model::{Folders, Ledger, Playback, Source, Tap, Tape, Terms, Wire};
-use crate::secrets::{Audience, Brokered, Endpoint, Place};
+use crate::model::{Folders, Ledger, Playback, Source, Tap, Tape, Terms};
 
 pub struct Access {
     pub key_name: String,
@@ -16,8 +15,16 @@ pub struct Access {
     /// Whether a script or a recording answers for the model.
     pub offline: bool,
     pub ledger: Arc<Ledger>,
+    pub leased: Option<Leased>,
     /// Absent for an agent with no key.
     tap: Option<Arc<Tap>>,
+}
+
+/// The way to the provider for a request that needs the team's key.
+#[derive(Clone)]
+pub struct Leased {
+    pub relay: Arc<dyn Relay>,
+    pub placeholder: String,
 }
 
 impl Access {
@@ -37,18 +44,29 @@ impl Access {
         };
         let offline = !matches!(source, Source::Provider);
         let names = harness.credential_names();
-        let found = names.iter().find_map(|name| Some((name, env.get(name)?))).filter(|_| !offline);
-        let key_name = found.map(|(name, _)| name).or(names.first()).cloned().unwrap_or_default();
+        let lease = options.lease.clone().filter(|_| !offline);
+        let found = match harness.leased().filter(|_| lease.is_some()) {
+            Some(name) => Some((name, "")),
+            None => names.iter().find_map(|name| Some((name.as_str(), env.get(name)?))),
+        };
+        let found = found.filter(|_| !offline);
+        let first = names.first().map_or("", String::as_str);
+        let key_name = found.map_or(first, |(name, _)| name).to_owned();
         let ledger = Ledger::new(Terms {
-            key_name: if key_name.is_empty() { "the key".into() } else { key_name.clone() },
+            key_name: match key_name.as_str() {
+                "" => "the key".into(),
+                name if lease.is_some() => format!("the team's {name}"),
+                name => name.into(),
+            },
             model: harness.model().into(),
             // A replay spends nothing.
             meter: options.meter.clone().filter(|_| !matches!(source, Source::Replay(_))),
             max_tokens: options.max_tokens,
         });
         let value = found.map(|(_, value)| value.trim());
-        let Some(key) = brokered(harness, &key_name, value.unwrap_or_default()) else {
-            return Ok(Self { key_name, placeholder: String::new(), offline, ledger, tap: None });
+        let Some(mut key) = harness.brokered(&key_name, value.unwrap_or_default()) else {
+            let placeholder = String::new();
+            return Ok(Self { key_name, placeholder, offline, ledger, leased: None, tap: None });
         };
         if value.is_none() && !offline {
             return Err(InfraError::permanent(format!("Missing credentials: {key_name}.")));
@@ -66,12 +84,25 @@ impl Access {
         });
         for host in &key.hosts {
             gateway.handlers.push((host.clone(), tap.clone()));
-            gateway.handlers.extend(adapter.handler.map(|make| (host.clone(), make())));
+            gateway.handlers.extend(adapter.trade.map(|it| (host.clone(), (it.handler)())));
         }
+        if let Some(lease) = lease {
+            // The broker here only says where the placeholder may go. The server's swaps it.
+            key.value = placeholder.clone().into();
+            let traded = adapter.trade.iter().flat_map(|trade| trade.hosts).copied();
+            gateway.relay = Some(lease.lend(Borrower {
+                placeholder: placeholder.clone(),
+                hosts: [key.hosts.clone(), patterns(traded)].concat(),
+                trades_key: adapter.trade.is_some(),
+                ledger: ledger.clone(),
+            })?);
+        }
+        let leased =
+            gateway.relay.clone().map(|relay| Leased { relay, placeholder: placeholder.clone() });
         if !offline {
             gateway.secrets.push(key);
         }
-        Ok(Self { key_name, placeholder, offline, ledger, tap: Some(tap) })
+        Ok(Self { key_name, placeholder, offline, ledger, leased, tap: Some(tap) })
     }
 
     /// Whether the gateway would see a model call.
@@ -86,29 +117,4 @@ impl Access {
     pub fn tape(&self) -> Option<Tape> {
         self.tap.as_ref()?.tape()
     }
-}
-
-fn brokered(harness: &Harness, name: &str, value: &str) -> Option<Brokered> {
-    if let Kind::Custom(custom) = &harness.kind {
-        let hosts = custom.options.key.as_ref().map(|_| custom.key_hosts.clone())?;
-        return Some(Brokered::secret(
-            name,
-            value,
-            hosts,
-            vec![Place::Header],
-            Audience::Agent,
-            None,
-        ));
-    }
-    let provider = harness.provider()?;
-    let wires = Wire::ALL
-        .into_iter()
-        .filter(|wire| harness.adapter().any_wire || provider.wire == Some(*wire));
-    let mut endpoints: Vec<Endpoint> =
-        wires.flat_map(|wire| wire.endpoints(provider.base)).collect();
-    endpoints.extend(
-        harness.adapter().endpoints.iter().map(|(method, path)| Endpoint::new(*method, *path)),
-    );
-    let host: HostPattern = provider.host.parse().ok()?;
-    Some(Brokered::harness_key(name, value, host, endpoints))
 }

@@ -6,6 +6,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::Unreported;
+use super::access::Leased;
 use super::install::Release;
 use super::launch::{Launch, Setting};
 use super::log::Log;
@@ -76,8 +77,7 @@ pub(super) struct Adapter {
     pub loads_plugins: bool,
     /// Absent when the program must already be in the sandbox.
     pub release: Option<Release>,
-    /// Something of its own for the model's host, behind what every agent gets.
-    pub handler: Option<fn() -> Arc<dyn Handler>>,
+    pub trade: Option<Trade>,
     /// Asks the provider, from the host, for what `launch` needs to know of the model.
     pub look_up_model: Option<LookUp>,
     /// Absent when its command line is unknown.
@@ -85,7 +85,22 @@ pub(super) struct Adapter {
 }
 
 pub(super) type Launcher = fn(&Setting) -> Result<Launch, InfraError>;
-pub(super) type LookUp = fn(HostEnv) -> BoxFuture<'static, Result<Value, InfraError>>;
+/// For an agent that trades its key for tokens.
+#[derive(Debug, Clone, Copy)]
+pub struct Trade {
+    /// Sits on the key's host, and brokers the tokens.
+    pub handler: fn() -> Arc<dyn Handler>,
+    /// Where the tokens may go.
+    pub hosts: &'static [&'static str],
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct LookUp {
+    /// With `path`, where it sends the key.
+    pub host: &'static str,
+    pub path: &'static str,
+    pub fetch: fn(HostEnv, Option<Leased>) -> BoxFuture<'static, Result<Value, InfraError>>,
+}
 
 impl Adapter {
     /// What an adapter has unless it says otherwise.
@@ -114,7 +129,7 @@ impl Adapter {
         recover: super::recover::from_model,
         loads_plugins: false,
         release: None,
-        handler: None,
+        trade: None,
         look_up_model: None,
         launch: None,
     };

@@ -137,7 +137,9 @@ impl Agent {
         let unpacked = if adapter.loads_plugins { &[] } else { options.plugins.as_slice() };
         let plugin_prompts = plugins::unpack(&site, folders, adapter.layout, unpacked).await?;
         let model_facts = match adapter.look_up_model {
-            Some(look_up) => Some(look_up(self.env.clone()).await),
+            Some(look_up) => {
+                Some((look_up.fetch)(self.env.clone(), self.access.leased.clone()).await)
+            }
             None => None,
         };
         let servers = options
@@ -180,7 +182,12 @@ impl Agent {
                 let account = self.access.ledger.end_turn().await;
                 let provider =
                     account.failure.or(account.side_failure).and_then(|failure| failure.infra());
-                Box::new(started.map_err(|error| provider.unwrap_or(error))?)
+                let stopped = match self.access.ledger.stopped() {
+                    Some(Stop::Infra(error)) => Some(error.clone()),
+                    _ => None,
+                };
+                let cause = stopped.or(account.outage).or(provider);
+                Box::new(started.map_err(|error| cause.unwrap_or(error))?)
             }
         })
     }
@@ -270,8 +277,10 @@ impl Agent {
                 "{cap} cannot be counted: no call to key.hosts was in a protocol that reeval reads"
             ))
         });
+        let went_wrong = halted || failure.is_some() || log.error.is_some();
         let infra = ended
             .err()
+            .or(account.outage.clone().filter(|_| went_wrong))
             .or(failure.and_then(|failure| failure.infra()))
             .or(log.infra.take())
             .or(never_began)

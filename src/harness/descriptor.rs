@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::adapter::{Adapter, Layout};
 use super::agents::{self, custom::Custom};
+use super::key::TeamKey;
 use super::options::{FakeHarnessOptions, HarnessOptions};
 use crate::gateway::HostPattern;
 use crate::host_env::HostEnv;
@@ -23,6 +24,7 @@ pub struct Harness {
     pub(super) pinned: Option<Router>,
     pub(super) router: Router,
     pub(super) kind: Kind,
+    leased: Option<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -69,7 +71,8 @@ impl Harness {
         let script = options.script.as_ref().map(Script::parse).transpose()?;
         let pinned = options.gateway.as_ref().map(Router::parse).transpose()?;
         let router = Router::DIRECT;
-        let mut harness = Self { id: String::new(), options, script, pinned, router, kind };
+        let mut harness =
+            Self { id: String::new(), options, script, pinned, router, kind, leased: None };
         harness.id = harness.options.id.clone().unwrap_or_else(|| {
             let model = harness.model().rsplit('/').next().unwrap_or_default();
             let effort = harness.effort().map(|effort| format!("[effort={effort}]"));
@@ -145,9 +148,14 @@ impl Harness {
         router.model_name(own.name, id).filter(|_| usable)
     }
 
-    /// This harness behind the first of `routers` that serves it and has a key. With no key at
-    /// all, the first that serves it, whose key is then reported as missing.
-    pub fn routed(&self, routers: &[Router], env: &HostEnv) -> Result<Self, String> {
+    /// This harness behind the first of `routers` that serves it and has a key, the team's or the
+    /// shell's. With no key at all, the first that serves it, whose key is then reported as missing.
+    pub fn routed(
+        &self,
+        routers: &[Router],
+        env: &HostEnv,
+        team: &[TeamKey],
+    ) -> Result<Self, String> {
         if self.is_fake() || self.is_scripted() {
             return Ok(self.clone());
         }
@@ -157,10 +165,11 @@ impl Harness {
             .filter(|router| wanted(router.kind) && self.model_behind(router.kind).is_some())
             .map(|router| {
                 let fallbacks = self.pinned.and_then(|pin| pin.fallbacks).or(router.fallbacks);
-                Self { router: Router { fallbacks, ..*router }, ..self.clone() }
+                let routed = Self { router: Router { fallbacks, ..*router }, ..self.clone() };
+                Self { leased: routed.leasable(team), ..routed }
             })
             .collect();
-        let with_key = able.iter().find(|harness| harness.missing_credentials(env).is_empty());
+        let with_key = able.iter().find(|harness| harness.has_key(env));
         with_key.or(able.first()).cloned().ok_or_else(|| {
             let missing = self.pinned.map_or(RouterKind::Direct, |pinned| pinned.kind).name();
             format!("no entry of the gateway list can serve {}. Add {missing}() to it.", self.id)
@@ -211,16 +220,18 @@ impl Harness {
             Some(it.credential_names()).filter(|names| !names.is_empty() && !it.is_scripted())
         };
         match real_key(self) {
-            Some(names) => real_key(other) == Some(names),
+            Some(names) => real_key(other) == Some(names) && self.leased == other.leased,
             None => self.id == other.id && self.script == other.script,
         }
     }
 
-    /// The variable to set, if a key is needed and there is none.
-    pub fn missing_credentials(&self, env: &HostEnv) -> Vec<String> {
-        let names = self.credential_names();
-        let missing = !self.is_scripted() && names.iter().all(|name| env.get(name).is_none());
-        names.into_iter().take(missing.into()).collect()
+    /// The team's credential that it is to use.
+    pub fn leased(&self) -> Option<&str> {
+        self.leased.as_deref()
+    }
+
+    fn has_key(&self, env: &HostEnv) -> bool {
+        self.leased.is_some() || self.credential_names().iter().any(|name| env.get(name).is_some())
     }
 
     /// The agent's web tools that run at its provider, where no egress policy reaches.
@@ -255,7 +266,7 @@ impl Serialize for Harness {
     }
 }
 
-fn patterns<'a>(hosts: impl Iterator<Item = &'a str>) -> Vec<HostPattern> {
+pub(super) fn patterns<'a>(hosts: impl Iterator<Item = &'a str>) -> Vec<HostPattern> {
     hosts.map(|host| host.parse().expect("adapters name valid hosts")).collect()
 }
 

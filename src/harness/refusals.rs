@@ -322,7 +322,9 @@ mod tests {
             ["direct", "vercel", "openrouter"].map(|name| Router::parse(&json!(name)).unwrap());
         let env = HostEnv::from_iter([("OPENROUTER_API_KEY", "k"), ("OPENAI_API_KEY", " ")]);
         let key = |kind, model, routers| {
-            harness(kind, model).routed(routers, &env).map(|it| it.credential_names().remove(0))
+            harness(kind, model)
+                .routed(routers, &env, &[])
+                .map(|it| it.credential_names().remove(0))
         };
         assert_eq!(key("codex", "m", &routers).unwrap(), "OPENROUTER_API_KEY");
         assert_eq!(key("codex", "m", &routers[..2]).unwrap(), "OPENAI_API_KEY");

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::{McpServer, McpStartup, Permissions, TranscriptEvent, TurnStatus, Unreported};
+use super::{Lender, McpServer, McpStartup, Permissions, TranscriptEvent, TurnStatus, Unreported};
 use crate::errors::InfraError;
 use crate::model::{Meter, OverLimit, Tape, Usage};
 
@@ -31,6 +31,8 @@ pub struct AgentOptions {
     pub skills: Vec<String>,
     pub meter: Option<Arc<Meter>>,
     pub replay: Option<Tape>,
+    /// Takes the place of the shell's key.
+    pub lease: Option<Arc<dyn Lender>>,
 }
 
 impl Default for AgentOptions {
@@ -44,6 +46,7 @@ impl Default for AgentOptions {
             skills: Vec::new(),
             meter: None,
             replay: None,
+            lease: None,
         }
     }
 }

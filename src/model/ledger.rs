@@ -64,6 +64,8 @@ pub struct TurnAccount {
     pub failure: Option<Failure>,
     /// Of the last call that was not the conversation's. It matters only if the turn fails.
     pub side_failure: Option<Failure>,
+    /// Why the team server could not be reached, if no call has got through since.
+    pub outage: Option<InfraError>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -216,6 +218,16 @@ impl Ledger {
         if failure.cause == Some(InfraCause::KeyRejected) && state.calls == 0 {
             state.turn.side_failure = Some(failure);
         }
+    }
+
+    /// Notes that the team server is out of reach, or with `None` that it is back.
+    pub fn set_outage(&self, outage: Option<InfraError>) {
+        self.state.lock().turn.outage = outage;
+    }
+
+    /// Counts time that a call was held back as waiting, which is not the agent's.
+    pub fn excuse(&self, waited: Duration) {
+        self.state.lock().totals.waited += waited;
     }
 
     /// Counts one response against the attempt's and the run's caps.

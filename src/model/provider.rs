@@ -75,13 +75,17 @@ pub mod providers {
         [ANTHROPIC, OPENAI, GOOGLE, OPENROUTER, VERCEL, XAI].into_iter().chain(listed).collect()
     });
 
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        NAMED.iter().map(|provider| provider.name)
+    }
+
     /// The provider of `provider/model`.
     pub fn of_prefixed(model: &str) -> Result<Provider, String> {
         let Some((name, _)) = model.split_once('/') else {
             return Err(format!("it needs a provider, as in \"anthropic/{model}\"."));
         };
         NAMED.iter().find(|provider| provider.name == name).copied().ok_or_else(|| {
-            let fix = match shape::nearest(name, NAMED.iter().map(|provider| provider.name)) {
+            let fix = match shape::nearest(name, names()) {
                 Some(near) => format!("Did you mean \"{near}\"?"),
                 None => {
                     "Use one that takes an API key at a fixed address, such as openrouter.".into()

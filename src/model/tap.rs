@@ -21,6 +21,7 @@ use super::wire::{Ask, Reply, error_body};
 use super::{Failure, Folders, Script, Stop, Tape, Wire};
 use crate::errors::{InfraCause, InfraError};
 use crate::gateway::{Body, Handler, Next, Refusal, full};
+use crate::secrets::PLACEHOLDER_MARK;
 
 /// Twice what the most generous provider takes.
 const LARGEST_BODY: usize = 128 << 20;
@@ -176,7 +177,7 @@ impl Handler for Tap {
         match self.source {
             Source::Provider if own => self.other_call(request, next).await,
             // With no provider in the run, only the eval's own secrets have business there.
-            Source::Script(_) | Source::Replay(_) if !holds("reeval_secret_") || own => {
+            Source::Script(_) | Source::Replay(_) if !holds(PLACEHOLDER_MARK) || own => {
                 error_response(404, "reeval answers for this host, and only model calls.")
             }
             _ => next.run(request).await,

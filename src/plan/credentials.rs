@@ -14,7 +14,7 @@ pub struct Credential {
     pub user: CredentialUser,
     /// One of these variables must be set. The first that is set is used.
     pub names: Vec<String>,
-    /// False for a model that is configured, but that nothing in this run is seen to ask.
+    /// False for a key that is leased, and for a model that nothing in this run is seen to ask.
     pub required: bool,
 }
 
@@ -35,6 +35,10 @@ pub enum CredentialFault {
 }
 
 impl Credential {
+    pub fn is_leased(&self) -> bool {
+        self.user == CredentialUser::Harness && !self.required
+    }
+
     pub fn fault(&self, env: &HostEnv) -> Option<CredentialFault> {
         match self.names.iter().find_map(|name| Some((name, env.get(name)?))) {
             None => Some(CredentialFault::Missing),
@@ -59,7 +63,11 @@ pub fn needed(plan: &Plan, planner: &Planner) -> Vec<Credential> {
     for eval in &plan.evals {
         for cell in &eval.cells {
             if !cell.harness.is_scripted() && !planner.request.replay {
-                need(CredentialUser::Harness, cell.harness.credential_names(), true);
+                need(
+                    CredentialUser::Harness,
+                    cell.harness.credential_names(),
+                    cell.harness.leased().is_none(),
+                );
             }
             let secrets = cell.secrets().filter(|secret| !secret.optional);
             let names = secrets.map(|secret| &*secret.from);

@@ -13,7 +13,7 @@ use super::site::Site;
 use super::suite::Handle;
 use super::values::wrong;
 use crate::gateway::HostPattern;
-use crate::harness::Harness;
+use crate::harness::{Harness, TeamKey};
 use crate::host_env::HostEnv;
 use crate::model::Router;
 use crate::shape;
@@ -29,9 +29,15 @@ pub struct Choice {
 }
 
 impl Choice {
-    pub fn new(harness: Harness, data: Value, routers: &[Router], env: &HostEnv) -> Self {
+    pub fn new(
+        harness: Harness,
+        data: Value,
+        routers: &[Router],
+        env: &HostEnv,
+        team: &[TeamKey],
+    ) -> Self {
         let mut keys = harness.credential_names();
-        let (harness, unserved) = match harness.routed(routers, env) {
+        let (harness, unserved) = match harness.routed(routers, env, team) {
             Ok(routed) => (routed, None),
             Err(why) => (harness, Some(why)),
         };

@@ -30,6 +30,7 @@ mod select;
 mod settings;
 mod site;
 pub mod suite;
+mod team_keys;
 pub mod values;
 mod variables;
 
@@ -40,4 +41,5 @@ pub use options::{Budget, KeptArtifacts, RecordMode};
 pub use planned::*;
 pub use planner::plan;
 pub use suite::{Handle, Suite};
+pub use team_keys::TeamKeys;
 pub use values::{Snapshot, SnapshotWhen};

@@ -1,6 +1,6 @@
 //! A plan: everything that a run will do, with every default filled in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use super::credentials::Credential;
 use super::handback::{Question, SdkOptions};
 use super::options::{Budget, KeptArtifacts, RecordMode};
 use super::suite::Handle;
+use super::team_keys::TeamKeys;
 use super::values::Snapshot;
 use crate::environment::Contents;
 use crate::gateway::{HostPattern, Policies};
@@ -42,6 +43,8 @@ pub struct Request {
     pub replay: bool,
     /// No question will be asked, so no key is needed for one.
     pub no_questions: bool,
+    /// Set only for a run that may lease them.
+    pub team_keys: Option<TeamKeys>,
 }
 
 /// What only JavaScript can do. Both calls block.
@@ -110,6 +113,13 @@ impl Plan {
     /// The cells that will run.
     pub fn cells(&self) -> impl Iterator<Item = &Arc<Cell>> {
         self.evals.iter().flat_map(|eval| &eval.cells)
+    }
+
+    /// Those that will run. One may come more than once.
+    pub fn harnesses(&self) -> impl Iterator<Item = &Harness> {
+        let mut seen = HashSet::new();
+        let all = self.cells().map(|cell| &*cell.harness);
+        all.filter(move |harness| seen.insert(std::ptr::from_ref(*harness).addr()))
     }
 
     pub fn attempts(&self) -> usize {

@@ -93,6 +93,9 @@ impl Planner<'_> {
         plan.local = self.request.local || is_local;
         plan.credentials = credentials::needed(&plan, &self);
         plan.secret_values = credentials::secret_values(&plan, self.env);
+        if let Some(team) = &self.request.team_keys {
+            team.remark(&mut plan, self.env);
+        }
         preflight::check(&plan, &self);
         plan
     }
@@ -144,7 +147,8 @@ impl Planner<'_> {
 
     pub fn choice(&self, harness: Harness, data: Value) -> Rc<Choice> {
         let routers = self.config.routers.as_deref().unwrap_or(&[Router::DIRECT]);
-        Rc::new(Choice::new(harness, data, routers, self.env))
+        let team = self.request.team_keys.as_ref().and_then(|keys| keys.held.as_deref().ok());
+        Rc::new(Choice::new(harness, data, routers, self.env, team.unwrap_or_default()))
     }
 
     /// Reads each environment once, when something first names it.

@@ -9,6 +9,7 @@ use crate::errors::Problem;
 
 /// No record or queue is meant for more, and a slip in `runs` should not fill the memory.
 const MOST_ATTEMPTS: usize = 1_000_000;
+const NOT_LOCAL: &str = "Only a run with --local leases the team's keys.";
 
 pub fn check(plan: &Plan, planner: &Planner) {
     let attempts = plan.attempts();
@@ -33,10 +34,16 @@ pub fn check(plan: &Plan, planner: &Planner) {
 }
 
 fn check_credentials(plan: &Plan, planner: &Planner) {
-    let mut missing = IndexSet::new();
+    let (mut missing, mut advice) = (IndexSet::new(), IndexSet::new());
     for credential in plan.credentials.iter().filter(|credential| credential.required) {
         match credential.fault(planner.env) {
-            Some(CredentialFault::Missing) => missing.extend(credential.names.first().cloned()),
+            Some(CredentialFault::Missing) => {
+                missing.extend(credential.names.first().cloned());
+                advice.extend(match &planner.request.team_keys {
+                    Some(team) => team.advice(credential, plan),
+                    None => planner.env.get("REEVAL_API_KEY").map(|_| NOT_LOCAL.to_owned()),
+                });
+            }
             Some(CredentialFault::Whitespace(name)) => planner.refusals.add(Problem::new(format!(
                 "{name} has a space or a line break in it, which no key has. Copy it again."
             ))),
@@ -46,8 +53,9 @@ fn check_credentials(plan: &Plan, planner: &Planner) {
     if !missing.is_empty() {
         let them = if missing.len() == 1 { "it" } else { "them" };
         planner.refusals.add(Problem::new(format!(
-            "Missing credentials: {}. Set {them} in your shell, or in the root's .env.local.",
-            Vec::from_iter(missing).join(", ")
+            "Missing credentials: {}. Set {them} in your shell, or in the root's .env.local.{}",
+            Vec::from_iter(missing).join(", "),
+            String::from_iter(advice.iter().flat_map(|sentence| [" ", sentence.as_str()]))
         )));
     }
 }

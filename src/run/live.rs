@@ -112,6 +112,7 @@ impl Live {
                 Some(replay) if !cell.harness.is_fake() => Some(replay.tape(slot)?),
                 _ => None,
             },
+            lease: run.leases.of(&cell.harness),
         };
         // The planner has seen all of this but what was fetched.
         if let Some(refusal) = cell.harness.refusals(&options).into_iter().next() {

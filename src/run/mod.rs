@@ -51,6 +51,7 @@ use crate::plan::{Cell, Plan, PlannedEval};
 use crate::record::Slot;
 use crate::sandbox::Sandboxes;
 use crate::secrets::Redactor;
+use crate::team::lease::Leases;
 
 /// What the attempts of a run have in common.
 pub struct Shared {
@@ -64,6 +65,7 @@ pub struct Shared {
     pub sandboxes: Arc<Sandboxes>,
     pub meter: Arc<Meter>,
     pub replay: Option<Replay>,
+    pub leases: Leases,
     pub concurrency: usize,
     pub asks_questions: bool,
     /// Cancelled when running attempts must stop.

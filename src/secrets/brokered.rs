@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::HostPattern;
 
+/// In the placeholder of every secret but a known agent's own key.
+pub const PLACEHOLDER_MARK: &str = "reeval_secret_";
+
 /// The part of a request in which a placeholder is swapped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ts_rs::TS)]
 #[serde(rename_all = "lowercase")]
@@ -54,7 +57,7 @@ impl Brokered {
     ) -> Self {
         Self {
             name: name.into(),
-            placeholder: format!("{}reeval_secret_{}", prefix.unwrap_or_default(), random(32)),
+            placeholder: format!("{}{PLACEHOLDER_MARK}{}", prefix.unwrap_or_default(), random(32)),
             value: value.into().into(),
             hosts,
             places,
@@ -67,13 +70,13 @@ impl Brokered {
     pub fn harness_key(
         name: impl Into<String>,
         value: impl Into<String>,
-        host: HostPattern,
+        hosts: Vec<HostPattern>,
         endpoints: Vec<Endpoint>,
     ) -> Self {
         Self {
             placeholder: format!("aisdkhc_{}", random(43)),
             endpoints: Some(endpoints),
-            ..Self::secret(name, value, vec![host], vec![Place::Header], Audience::Agent, None)
+            ..Self::secret(name, value, hosts, vec![Place::Header], Audience::Agent, None)
         }
     }
 }

@@ -98,6 +98,14 @@ impl HostPattern {
         }
     }
 
+    /// Whether this covers all that `other` does. With no port, `other` means that of HTTPS.
+    pub fn includes(&self, other: &Self) -> bool {
+        let is_same_domain = self.subdomains && other.subdomains && self.host == other.host;
+        let covers_name = self.covers_host(&other.host) && (self.subdomains || !other.subdomains);
+        (is_same_domain || covers_name)
+            && self.port.is_none_or(|own| own == other.port.unwrap_or(443))
+    }
+
     pub fn port(&self) -> Option<u16> {
         self.port
     }

@@ -6,7 +6,7 @@ mod host;
 mod redact;
 mod scrub;
 
-pub use brokered::{Audience, Brokered, Endpoint, Place};
+pub use brokered::{Audience, Brokered, Endpoint, PLACEHOLDER_MARK, Place};
 pub use forms::Encoding;
 pub use host::{Host, HostPattern};
 pub use redact::{REDACTED, Redactor, is_secret_name, looks_like_key};

@@ -33,6 +33,7 @@ static KEY_SHAPES: Lazy<Regex> = Lazy::new(|| {
             | github_pat_\w{22,}
             | glpat-[\w-]{20,}
             | npm_[[:alnum:]]{36}
+            | reeval_(?:key|lease)_[[:alnum:]]{40}
             | (?:AKIA|ASIA)[0-9A-Z]{16}\b
             | xox[abeprs]-[[:alnum:]-]{15,}
             | eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}

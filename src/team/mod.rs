@@ -3,6 +3,7 @@
 mod baselines;
 mod client;
 mod following;
+pub mod lease;
 pub mod names;
 mod parcel;
 mod project;

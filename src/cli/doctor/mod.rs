@@ -13,6 +13,7 @@ use crate::errors::InfraError;
 use crate::gateway::Network;
 use crate::plan::Request;
 use crate::sandbox::SandboxSpec;
+use crate::team::{Client, lease};
 use check::{Check, Report};
 
 const EXAMPLES: &str = "\
@@ -48,7 +49,12 @@ pub async fn run(args: Args, cx: &Context) -> Outcome {
     checks.push(project::config(&project, cx));
     let project = project.ok();
     let (local, profile) = (args.local, args.profile);
-    let request = Request { dry_run: true, local, profile, ..Request::default() };
+    let team = project.as_ref().and_then(|project| Client::from_env(&project.env).ok()?);
+    let team_keys = match team.filter(|_| local) {
+        Some(client) => Some(lease::team_keys(&client).await),
+        None => None,
+    };
+    let request = Request { dry_run: true, local, profile, team_keys, ..Request::default() };
     let plan = match &project {
         Some(project) => Some(cx.plan(project, &request).await),
         None => None,
@@ -71,7 +77,7 @@ pub async fn run(args: Args, cx: &Context) -> Outcome {
     match &plan {
         Some(plan) => {
             checks.extend(project::images(plan, &sandboxes).await);
-            checks.extend(project::credentials(plan, env));
+            checks.extend(project::credentials(plan, env, request.team_keys.as_ref()));
             checks.push(project::egress(plan));
             if args.online {
                 checks.extend(project::apis(plan, &network).await);

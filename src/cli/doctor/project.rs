@@ -12,7 +12,7 @@ use crate::cli::run::image_rows;
 use crate::errors::Problem;
 use crate::gateway::Network;
 use crate::host_env::HostEnv;
-use crate::plan::{Credential, CredentialFault, CredentialUser, Plan};
+use crate::plan::{Credential, CredentialFault, CredentialUser, Plan, TeamKeys};
 use crate::sandbox::{ImageState, Sandboxes};
 use crate::units::counted;
 
@@ -61,7 +61,7 @@ pub async fn images(plan: &Plan, sandboxes: &Sandboxes) -> Vec<Check> {
     checks.collect()
 }
 
-pub fn credentials(plan: &Plan, env: &HostEnv) -> Vec<Check> {
+pub fn credentials(plan: &Plan, env: &HostEnv, team: Option<&TeamKeys>) -> Vec<Check> {
     use CredentialUser::{Harness, Judge, Question, Secret};
     let kinds: [(_, &[_], _); 3] = [
         ("key", &[Harness, Secret], "no agent or secret needs a variable"),
@@ -72,7 +72,9 @@ pub fn credentials(plan: &Plan, env: &HostEnv) -> Vec<Check> {
     for (id, users, none) in kinds {
         let before = checks.len();
         let needed = plan.credentials.iter().filter(|needed| users.contains(&needed.user));
-        checks.extend(needed.map(|needed| credential(id, needed, env)));
+        checks.extend(needed.map(|needed| {
+            credential(id, needed, env, team.and_then(|team| team.advice(needed, plan)))
+        }));
         if checks.len() == before {
             checks.push(Check::skip(id, none));
         }
@@ -80,14 +82,23 @@ pub fn credentials(plan: &Plan, env: &HostEnv) -> Vec<Check> {
     checks
 }
 
-fn credential(id: &'static str, needed: &Credential, env: &HostEnv) -> Check {
+fn credential(
+    id: &'static str,
+    needed: &Credential,
+    env: &HostEnv,
+    of_team: Option<String>,
+) -> Check {
     let names = needed.names.join(" or ");
     match needed.fault(env) {
+        _ if needed.is_leased() => Check::ok(id, format!("{names} is leased from the team server")),
         None => Check::ok(id, format!("{names} is set")),
         Some(CredentialFault::Missing) => Check::fail(
             id,
             format!("{names} is not set"),
-            "set it in your shell, or in .env.local beside the config",
+            format!(
+                "set it in your shell, or in .env.local beside the config{}",
+                of_team.map(|advice| format!(". {advice}")).unwrap_or_default()
+            ),
         ),
         Some(CredentialFault::Whitespace(name)) => Check::fail(
             id,

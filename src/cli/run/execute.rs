@@ -18,6 +18,7 @@ use crate::report::{self, PlanView, Reporter};
 use crate::run::calls::HostCall;
 use crate::run::journal::{Entry, Journal, Outlets, Scribe};
 use crate::run::{Agenda, Shared, Signals, output, schedule};
+use crate::team::lease::Leases;
 use crate::team::{Following, RemoteRun};
 
 pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
@@ -68,6 +69,11 @@ pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
     let scribe =
         Scribe::start(Outlets { recorder, reporter, redactor: redactor.clone(), stop_run });
     let following = remote.as_ref().map(|remote| follow(remote, &plan, scribe.journal()));
+    let warn = |text| scribe.journal().send(Entry::Warning(None, text));
+    let leases = match &remote {
+        Some(remote) => Leases::take(remote, &plan, &env, warn).await,
+        None => Leases::default(),
+    };
     let run = Arc::new(Shared {
         meter: Arc::new(plan.meter()),
         plan,
@@ -79,12 +85,14 @@ pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
         network,
         sandboxes,
         replay,
+        leases,
         concurrency,
         asks_questions: !args.no_insights,
         interrupted,
         abandoned: CancellationToken::new(),
     });
     let ending = schedule(&run, &mut signals).await;
+    run.leases.stop_renewing();
     let has_answered = following.is_some_and(Following::stop);
 
     let saved = async {

@@ -99,6 +99,7 @@ impl Args {
             dry_run: self.dry_run,
             replay: self.replay.is_some(),
             no_questions: self.no_insights,
+            team_keys: None,
         }
     }
 }
@@ -126,9 +127,12 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
                    Give --baseline, and --fail-on regressed or unscored, to `reeval merge`.";
         return Err(Problem::new(why).into());
     }
-    let request = args.request();
+    let mut request = args.request();
     let project = cx.load("run", request.profile.as_deref()).await?;
     let team = RemoteProject::at(&project.root, &project.env).await?;
+    if let Some(team) = team.as_ref().filter(|_| args.local && !args.dry_run && !request.replay) {
+        request.team_keys = Some(team::lease::team_keys(&team.client).await);
+    }
     let plan = Arc::new(cx.plan(&project, &request).await?);
 
     let store = Store::new(&plan.root).with_history(plan.history.dir.clone());

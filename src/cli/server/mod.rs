@@ -2,6 +2,7 @@
 
 mod credentials;
 mod keys;
+mod leases;
 mod serve;
 
 use std::path::{Path, PathBuf};
@@ -42,6 +43,8 @@ enum Command {
     /// Set, list and remove the team's provider credentials
     #[command(subcommand)]
     Credentials(credentials::Command),
+    /// Show who leased which credential, and who was refused
+    Leases(leases::Args),
 }
 
 pub async fn run(args: Args, cx: &Context) -> Outcome {
@@ -60,6 +63,7 @@ pub async fn run(args: Args, cx: &Context) -> Outcome {
         match command {
             Command::Keys(command) => keys::run(command, &db, cx),
             Command::Credentials(command) => credentials::run(command, &folder, &db, cx),
+            Command::Leases(args) => leases::run(args, &db, cx),
         }
     })
 }

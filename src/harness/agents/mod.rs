@@ -26,10 +26,14 @@ static KNOWN: [&Adapter; 9] = [
     &grok_build::ADAPTER,
 ];
 
+pub fn known() -> impl Iterator<Item = &'static Adapter> {
+    KNOWN.into_iter()
+}
+
 pub fn find(kind: &str) -> Option<&'static Adapter> {
-    KNOWN.into_iter().find(|adapter| adapter.kind == kind)
+    known().find(|adapter| adapter.kind == kind)
 }
 
 pub fn kinds<'a>() -> impl Iterator<Item = &'a str> {
-    KNOWN.into_iter().map(|adapter| adapter.kind)
+    known().map(|adapter| adapter.kind)
 }

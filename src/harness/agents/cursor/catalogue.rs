@@ -2,27 +2,37 @@
 
 use std::time::Duration;
 
+use http::Request;
+use http::header::AUTHORIZATION;
 use http_body_util::{BodyExt, Limited};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use crate::errors::{InfraCause, InfraError};
-use crate::gateway::Network;
+use crate::gateway::{Network, full};
 use crate::harness::Harness;
+use crate::harness::access::Leased;
+use crate::harness::adapter::LookUp;
 use crate::harness::log::{list, text};
 use crate::host_env::HostEnv;
 use crate::model::Failure;
 use crate::shape;
 
-const URL: &str = "https://api.cursor.com/v1/models";
+const HOST: &str = "api.cursor.com";
+const PATH: &str = "/v1/models";
 const KEY: &str = "CURSOR_API_KEY";
 
+pub const LOOK_UP: LookUp =
+    LookUp { host: HOST, path: PATH, fetch: |env, leased| Box::pin(fetch(env, leased)) };
+
 /// Asked for once a run, from the host, because the key is not brokered to that address.
-pub async fn fetch(env: HostEnv) -> Result<Value, InfraError> {
+async fn fetch(env: HostEnv, leased: Option<Leased>) -> Result<Value, InfraError> {
     static CATALOGUE: OnceCell<Value> = OnceCell::const_new();
-    let asked =
-        tokio::time::timeout(Duration::from_secs(20), CATALOGUE.get_or_try_init(|| download(env)));
+    let asked = tokio::time::timeout(
+        Duration::from_secs(20),
+        CATALOGUE.get_or_try_init(|| download(env, leased)),
+    );
     asked.await.map_err(|_| unavailable("no answer within 20s"))?.cloned()
 }
 
@@ -30,10 +40,19 @@ fn unavailable(why: impl std::fmt::Display) -> InfraError {
     InfraError::transient(format!("cannot get Cursor's model catalogue: {why}"))
 }
 
-async fn download(env: HostEnv) -> Result<Value, InfraError> {
-    let (url, key) = (URL.parse().map_err(unavailable)?, env.get(KEY).unwrap_or_default().trim());
-    let (head, body) =
-        Network::new(&env).get_with_bearer(&url, key).await.map_err(unavailable)?.into_parts();
+async fn download(env: HostEnv, leased: Option<Leased>) -> Result<Value, InfraError> {
+    let url = format!("https://{HOST}{PATH}");
+    let response = match leased {
+        Some(Leased { relay, placeholder }) => {
+            let request = Request::get(url).header(AUTHORIZATION, format!("Bearer {placeholder}"));
+            relay.send(request.body(full("")).map_err(unavailable)?).await
+        }
+        None => {
+            let key = env.get(KEY).unwrap_or_default().trim();
+            Network::new(&env).get_with_bearer(&url.parse().map_err(unavailable)?, key).await
+        }
+    };
+    let (head, body) = response.map_err(unavailable)?.into_parts();
     let body = Limited::new(body, 8 << 20).collect().await.map_err(unavailable)?.to_bytes();
     if head.status.is_success() {
         return serde_json::from_slice(&body).map_err(unavailable);

@@ -1,5 +1,7 @@
 //! Cursor trades its API key for tokens. The sandbox gets placeholders for those too.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{Request, Response};
@@ -7,12 +9,16 @@ use http_body_util::{BodyExt, Limited};
 use serde_json::Value;
 
 use crate::gateway::{Body, Handler, Next, Refusal, full};
-use crate::secrets::{Audience, Brokered, Place};
+use crate::harness::adapter::Trade;
+use crate::secrets::{Audience, Brokered, PLACEHOLDER_MARK, Place};
 
 pub const PATH: &str = "/auth/exchange_user_api_key";
 const LARGEST_RESPONSE: usize = 1 << 20;
 
-pub struct Exchange;
+pub const TRADE: Trade =
+    Trade { handler: || Arc::new(Exchange), hosts: &["cursor.sh", "*.cursor.sh"] };
+
+struct Exchange;
 
 #[async_trait]
 impl Handler for Exchange {
@@ -33,8 +39,8 @@ impl Handler for Exchange {
         for (name, value) in
             fields.iter_mut().filter(|(name, _)| name.to_lowercase().contains("token"))
         {
-            // A token from an earlier exchange arrives already scrubbed to its placeholder.
-            let is_real = |token: &&str| !token.is_empty() && !token.contains("reeval_secret_");
+            // One from an earlier exchange, or from the team server, is a placeholder already.
+            let is_real = |token: &&str| !token.is_empty() && !token.contains(PLACEHOLDER_MARK);
             if let Some(token) = value.as_str().filter(is_real) {
                 let secret = stand_in(name, token);
                 *value = secret.placeholder.as_str().into();
@@ -53,7 +59,7 @@ impl Handler for Exchange {
 fn stand_in(name: &str, token: &str) -> Brokered {
     let claims =
         token.rfind('.').filter(|_| token.starts_with("eyJ") && token.split('.').count() == 3);
-    let hosts = ["cursor.sh", "*.cursor.sh"].iter().filter_map(|host| host.parse().ok()).collect();
+    let hosts = TRADE.hosts.iter().filter_map(|host| host.parse().ok()).collect();
     let name = format!("Cursor's {name}");
     Brokered::secret(
         name,

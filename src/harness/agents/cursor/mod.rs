@@ -3,7 +3,6 @@
 mod catalogue;
 mod exchange;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -59,8 +58,8 @@ pub static ADAPTER: Adapter = Adapter {
     unreported: &[Unreported::WebSearch, Unreported::WebFetch],
     loads_plugins: true,
     release: Some(Release { version: VERSION, parts }),
-    handler: Some(|| Arc::new(exchange::Exchange)),
-    look_up_model: Some(|env| Box::pin(catalogue::fetch(env))),
+    trade: Some(exchange::TRADE),
+    look_up_model: Some(catalogue::LOOK_UP),
     launch: Some(launch),
     ..Adapter::BASE
 };

@@ -1,0 +1,271 @@
+// Leases through the command line: when they are used, what they carry, and how they fail.
+// Expiry and renewal need a clock that can be set, so `src/server/team/leases/tests.rs` has those.
+import assert from 'node:assert/strict'
+import { createHash } from 'node:crypto'
+import { text } from 'node:stream/consumers'
+import { test } from 'node:test'
+import { agentProject } from './support/agents.js'
+import { needsNetwork, network } from './support/network.js'
+import { until } from './support/project.js'
+import { teamServer } from './support/team.js'
+
+const KEY = 'c4nary-Rj5Yc1Gs4Fe8Ua0'
+const OWN_KEY = 'own-Bv3Nq7Zx1Lk5'
+const REPLY = { type: 'message', model: 'served', usage: { input_tokens: 90, output_tokens: 10 } }
+
+// It runs each prompt as a function's body, and answers with the result. It never tries again.
+const AGENT = `
+const headers = { 'x-api-key': process.env.ACME_API_KEY }
+const ask = (path = '/v1/messages', host = 'api.acme.test') =>
+  new Promise((resolve, reject) => require('node:https')
+    .request({ host, path, method: 'POST', headers }, resolve).on('error', reject)
+    .end(JSON.stringify({ model: 'm', tools: [{ name: 'a' }], messages: [{ role: 'user', content: 'Hi.' }] })))
+const read = async (...to) => require('node:stream/consumers').text(await ask(...to))
+const say = (message) => console.log(JSON.stringify({ jsonrpc: '2.0', ...message }))
+require('node:readline').createInterface({ input: process.stdin }).on('line', async (line) => {
+  const { id, method, params } = JSON.parse(line)
+  if (method === 'initialize') say({ id, result: { protocolVersion: 1 } })
+  if (method === 'session/new') say({ id, result: { sessionId: 's' } })
+  if (method === 'session/cancel') process.exit()
+  if (method !== 'session/prompt') return
+  const text = await eval('(async () => {' + params.prompt[0].text + '})()').catch(String)
+  const update = { sessionUpdate: 'agent_message_chunk', content: { type: 'text', text } }
+  say({ method: 'session/update', params: { sessionId: 's', update } })
+  say({ id, result: { stopReason: 'end_turn' } })
+})`
+
+const harness = (hosts = ['api.acme.test']) =>
+  `acp({ id: 'a', model: 'm', command: ${JSON.stringify(['node', '-e', AGENT])},
+    key: { env: 'ACME_API_KEY', hosts: ${JSON.stringify(hosts)} } })`
+
+const CALLS = `evaluate('calls', async (c) => {
+  expect((await c.send('return read()')).text).toContain('served')
+})`
+
+/** A server with the team's key, and a provider that `handle` answers for. */
+async function rig(handle = (_, response) => response.end(JSON.stringify(REPLY)), more = {}) {
+  const net = await network()
+  const api = await net.http(
+    'api.acme.test',
+    async (request, response) => {
+      await text(request)
+      await handle(request, response)
+    },
+    more,
+  )
+  const server = await teamServer(net.options())
+  await server.credential('ACME_API_KEY', KEY, ['api.acme.test'])
+  const member = server.env(await server.key('ana'))
+  return {
+    net,
+    server,
+    keys: () => api.requests.map(({ headers }) => headers['x-api-key']),
+    options: (env) => net.options({ env: { ...member, ...env } }),
+    project: (source = CALLS, options = '') =>
+      agentProject(source, `harness: ${harness()}, ${options}`),
+    log: async () => JSON.parse((await server.command(['leases', '--json'])).stdout),
+  }
+}
+
+function assertInfra(run, name, pattern) {
+  assert.equal(run.attempt(name).outcome, 'infra_error', run.output)
+  assert.match(run.attempt(name).error.message, pattern)
+}
+
+test(
+  'a lease beats the shell’s key, counts usage, and is not needed to replay',
+  needsNetwork,
+  async () => {
+    const { project, options, keys, log, server } = await rig()
+    const p = project(`${CALLS}
+    evaluate('capped', { maxTokens: 150 }, async (c) => { await c.send('await read(); await read(); return read()') })
+    evaluate('env', { inheritEnv: 'all' }, async (c) => {
+      expect((await c.exec('env')).stdout).not.toMatch(/reeval_key_|own-Bv3/)
+    })`)
+    const env = { ACME_API_KEY: OWN_KEY, COPY: options().env.REEVAL_API_KEY }
+    const run = await p.run(['--local'], options(env))
+    run.passed('calls')
+    run.passed('env')
+    assert.equal(run.attempt('calls').usage.output, 10)
+    assert.match(run.attempt('capped').error.message, /used 200 tokens, over maxTokens/)
+    assert.deepEqual(keys(), [KEY, KEY, KEY])
+
+    ;(await p.run(['--local', 'calls', '--replay', run.record.runId], options())).passed('calls')
+    assert.deepEqual([keys().length, (await log()).length], [3, 1])
+    const { stdout } = await server.command(['leases', '--member', 'Ana'])
+    assert.match(stdout, new RegExp(`ana +shop/${run.record.runId} +acp +ACME_API_KEY +leased`))
+    const doctor = await p.reeval(['doctor', '--local'], options())
+    assert.match(doctor.output, /ACME_API_KEY is leased from the team server/)
+    assert.equal((await server.command(['leases', '--member', 'ben'])).stdout, 'No leases.\n')
+  },
+)
+
+test('streams and WebSockets pass as they come, with the key scrubbed', needsNetwork, async () => {
+  let streaming
+  const handle = ({ url, headers }, response) => {
+    if (url !== '/stream') return streaming.end('last', () => response.end())
+    streaming = response
+    response.write(`first ${headers['x-api-key']}\n`)
+  }
+  const upgrade = ({ headers }, socket) => {
+    const hashed = `${headers['sec-websocket-key']}258EAFA5-E914-47DA-95CA-C5AB0DC85B11`
+    const accept = createHash('sha1').update(hashed).digest('base64')
+    socket.write(
+      `HTTP/1.1 101 OK\r\nconnection: upgrade\r\nupgrade: websocket\r\nsec-websocket-accept: ${accept}\r\n\r\n`,
+    )
+    socket.once('data', () => socket.write(Buffer.from([0x81, KEY.length, ...Buffer.from(KEY)])))
+  }
+  const { project, options, keys } = await rig(handle, { upgrade })
+  const stream = `
+    const chunks = (await ask('/stream'))[Symbol.asyncIterator]()
+    const first = (await chunks.next()).value
+    await read('/release')
+    return first + (await chunks.next()).value`
+  const socket = `
+    const { once } = require('node:events')
+    const upgrade = { ...headers, connection: 'upgrade', upgrade: 'websocket', 'sec-websocket-key': 'a' }
+    const [, socket] = await once(require('node:https').get('https://api.acme.test/', { headers: upgrade }), 'upgrade')
+    socket.write(Buffer.from([0x81, 0x80, 0, 0, 0, 0]))
+    return String((await once(socket, 'data'))[0].subarray(2))`
+  const p = project(`evaluate('streams', async (c) => {
+    expect((await c.send(${JSON.stringify(stream)})).text).toMatch(/^first reeval_secret_\\w+\\nlast$/)
+    expect((await c.send(${JSON.stringify(socket)})).text).toMatch(/^reeval_secret_\\w+$/)
+  })`)
+  ;(await p.run(['--local'], options())).passed('streams')
+  assert.deepEqual(keys(), [KEY, KEY, KEY])
+})
+
+test('a restart of the server in mid-call costs the attempt nothing', needsNetwork, async () => {
+  const { project, options, keys, server } = await rig(async (_, response) => {
+    if (keys().length > 1) return response.end(JSON.stringify(REPLY))
+    await server.kill()
+    await server.start()
+  })
+  const run = await project().run(['--local'], options())
+  run.passed('calls')
+  assert.deepEqual(keys(), [KEY, KEY])
+  assert.ok(run.attempt('calls').timings.providerWaitMs > 0)
+})
+
+test(
+  'a server that stays down is an infra error, even when the time runs out',
+  needsNetwork,
+  async () => {
+    const { project, options, server } = await rig(() => server.kill())
+    const run = await project(CALLS, "timeout: '3s'").run(['--local'], options())
+    assertInfra(
+      run,
+      'calls',
+      /^the team server did not renew the lease on ACME_API_KEY: can't reach/,
+    )
+    assert.equal(run.code, 3)
+  },
+)
+
+test(
+  'revoking the member’s key ends a stream, and is not put down to the provider',
+  needsNetwork,
+  async () => {
+    const { project, options, keys, server } = await rig((_, response) =>
+      response.write('data: {}\n\n'),
+    )
+    const running = project(CALLS, 'runs: 2, concurrency: 1').run(['--local'], options())
+    await until(() => keys().length > 0, 'the model call')
+    await server.revoke('ana')
+    const run = await running
+    for (const { outcome, error } of run.evaluation('calls').attempts) {
+      assert.equal(outcome, 'infra_error')
+      assert.match(error.message, /^the team server did not renew .* refused REEVAL_API_KEY/)
+    }
+    assert.equal(keys().length, 1)
+  },
+)
+
+test(
+  'a provider’s faults stay the provider’s, and private addresses stay closed',
+  needsNetwork,
+  async () => {
+    const { net, project, options, server, log } = await rig((_, response) =>
+      response.writeHead(401, { 'reeval-verdict': 'lapsed' }).end(`No such key as ${KEY}.`),
+    )
+    const hosts = ['api.acme.test', 'inside.test', 'nowhere.test']
+    await server.credential('ACME_API_KEY', KEY, hosts)
+    net.point('inside.test', '10.0.0.5')
+    const evals = hosts.toReversed().map(
+      (host) => `evaluate('${host}', { harness: ${harness(hosts)} }, async (c) => {
+      await c.send("return read('/v1/messages', '${host}')")
+    })`,
+    )
+    const run = await project(evals.join('\n')).run(['--local', '--concurrency=1'], options())
+    assertInfra(
+      run,
+      'api.acme.test',
+      /^The API rejected the team's ACME_API_KEY: 401 No such key as reeval_secret_/,
+    )
+    assertInfra(run, 'inside.test', /team server at \S+ says: 10\.0\.0\.5 is a private or reserved/)
+    assertInfra(
+      run,
+      'nowhere.test',
+      /^the provider gave no answer: the team server .* can't resolve nowhere/,
+    )
+    assert.match((await log()).at(-1).reason, /^10\.0\.0\.5 is a private/)
+  },
+)
+
+test(
+  'with no lease to be had, the shell’s key is used, or both sides are told what to do',
+  needsNetwork,
+  async () => {
+    const { project, options, keys, server, log } = await rig()
+    const own = options({ ACME_API_KEY: OWN_KEY })
+    const refusal = async (p, ...args) => {
+      const { code, output } = await p.reeval(['run', ...args], options())
+      assert.equal(code, 2, output)
+      return output
+    }
+
+    const notLocal = project(CALLS, 'sandbox: local()')
+    assert.match(
+      await refusal(notLocal),
+      /Missing credentials: ACME_API_KEY\..* Only a run with --local/,
+    )
+    ;(await notLocal.run([], own)).passed('calls')
+
+    await server.credential('OPENAI_API_KEY', KEY)
+    const judged = project(
+      `evaluate('judged', async (c) => { await c.judge('Good?') })`,
+      "judge: { model: 'openai/gpt-5.5' }",
+    )
+    assert.match(
+      await refusal(judged, '--local'),
+      /Missing credentials: OPENAI_API_KEY\..* Only agents lease/,
+    )
+
+    const elsewhere = project(CALLS, `harness: ${harness(['b.test'])}`)
+    assert.match(
+      await refusal(elsewhere, '--local'),
+      /may not go to b\.test\..* --host 'b\.test'` there/,
+    )
+
+    const p = project()
+    await server.command(['credentials', 'remove', 'ACME_API_KEY'])
+    assert.match(
+      await refusal(p, '--local'),
+      /in your shell.* has none\..*`reeval server credentials set ACME_API_KEY/,
+    )
+    assert.match(
+      (await p.run(['--local'], own)).output,
+      /acp uses your own ACME_API_KEY, because .* has none/,
+    )
+
+    await server.kill()
+    assert.match(
+      await refusal(p, '--local'),
+      /in your shell.* can't be leased, because .* can't reach/,
+    )
+    const run = await p.run(['--local'], own)
+    run.passed('calls')
+    assert.match(run.output, /acp uses your own ACME_API_KEY, because .* can't reach/)
+    assert.deepEqual([keys(), await log()], [[OWN_KEY, OWN_KEY, OWN_KEY], []])
+  },
+)

@@ -1,0 +1,120 @@
+//! One lease: its current token, which is in this process's memory alone, and its renewal.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::Method;
+use parking_lot::Mutex;
+use secrecy::SecretString;
+
+use super::wire::{Application, Grant, LEASES_PATH};
+use crate::errors::{InfraCause, InfraError};
+use crate::team::{Client, Error, RemoteRun};
+
+/// A third of a token's life, which leaves ten minutes for trying again.
+const RENEWAL: Duration = Duration::from_secs(5 * 60);
+const RENEWAL_AFTER_FAILURE: Duration = Duration::from_secs(10);
+
+pub type Token = Arc<SecretString>;
+
+pub struct Lease {
+    run: RemoteRun,
+    application: Application,
+    state: Mutex<State>,
+    /// Attempts that find the same token wanting share one renewal.
+    renewing: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    token: Option<Token>,
+    /// Why the last renewal failed, and when the first in its row did.
+    failure: Option<(InfraError, Instant)>,
+}
+
+impl fmt::Debug for Lease {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.application.fmt(f)
+    }
+}
+
+impl Lease {
+    /// It has no token until it is renewed.
+    pub fn new(run: RemoteRun, harness: &str, credential: &str) -> Arc<Self> {
+        let application = Application {
+            project: run.project.name.clone(),
+            run: run.id.clone(),
+            harness: harness.into(),
+            credential: credential.into(),
+        };
+        Arc::new(Self { run, application, state: Mutex::default(), renewing: ().into() })
+    }
+
+    /// Renews it for as long as the future is polled.
+    pub async fn keep_up<F: Future>(self: Arc<Self>, sleep: impl Fn(Duration) -> F) {
+        loop {
+            let has_failed = self.state.lock().failure.is_some();
+            sleep(if has_failed { RENEWAL_AFTER_FAILURE } else { RENEWAL }).await;
+            // The failure is kept, for the attempt that it comes to matter to.
+            let _ = self.renew(self.token()).await;
+        }
+    }
+
+    /// Gets a token in place of `old`, unless that has been done already.
+    pub async fn renew(&self, old: Option<Token>) -> Result<Token, InfraError> {
+        let _my_turn = self.renewing.lock().await;
+        let is_new = |token: &Token| old.as_ref().is_none_or(|old| !Arc::ptr_eq(old, token));
+        if let Some(token) = self.token().filter(is_new) {
+            return Ok(token);
+        }
+        let granted = self.apply(old.is_none()).await;
+        let state = &mut *self.state.lock();
+        let since = state.failure.take().map_or_else(Instant::now, |(_, since)| since);
+        match granted {
+            Ok(Grant { token }) => Ok(state.token.insert(Arc::new(token.into())).clone()),
+            Err(error) => {
+                let verb = if old.is_some() { "renew" } else { "grant" };
+                let error = InfraError::from(error).context(format_args!(
+                    "the team server did not {verb} the lease on {}",
+                    self.application.credential
+                ));
+                Err(state.failure.insert((error, since)).0.clone())
+            }
+        }
+    }
+
+    async fn apply(&self, is_first: bool) -> Result<Grant, Error> {
+        if is_first {
+            self.run.open().await?;
+        }
+        self.client().call(Method::POST, LEASES_PATH, &self.application).await
+    }
+
+    pub fn token(&self) -> Option<Token> {
+        self.state.lock().token.clone()
+    }
+
+    pub(super) fn client(&self) -> &Client {
+        self.run.client()
+    }
+
+    pub(super) fn harness(&self) -> &str {
+        &self.application.harness
+    }
+
+    /// What the server last said, if it would say the same to any attempt.
+    pub(super) fn refusal(&self) -> Option<InfraError> {
+        let failure = self.state.lock().failure.clone();
+        failure.map(|(error, _)| error).filter(|error| error.cause == InfraCause::Permanent)
+    }
+
+    /// For when the server has taken the token, whatever it said before.
+    pub(super) fn forget_failure(&self) {
+        self.state.lock().failure = None;
+    }
+
+    pub(super) fn failing_for(&self) -> Duration {
+        self.state.lock().failure.as_ref().map_or(Duration::ZERO, |(_, since)| since.elapsed())
+    }
+}

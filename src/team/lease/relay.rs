@@ -1,0 +1,212 @@
+//! Carries one attempt's model calls to the team server, and keeps its faults out of the score.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use futures_util::StreamExt;
+use http::{HeaderMap, Request, Response, StatusCode};
+use http_body_util::{BodyExt, BodyStream, Limited, StreamBody};
+use hyper::body::Body as _;
+use secrecy::ExposeSecret;
+
+use super::held::{Lease, Token};
+use super::held_keys;
+use super::wire::{Envelope, Verdict};
+use crate::errors::{InfraCause, InfraError};
+use crate::gateway::{Body, HostPattern, Refusal, Relay, full, holds};
+use crate::harness::{Borrower, Lender};
+use crate::model::Stop;
+use crate::secrets::PLACEHOLDER_MARK;
+
+/// How long calls wait for a server that is down. It is counted once for the whole run.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
+const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
+/// While a call has no answer, how often the server is asked whether it is still there.
+const PULSE: Duration = Duration::from_secs(10);
+/// A call may meet a dead connection, and then a lapsed token.
+const MOST_SENDS: usize = 3;
+/// A body of known length is kept up to here, so that it can be sent again.
+const LARGEST_KEPT_BODY: u64 = 128 << 20;
+const LARGEST_REFUSAL: usize = 4 << 10;
+
+impl Lender for Lease {
+    fn lend(self: Arc<Self>, borrower: Borrower) -> Result<Arc<dyn Relay>, InfraError> {
+        match self.refusal() {
+            Some(refusal) => Err(refusal),
+            None => Ok(Arc::new(Loan { lease: self, borrower: borrower.into() })),
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Loan {
+    lease: Arc<Lease>,
+    borrower: Arc<Borrower>,
+}
+
+/// Why a call got no answer from its provider.
+enum Miss {
+    /// It may get one under a new token.
+    Retry(InfraError),
+    /// The attempt cannot go on.
+    Fatal(InfraError),
+    /// The provider's fault, which is for the agent to try again after.
+    Unanswered(String),
+}
+
+#[async_trait]
+impl Relay for Loan {
+    fn hosts(&self) -> &[HostPattern] {
+        &self.borrower.hosts
+    }
+
+    fn takes(&self, headers: &HeaderMap) -> bool {
+        holds(headers, &self.borrower.placeholder)
+            || self.borrower.trades_key && holds(headers, PLACEHOLDER_MARK)
+    }
+
+    async fn send(&self, request: Request<Body>) -> Result<Response<Body>, Refusal> {
+        let (head, body) = request.into_parts();
+        let (kept, mut streamed) = match body.size_hint().exact() {
+            Some(..=LARGEST_KEPT_BODY) => {
+                let whole = body.collect().await;
+                (
+                    Some(
+                        whole.map_err(|_| Refusal::Malformed("its body was cut short"))?.to_bytes(),
+                    ),
+                    None,
+                )
+            }
+            _ => (None, Some(body)),
+        };
+        let mut token = match self.lease.token() {
+            Some(token) => token,
+            None => self.wait_for_renewal(None).await?,
+        };
+        let mut sends = 0;
+        loop {
+            let body = streamed.take().unwrap_or_else(|| full(kept.clone().unwrap_or_default()));
+            let error = match self.send_once(Request::from_parts(head.clone(), body), &token).await
+            {
+                Ok(response) => return Ok(response.map(|body| self.watched(body, token))),
+                Err(Miss::Unanswered(why)) => return Err(Refusal::NotRelayed(why)),
+                Err(Miss::Fatal(error)) => return Err(self.stop(error)),
+                Err(Miss::Retry(error)) => error,
+            };
+            self.borrower.ledger.set_outage(Some(error.clone()));
+            // A renewal shows when the server is back, and else gives the true cause.
+            token = self.wait_for_renewal(Some(token)).await?;
+            sends += 1;
+            if kept.is_none() || sends == MOST_SENDS {
+                return Err(Refusal::NotRelayed(error.message));
+            }
+        }
+    }
+}
+
+impl Loan {
+    async fn send_once(
+        &self,
+        request: Request<Body>,
+        token: &Token,
+    ) -> Result<Response<Body>, Miss> {
+        let envelope = Envelope {
+            token: token.expose_secret().into(),
+            harness: self.lease.harness().into(),
+            placeholder: self.borrower.placeholder.clone(),
+        };
+        let request =
+            envelope.seal(request).map_err(|error| Miss::Unanswered(error.to_string()))?;
+        let client = self.lease.client();
+        let gone = async {
+            loop {
+                tokio::time::sleep(PULSE).await;
+                if let Err(error) = held_keys(client).await {
+                    return error;
+                }
+            }
+        };
+        let sent = tokio::select! {
+            sent = client.send(request) => sent,
+            error = gone => Err(error),
+        };
+        let mut response = sent.map_err(|error| {
+            Miss::Retry(InfraError::transient(format!("the team server failed: {error}")))
+        })?;
+        let server = format!("the team server at {}", client.origin());
+        let Some(verdict) = Verdict::take_from(response.headers_mut()) else {
+            // Its text is not ours, and may quote the request with our key in it.
+            let (status, why) =
+                (response.status(), format!("{server} answered {}", response.status()));
+            return Err(match status == StatusCode::UNAUTHORIZED || status.is_server_error() {
+                true => Miss::Retry(InfraError::transient(why)),
+                false => Miss::Fatal(InfraError::permanent(why)),
+            });
+        };
+        if matches!(verdict, Verdict::Provider | Verdict::Unanswered) {
+            self.lease.forget_failure();
+            self.borrower.ledger.set_outage(None);
+        }
+        let miss: fn(String) -> Miss = match verdict {
+            Verdict::Provider => return Ok(response),
+            Verdict::Unanswered => Miss::Unanswered,
+            Verdict::Lapsed => |why| Miss::Retry(InfraError::transient(why)),
+            Verdict::Forgotten => |why| Miss::Fatal(InfraError::transient(why)),
+            Verdict::Refused => |why| Miss::Fatal(InfraError::permanent(why)),
+        };
+        let said = Limited::new(response.into_body(), LARGEST_REFUSAL).collect().await;
+        let said = said.map(|all| all.to_bytes()).unwrap_or_default();
+        Err(miss(format!("{server} says: {}", String::from_utf8_lossy(&said))))
+    }
+
+    /// The wait does not count towards the eval's timeout.
+    async fn wait_for_renewal(&self, old: Option<Token>) -> Result<Token, Refusal> {
+        let mut excused = Instant::now();
+        loop {
+            let renewed = self.lease.renew(old.clone()).await;
+            self.borrower.ledger.excuse(std::mem::replace(&mut excused, Instant::now()).elapsed());
+            match renewed {
+                Ok(token) => return Ok(token),
+                Err(error) if self.is_final(&error) => return Err(self.stop(error)),
+                Err(error) => self.borrower.ledger.set_outage(Some(error)),
+            }
+            tokio::time::sleep(OUTAGE_PAUSE).await;
+        }
+    }
+
+    fn is_final(&self, error: &InfraError) -> bool {
+        error.cause == InfraCause::Permanent || self.lease.failing_for() >= LONGEST_OUTAGE
+    }
+
+    fn stop(&self, error: InfraError) -> Refusal {
+        self.borrower.ledger.stop(Stop::Infra(error.clone()));
+        Refusal::NotRelayed(error.message)
+    }
+
+    /// If `body` breaks off, finds out whether that was the server's doing before the agent hears.
+    fn watched(&self, body: Body, token: Token) -> Body {
+        if body.is_end_stream() {
+            return body;
+        }
+        let loan = self.clone();
+        let frames = BodyStream::new(body).then(move |frame| {
+            let inquiry = frame.is_err().then(|| tokio::spawn(loan.clone().inquire(token.clone())));
+            async move {
+                if let Some(inquiry) = inquiry {
+                    let _ = inquiry.await;
+                }
+                frame
+            }
+        });
+        BodyExt::boxed(StreamBody::new(frames))
+    }
+
+    async fn inquire(self, token: Token) {
+        match self.lease.renew(Some(token)).await {
+            Ok(_) => {}
+            Err(error) if self.is_final(&error) => drop(self.stop(error)),
+            Err(error) => self.borrower.ledger.set_outage(Some(error)),
+        }
+    }
+}
