@@ -1,7 +1,9 @@
 // Runs on their way to a team server: as they go, by `reeval push`, and through faults.
 import assert from 'node:assert/strict'
 import { createHash, randomBytes } from 'node:crypto'
+import { once } from 'node:events'
 import fs from 'node:fs'
+import http from 'node:http'
 import path from 'node:path'
 import { describe, test } from 'node:test'
 import { config, project, until } from './support/project.js'
@@ -97,11 +99,27 @@ describe('with a key', { concurrency: 3 }, () => {
     assertMirrors(server, 'acme.web', p)
   })
 
+  test('a proxy may put the server under a path', async (t) => {
+    const proxy = http.createServer((request, response) => {
+      const target = server.url + request.url.replace(/^\/evals(?=\/)|^/, (it) => (it ? '' : '/no'))
+      const headers = { ...request.headers, host: new URL(server.url).host }
+      const passOn = (answer) => answer.pipe(response.writeHead(answer.statusCode, answer.headers))
+      const onward = http.request(target, { method: request.method, headers }, passOn)
+      request.pipe(onward.on('error', () => response.destroy()))
+    })
+    await once(proxy.listen(0, '127.0.0.1'), 'listening')
+    t.after(() => proxy.close().closeAllConnections())
+    const [p, url] = [steered(['a']), `http://127.0.0.1:${proxy.address().port}/evals/`]
+    const { stderr } = await p.run([], { env: { ...server.env(ana, 'under'), REEVAL_URL: url } })
+    assert.ok(stderr.startsWith(`uploaded ${url}projects/under/#/runs/`), stderr)
+    assertMirrors(server, 'under', p)
+  })
+
   test('a bad setting stops the run before it starts, and is never quoted', async () => {
     const p = steered(['a'])
     for (const [env, message] of [
       [{ REEVAL_URL: ' ' }, /REEVAL_API_KEY is set, but REEVAL_URL is not/],
-      [{ REEVAL_URL: 'https://me:hunter2@localhost' }, /REEVAL_URL has more than a scheme/],
+      [{ REEVAL_URL: 'https://me:hunter2@localhost' }, /REEVAL_URL has a user, a password/],
       [{ REEVAL_API_KEY: 'hunter2 hunter2' }, /REEVAL_API_KEY holds a space/],
       [{ REEVAL_PROJECT: '../x' }, /REEVAL_PROJECT is "..\/x"/],
     ]) {
@@ -169,6 +187,19 @@ describe('faults', { concurrency: 3 }, () => {
     assert.deepEqual([twice[0].code, twice[1].code], [0, 0])
     assert.match((await push(server.env(bo, 'later'))).stdout, /^0 runs uploaded, 6 already/)
     assertMirrors(server, 'later', p)
+  })
+
+  test('Ctrl-C ends the wait for a server that has frozen, and keeps the exit code', async () => {
+    const [p, frozen] = [held(), await teamServer()]
+    const { child, seen, done } = p.start(['run'], { env: frozen.env(await frozen.key()) })
+    await until(() => seen.output.includes('follow it at'), 'the link')
+    frozen.process.child.kill('SIGSTOP')
+    p.release()
+    await until(() => seen.stdout.endsWith('1 pass\n'), 'the results')
+    child.kill('SIGINT')
+    const { code, stderr } = await done
+    assert.equal(code, 0)
+    assert.match(stderr, /the upload had not finished\. Upload it later with `reeval push 2/)
   })
 
   /** A saved run, whose attempts' transcripts have been replaced by `contents`. */

@@ -12,7 +12,7 @@ use super::stored::Archive;
 use super::{Context, Failure, Outcome, exit};
 use crate::errors::{InfraError, Problem};
 use crate::record::{Listed, Saved, Store, Stored};
-use crate::report::{self, printable};
+use crate::report;
 use crate::team::{self, Parcel, RemoteProject};
 use crate::units::counted;
 
@@ -159,18 +159,35 @@ fn warn_of_altered(parcel: &Parcel, paths: &[String]) {
 
 /// Uploads a run that has just been saved, and says how that went. It cannot fail the command.
 pub(super) async fn conclude(project: RemoteProject, saved: &Saved, has_answered: bool) {
+    let mut ending = Ending { id: &saved.run.run_id, outcome: None };
     let delivering = async {
         let parcel = Parcel::of_saved(project, saved)?;
         warn_of_altered(&parcel, &parcel.deliver(has_answered).await?);
-        Ok::<_, team::Error>(parcel.run.link())
+        Ok(parcel.run.link())
     };
-    let (why, may_pass) = match tokio::time::timeout(LONGEST_WAIT, delivering).await {
-        Ok(Ok(link)) => return report::write_err(&format!("uploaded {}\n", printable(&link))),
-        Ok(Err(error)) => (error.to_string(), error.is_transient() || is_key_refused(&error)),
-        Err(_) => ("the upload is taking too long".into(), true),
-    };
-    let way_out = format!(" Upload it later with `reeval push {}`.", saved.run.run_id);
-    let way_out = if may_pass { way_out.as_str() } else { "" };
-    let warning = format!("the run is saved here, but not on the team server: {why}.{way_out}");
-    report::warn(&[crate::run::output::redactor().text(&warning).into_owned()]);
+    ending.outcome = tokio::time::timeout(LONGEST_WAIT, delivering).await.ok();
+    drop(ending);
+}
+
+/// It speaks when it is dropped, so that an upload which Ctrl-C cuts short is reported too.
+struct Ending<'a> {
+    id: &'a str,
+    /// The run's link, or why it has none. Absent until the upload has ended.
+    outcome: Option<Result<String, team::Error>>,
+}
+
+impl Drop for Ending<'_> {
+    fn drop(&mut self) {
+        let later = format!("Upload it later with `reeval push {}`.", self.id);
+        let why = match &self.outcome {
+            Some(Ok(link)) => return report::write_err(&format!("uploaded {link}\n")),
+            Some(Err(why)) if why.is_transient() || is_key_refused(why) => {
+                format!("{why}. {later}")
+            }
+            Some(Err(why)) => format!("{why}."),
+            None => format!("the upload had not finished. {later}"),
+        };
+        let warning = format!("the run is saved here, but not on the team server: {why}");
+        report::warn(&[crate::run::output::redactor().text(&warning).into_owned()]);
+    }
 }

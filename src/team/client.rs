@@ -91,7 +91,7 @@ impl Client {
         Ok(Some(Self { origin, authorization, http: HostClient::new(Network::new(env)).into() }))
     }
 
-    /// The scheme, host and port.
+    /// With the path that a proxy has put the server under, if any.
     pub fn origin(&self) -> &str {
         &self.origin
     }
@@ -203,9 +203,9 @@ fn origin_of(text: &str) -> Result<String, &'static str> {
     let url = Url::parse(text.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
     let host = url.as_ref().and_then(|url| Host::parse(url.host_str()?));
     let (url, host) = url.zip(host).ok_or("is not an address like https://evals.acme.dev")?;
-    let origin = url.origin().ascii_serialization();
+    let origin = url.origin().ascii_serialization() + url.path().trim_end_matches('/');
     if url.as_str().trim_end_matches('/') != origin {
-        Err("has more than a scheme, a host and a port. Leave out the rest")
+        Err("has a user, a password, a query or a fragment. Leave that out")
     } else if url.scheme() == "http" && !host.is_localhost() {
         Err("starts with http://, which would show the key to the network. Use https://")
     } else {
@@ -222,6 +222,7 @@ mod tests {
         for (text, origin) in [
             (" HTTPS://Evals.test:443/\r", "https://evals.test"),
             ("http://localhost:4985", "http://localhost:4985"),
+            ("https://acme.test/evals/", "https://acme.test/evals"),
             ("http://[::1]:1/", "http://[::1]:1"),
         ] {
             assert_eq!(origin_of(text).as_deref(), Ok(origin));
@@ -229,8 +230,8 @@ mod tests {
         for (text, why) in [
             ("http://evals.test", "starts with http://"),
             ("http://localhost.evals.test", "starts with http://"),
-            ("http://localhost@evals.test", "has more than"),
-            ("https://evals.test/projects/a/#/runs/b", "has more than"),
+            ("http://localhost@evals.test", "has a user"),
+            ("https://evals.test/projects/a/#/runs/b", "has a user"),
             ("evals.test:4985", "is not an address"),
             ("ftp://evals.test", "is not an address"),
         ] {

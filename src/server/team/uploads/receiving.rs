@@ -155,9 +155,7 @@ impl<R: BufRead> Receiver<'_, R> {
             return Err(out_of_step());
         }
         self.folder.commit(sifted, record).map_err(failed)?;
-        // Only the main line's runs reach a history, but a server gets every branch's.
-        let is_pull_request = matches!(run.runner, Runner::Ci { pr: Some(_), .. });
-        let comparable = run.can_be_baseline() && !is_pull_request;
+        let comparable = run.can_be_baseline() && !is_work_in_progress(&run);
         Ok(self.team.db.write(|db| self.row.end(db, stage, comparable))?)
     }
 
@@ -183,6 +181,14 @@ impl<R: BufRead> Receiver<'_, R> {
         } else {
             Ok(run)
         }
+    }
+}
+
+/// Such a run reaches the team's history only if someone commits it, but a server gets them all.
+fn is_work_in_progress(run: &Run) -> bool {
+    match &run.runner {
+        Runner::Ci { pr, .. } => pr.is_some(),
+        Runner::Local { .. } => run.git.as_ref().is_some_and(|git| git.dirty),
     }
 }
 

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::*;
 use crate::digest::sha256;
 use crate::record::testing::{arm, eval, run};
-use crate::record::{FileRef, Gate, PullRequest, Run, Runner};
+use crate::record::{FileRef, Gate, Git, PullRequest, Run, Runner};
 use crate::server::team::testing::Fixture;
 use crate::team::wire::{Content, Identity, Part};
 
@@ -279,13 +279,14 @@ async fn a_request_that_hangs_gives_way_to_the_next() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn local_runs_and_pull_requests_are_never_listed_as_baselines() {
+async fn local_runs_and_work_in_progress_are_never_listed_as_baselines() {
     let pr = Some(PullRequest::default());
     let runner = Runner::Ci { provider: "github".into(), run_url: None, attempt: None, pr };
     for (run, is_listed) in [
         (sample(), true),
         (Run { local: true, ..sample() }, false),
         (Run { runner, ..sample() }, false),
+        (Run { git: Some(Git { dirty: true, ..Git::default() }), ..sample() }, false),
     ] {
         let ana = ana();
         assert_eq!(ana.upload(&run).await, 200);
