@@ -16,7 +16,7 @@ const canHostEngines = (programs) =>
 
 const IMAGE = 'localhost/shell'
 const HEAD = `import fs from 'node:fs'
-import { defineEnvironment, evaluate, expect } from 'reeval'
+import { defineEnvironment, evaluate, expect, file } from 'reeval'
 import { docker, kubernetes, podman } from 'reeval/sandbox'
 const say = async (c, command) => (await c.exec(command)).stdout.trim()
 `
@@ -223,7 +223,7 @@ describe('Docker with a bridge', canHostEngines(['dockerd']), () => {
     const repository = '127.0.0.1:5001/team/evals'
     const login = { DOCKER_CONFIG: await registry('127.0.0.1:5001') }
     const source = `const environment = defineEnvironment('built', {
-        egress: 'deny-all', workspace: '../seed', setup: [{ run: 'cp input output', cache: true }] })
+        egress: 'deny-all', files: { input: file('../seed/input') }, setup: [{ run: 'cp input output', cache: true }] })
       evaluate('plain', (c) => c.exec('true'))
       evaluate('smaller', { sandbox: kubernetes({ image: '${repository}', cpus: 1 }) }, (c) => c.exec('true'))
       evaluate('built', { environment }, (c) => c.exec('true'))`
@@ -252,8 +252,8 @@ describe('Docker with a bridge', canHostEngines(['dockerd']), () => {
     }
 
     const p = checkout('one')
-    const { planned } = await push(p, ['--dry-run'])
-    assert.equal(planned.length, 2)
+    const { planned, output } = await push(p, ['--dry-run'])
+    assert.equal(planned.length, 2, output)
     const refused = await push(p, [], { DOCKER_CONFIG: scratch() })
     assert.equal(refused.code, 3)
     assert.match(refused.output, /pushing 127.*no basic auth.*`docker login 127.0.0.1:5001`/)

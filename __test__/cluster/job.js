@@ -5,6 +5,7 @@ import { randomUUID } from 'node:crypto'
 import fs from 'node:fs'
 import path from 'node:path'
 import { after, before, describe, test } from 'node:test'
+import { setTimeout } from 'node:timers/promises'
 import {
   clusterNetwork,
   kubectl,
@@ -117,6 +118,7 @@ describe('the Indexed Job', needsCluster, () => {
     const manifest = fs.readFileSync(deploy('job.yaml'), 'utf8').replace(/(?<=image: ).*/, IMAGE)
     const name = path.basename(await kubectl(['create', '--filename=-', '--output=name'], manifest))
     const ending = async () => {
+      await setTimeout(2000)
       const { status } = JSON.parse(await inRunners('get', 'job', name, '--output=json'))
       return status.conditions?.find(({ type }) => ['Complete', 'Failed'].includes(type))?.type
     }
