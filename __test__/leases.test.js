@@ -19,7 +19,7 @@ const headers = { 'x-api-key': process.env.ACME_API_KEY }
 const ask = (path = '/v1/messages', host = 'api.acme.test') =>
   new Promise((resolve, reject) => require('node:https')
     .request({ host, path, method: 'POST', headers }, resolve).on('error', reject)
-    .end(JSON.stringify({ model: 'm', tools: [{ name: 'a' }], messages: [{ role: 'user', content: 'Hi.' }] })))
+    .end(JSON.stringify({ model: 'm', tools: [{ name: 'a', input_schema: {} }], messages: [{ role: 'user', content: 'Hi.' }] })))
 const read = async (...to) => require('node:stream/consumers').text(await ask(...to))
 const say = (message) => console.log(JSON.stringify({ jsonrpc: '2.0', ...message }))
 require('node:readline').createInterface({ input: process.stdin }).on('line', async (line) => {
@@ -148,17 +148,35 @@ test('a restart of the server in mid-call costs the attempt nothing', needsNetwo
 })
 
 test(
-  'a server that stays down is an infra error, even when the time runs out',
+  'a server that dies or freezes is an infra error, even when the time runs out',
   needsNetwork,
   async () => {
-    const { project, options, server } = await rig(() => server.kill())
-    const run = await project(CALLS, "timeout: '3s'").run(['--local'], options())
-    assertInfra(
-      run,
-      'calls',
-      /^the team server did not renew the lease on ACME_API_KEY: can't reach/,
-    )
-    assert.equal(run.code, 3)
+    const dies = async () => {
+      const { project, options, server } = await rig(() => server.kill())
+      const run = await project(CALLS, "timeout: '4s'").run(['--local'], options())
+      assertInfra(
+        run,
+        'calls',
+        /^the team server did not renew the lease on ACME_API_KEY: can't reach/,
+      )
+      assert.equal(run.code, 3)
+    }
+    const freezes = async () => {
+      const { project, options, server } = await rig(({ url }, response) => {
+        if (url === '/freeze') server.process.child.kill('SIGSTOP')
+        else response.write('data: {}\n\n')
+      })
+      const source = `evaluate('calls', { timeout: '10s' }, async (c) => {
+      await c.send("const stream = await ask(); ask('/freeze'); await stream.toArray()")
+    })`
+      const p = project(source)
+      const { seen, done } = p.start(['run', '--local'], options())
+      await until(() => /\] (infra error|fail|pass)/.test(seen.output), 'the attempt to end')
+      server.process.child.kill('SIGCONT')
+      assert.equal((await done).code, 3, seen.output)
+      assert.match(seen.output, /the team server at \S+ does not answer/)
+    }
+    await Promise.all([dies(), freezes()])
   },
 )
 

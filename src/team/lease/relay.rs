@@ -1,14 +1,16 @@
 //! Carries one attempt's model calls to the team server, and keeps its faults out of the score.
 
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use futures_util::StreamExt;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use http::{HeaderMap, Request, Response, StatusCode};
 use http_body_util::{BodyExt, BodyStream, Limited, StreamBody};
 use hyper::body::Body as _;
 use secrecy::ExposeSecret;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::held::{Lease, Token};
 use super::held_keys;
@@ -18,12 +20,14 @@ use crate::gateway::{Body, HostPattern, Refusal, Relay, full, holds};
 use crate::harness::{Borrower, Lender};
 use crate::model::Stop;
 use crate::secrets::PLACEHOLDER_MARK;
+use crate::team::Error;
 
 /// How long calls wait for a server that is down. It is counted once for the whole run.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
 const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
-/// While a call has no answer, how often the server is asked whether it is still there.
-const PULSE: Duration = Duration::from_secs(10);
+/// While a call is silent, how often the server is asked whether it is still there.
+const PULSE: Duration = Duration::from_secs(3);
+const SLOW_PULSE: Duration = Duration::from_secs(2);
 /// A call may meet a dead connection, and then a lapsed token.
 const MOST_SENDS: usize = 3;
 /// A body of known length is kept up to here, so that it can be sent again.
@@ -119,18 +123,7 @@ impl Loan {
         let request =
             envelope.seal(request).map_err(|error| Miss::Unanswered(error.to_string()))?;
         let client = self.lease.client();
-        let gone = async {
-            loop {
-                tokio::time::sleep(PULSE).await;
-                if let Err(error) = held_keys(client).await {
-                    return error;
-                }
-            }
-        };
-        let sent = tokio::select! {
-            sent = client.send(request) => sent,
-            error = gone => Err(error),
-        };
+        let sent = self.unless_gone(client.send(request)).await.flatten();
         let mut response = sent.map_err(|error| {
             Miss::Retry(InfraError::transient(format!("the team server failed: {error}")))
         })?;
@@ -189,17 +182,49 @@ impl Loan {
         if body.is_end_stream() {
             return body;
         }
-        let loan = self.clone();
-        let frames = BodyStream::new(body).then(move |frame| {
-            let inquiry = frame.is_err().then(|| tokio::spawn(loan.clone().inquire(token.clone())));
-            async move {
-                if let Some(inquiry) = inquiry {
-                    let _ = inquiry.await;
-                }
-                frame
+        let state = (BodyStream::new(body), self.clone(), token);
+        let frames = stream::try_unfold(state, async |(mut frames, loan, token)| {
+            let next = loan.unless_gone(frames.try_next()).await;
+            let next = next.map_err(io::Error::other).flatten();
+            if next.is_err() {
+                let _ = tokio::spawn(loan.clone().inquire(token.clone())).await;
             }
+            io::Result::Ok(next?.map(|frame| (frame, (frames, loan, token))))
         });
-        BodyExt::boxed(StreamBody::new(frames))
+        BodyExt::boxed(StreamBody::new(frames.fuse()))
+    }
+
+    /// A provider may be silent for minutes, and a network that has gone says nothing either.
+    async fn unless_gone<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
+        let gone = async {
+            tokio::time::sleep(PULSE).await;
+            AbortOnDropHandle::new(tokio::spawn(self.clone().until_gone())).await
+        };
+        tokio::select! {
+            biased;
+            done = work => Ok(done),
+            Ok(error) = gone => Err(error),
+        }
+    }
+
+    async fn until_gone(self) -> Error {
+        let (client, ledger) = (self.lease.client(), &self.borrower.ledger);
+        loop {
+            let mut asking = std::pin::pin!(held_keys(client));
+            let answer = match tokio::time::timeout(SLOW_PULSE, &mut asking).await {
+                Ok(answer) => answer,
+                Err(_) => {
+                    // In case the eval's time runs out before the request's does.
+                    let why = format!("the team server at {} does not answer", client.origin());
+                    ledger.set_outage(Some(InfraError::transient(why)));
+                    asking.await.inspect(|_| ledger.set_outage(None))
+                }
+            };
+            if let Err(error) = answer {
+                return error;
+            }
+            tokio::time::sleep(PULSE).await;
+        }
     }
 
     async fn inquire(self, token: Token) {
