@@ -105,6 +105,28 @@ test('what keeps an agent from working is an infra error that says why', needsAg
   assert.equal(transcript(p, run, 'times out').at(-1).status, 'aborted')
 })
 
+test("OpenCode's effort is checked once for each environment", needsAgents, async () => {
+  const net = await agentNetwork()
+  const p = agentProject(
+    `const harness = opencode({ model: 'anthropic/claude-sonnet-5', effort: 'own', script: [[]] })
+    const models = { 'claude-sonnet-5': { variants: { own: { effort: 'low' } } } }
+    const files = { 'opencode.json': JSON.stringify({ provider: { anthropic: { models } } }) }
+    const environment = defineEnvironment('own-variant', { files })
+    // OpenCode makes this folder whenever it starts.
+    const body = async (c) => c.observe('probed', (await c.exec('test -d ~/.local/share/opencode')).exitCode === 0)
+    evaluate('first', { harness, environment }, body)
+    evaluate('alike', { harness, environment }, body)
+    evaluate('lacks it', { harness }, body)`,
+    'concurrency: 1',
+  )
+  const { attempt } = await p.run([], net.options())
+  assert.deepEqual(
+    ['first', 'alike'].map((name) => attempt(name).observations),
+    [{ probed: true }, { probed: false }],
+  )
+  assert.match(attempt('lacks it').error.message, /OpenCode would ignore it/)
+})
+
 test('an agent whose command line is unknown plans, and is refused by name', async () => {
   const p = agentProject(
     "evaluate('a', async () => {})",

@@ -172,6 +172,9 @@ impl Agent {
         for (argv, failure) in launch.checks {
             site.must(argv, failure).await?;
         }
+        for (argv, failure) in launch.probes {
+            site.must_once(&options.origin, argv, failure).await?;
+        }
         Ok(match launch.protocol {
             Protocol::Lines(dialect) => {
                 Box::new(LinesSession::new(site, launch.argv, dialect, self.starts.clone()))

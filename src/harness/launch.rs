@@ -61,6 +61,8 @@ pub struct Launch {
     pub files: Vec<(String, String)>,
     /// Commands that must succeed before the agent starts, each with what its failure means.
     pub checks: Vec<(Vec<String>, &'static str)>,
+    /// Slow checks that the agent does not depend on. One pass serves all sandboxes that are alike.
+    pub probes: Vec<(Vec<String>, &'static str)>,
 }
 
 pub enum Protocol {
@@ -91,7 +93,8 @@ pub struct AcpDialect {
 
 impl Launch {
     pub fn new(protocol: Protocol, program: impl Into<String>) -> Self {
-        Self { argv: vec![program.into()], protocol, env: vec![], files: vec![], checks: vec![] }
+        let (env, files, checks, probes) = Default::default();
+        Self { argv: vec![program.into()], protocol, env, files, checks, probes }
     }
 
     /// For a program that goes on with a conversation when it is given `flag` and its id.

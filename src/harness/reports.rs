@@ -21,6 +21,8 @@ pub struct Plugin {
 
 #[derive(Debug, Clone)]
 pub struct AgentOptions {
+    /// Equal for attempts whose sandboxes start out alike.
+    pub origin: String,
     pub permissions: Permissions,
     pub web_tools: bool,
     pub max_tokens: Option<u64>,
@@ -38,6 +40,7 @@ pub struct AgentOptions {
 impl Default for AgentOptions {
     fn default() -> Self {
         Self {
+            origin: String::new(),
             permissions: Permissions::default(),
             web_tools: true,
             max_tokens: None,

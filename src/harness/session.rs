@@ -1,6 +1,6 @@
 //! What the ways of driving an agent have in common.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -72,6 +72,22 @@ impl Site {
         let said = String::from_utf8_lossy(&output.stderr);
         let said = said[said.ceil_char_boundary(said.len().saturating_sub(1000))..].trim();
         Err(InfraError::permanent(format!("{failure} (exit code {}): {said}", output.exit_code)))
+    }
+
+    /// The same, unless it has succeeded in a sandbox of the same `origin`.
+    pub async fn must_once(
+        &self,
+        origin: &str,
+        argv: Vec<String>,
+        failure: &str,
+    ) -> Result<(), InfraError> {
+        static PASSED: Mutex<BTreeSet<(String, Vec<String>)>> = Mutex::new(BTreeSet::new());
+        let key = (origin.to_owned(), argv.clone());
+        if !PASSED.lock().contains(&key) {
+            self.must(argv, failure).await?;
+            PASSED.lock().insert(key);
+        }
+        Ok(())
     }
 }
 

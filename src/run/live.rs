@@ -101,6 +101,8 @@ impl Live {
         mcp.extend(kit.fetched.mcp_servers());
         let mcp_names = mcp.keys().cloned().collect();
         let options = AgentOptions {
+            origin: serde_json::json!([cell.sandbox, cell.environment.digest, cell.vars])
+                .to_string(),
             permissions: cell.permissions.clone(),
             web_tools: cell.web_tools,
             max_tokens: cell.max_tokens,

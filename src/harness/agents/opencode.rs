@@ -152,7 +152,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         let argv = ["/bin/sh", "-c", &script, &launch.argv[0], provider.name, &model, effort];
         let argv = argv.map(String::from).into();
         launch
-            .checks
+            .probes
             .push((argv, "effort: OpenCode would ignore it. Use one of the model's variants"));
     }
     Ok(launch)
