@@ -217,21 +217,22 @@ describe('faults', { concurrency: 3 }, () => {
   }
 
   test('an upload that breaks goes on from the files that arrived', async (t) => {
-    const { p } = await runWith(Array.from({ length: 8 }, () => randomBytes(1 << 20)))
-    let [total, cuts] = [0, 0]
-    const { url } = await relay(t, server.port, (sent, socket) => {
+    const FILE = 256 << 10
+    const { p, files } = await runWith(Array.from({ length: 8 }, () => randomBytes(FILE)))
+    const sixth = files[5].replace(p.dir, path.join(server.data, 'projects/cut'))
+    const hasSixth = () => fs.existsSync(sixth.replace('/runs/', '/staging/'))
+    let [total, isCut] = [0, false]
+    const { url } = await relay(t, server.port, async (sent, socket) => {
       total = sent
-      const arrived = digests(path.join(server.data, 'projects/cut'))
-      if (cuts === 0 && Object.keys(arrived).some((name) => name.includes('/6/'))) {
-        cuts += 1
-        socket.destroy()
-      }
+      if (isCut || sent < 6 * FILE) return
+      isCut = true
       socket.pause()
-      setTimeout(() => socket.resume(), 1)
+      await until(hasSixth, 'five files to arrive')
+      socket.destroy()
     })
     const env = { ...server.env(ana, 'cut'), REEVAL_URL: url }
     assert.equal((await p.reeval(['push'], { env })).code, 0)
-    assert.ok(cuts === 1 && total < 12 << 20, `${cuts} cuts, ${total} bytes`)
+    assert.ok(isCut && total < 11 * FILE, `${total} bytes`)
     assertMirrors(server, 'cut', p)
   })
 

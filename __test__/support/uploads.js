@@ -38,16 +38,17 @@ export async function listener(t, onConnection = () => {}) {
   return { url: `http://127.0.0.1:${server.address().port}`, count: () => sockets.length }
 }
 
-/** Passes connections on to `port`. `watch(bytes sent so far, socket)` sees each chunk first. */
+/** Passes connections on to `port`. `watch(bytes sent so far, socket)` follows each chunk. */
 export function relay(t, port, watch) {
   let sent = 0
   return listener(t, (socket) => {
     const onward = net.connect(port, '127.0.0.1').on('error', () => {})
     socket.on('data', (chunk) => {
       sent += chunk.length
+      onward.write(chunk)
       watch(sent, socket)
     })
-    socket.on('close', () => onward.destroy()).pipe(onward)
+    socket.on('close', () => onward.destroy())
     onward.on('close', () => socket.destroy()).pipe(socket)
   })
 }

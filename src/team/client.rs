@@ -8,6 +8,7 @@ use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::time::Instant;
 use url::Url;
 
 use crate::errors::{InfraError, Problem};
@@ -36,16 +37,21 @@ pub struct Error {
     /// `None` if the server gave no answer.
     pub status: Option<StatusCode>,
     pub message: String,
+    is_silence: bool,
 }
 
 impl Error {
     pub(super) fn unanswered(message: impl ToString) -> Self {
-        Self { status: None, message: message.to_string() }
+        Self { status: None, message: message.to_string(), is_silence: false }
     }
 
     /// What the server would refuse, or could not be given.
     pub(super) fn unfit(message: impl ToString) -> Self {
-        Self { status: Some(StatusCode::UNPROCESSABLE_ENTITY), message: message.to_string() }
+        Self {
+            status: Some(StatusCode::UNPROCESSABLE_ENTITY),
+            message: message.to_string(),
+            is_silence: false,
+        }
     }
 
     pub fn is_transient(&self) -> bool {
@@ -157,7 +163,7 @@ impl Client {
             "" => format!("{origin} answered {status}"),
             said => format!("{origin} answered {}: {said}", status.as_u16()),
         };
-        Err(Error { status: Some(status), message })
+        Err(Error { status: Some(status), message, is_silence: false })
     }
 
     pub(super) async fn in_time<T>(
@@ -169,7 +175,8 @@ impl Client {
     }
 
     pub(super) fn is_silent(&self) -> Error {
-        Error::unanswered(format!("{} did not answer in time", self.origin))
+        let message = format!("{} did not answer in time", self.origin);
+        Error { status: None, message, is_silence: true }
     }
 
     pub(super) fn broke_off(&self, cause: impl std::fmt::Display) -> Error {
@@ -181,15 +188,18 @@ impl Client {
     }
 }
 
-/// Tries again after a transient error, until `patience` has passed since the first try.
+/// Tries again for `patience` after a transient error. A silent server has had its time already.
 pub(super) async fn persist<T, F: Future<Output = Result<T, Error>>>(
     patience: Duration,
     mut request: impl FnMut() -> F,
 ) -> Result<T, Error> {
-    let (deadline, mut pause) = (tokio::time::Instant::now() + patience, Duration::from_millis(50));
+    let (mut failing_since, mut pause) = (None, Duration::from_millis(50));
     loop {
         match request().await {
-            Err(error) if error.is_transient() && tokio::time::Instant::now() < deadline => {
+            Err(error) if error.is_transient() && !error.is_silence => {
+                if failing_since.get_or_insert_with(Instant::now).elapsed() >= patience {
+                    return Err(error);
+                }
                 tokio::time::sleep(pause).await;
                 pause = (pause * 2).min(Duration::from_millis(500));
             }
@@ -237,6 +247,27 @@ mod tests {
         ] {
             assert!(origin_of(text).unwrap_err().starts_with(why), "{text}");
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_long_upload_that_breaks_is_tried_again_but_silence_is_not() {
+        let tries = async |error: Error| {
+            let mut count = 0;
+            let failing = || {
+                count += 1;
+                let waiting = tokio::time::sleep(PATIENCE * 2);
+                async {
+                    waiting.await;
+                    Err::<(), _>(error.clone())
+                }
+            };
+            persist(PATIENCE, failing).await.unwrap_err();
+            count
+        };
+        let broke = Error::unanswered("it broke");
+        assert_eq!(tries(broke.clone()).await, 2);
+        assert_eq!(tries(Error { is_silence: true, ..broke }).await, 1);
+        assert_eq!(tries(Error::unfit("no")).await, 1);
     }
 
     #[test]

@@ -69,7 +69,7 @@ impl Parcel {
     }
 
     /// Returns once the run is whole on the server's disk, with the files that were left out
-    /// because they have been altered. A server that has not yet answered gets less time.
+    /// because they have been altered. A server that never answered is sooner taken for dead.
     pub async fn deliver(&self, has_answered: bool) -> Result<Vec<String>, Error> {
         let contents = self.contents.clone();
         let size = tokio::task::spawn_blocking(move || contents.size());
@@ -80,7 +80,7 @@ impl Parcel {
         let reading = Duration::from_millis(reading);
         persist(patience, || async {
             // Even a run that is too large has to end there.
-            let held = self.run.open_within(patience + reading).await?;
+            let held = self.run.open_within(PATIENCE + reading).await?;
             if held.saved {
                 return Ok(Vec::new());
             }
