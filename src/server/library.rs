@@ -284,7 +284,7 @@ impl Shelf<'_> {
         let ended = self.runs().filter(|(entry, _)| !entry.stamp.running);
         let samples = ended.filter_map(|(entry, head)| {
             let samples = entry.samples.get_or_init(|| {
-                let run = self.library.read(&entry.listed).into_iter().map(|it| it.run);
+                let run = self.library.store.outline(&entry.listed).0.into_iter();
                 let own = run.filter(|run| run.replay_of.is_none() && run.shard.is_none());
                 let evals = own.flat_map(|run| run.evals);
                 evals.map(|eval| (eval.slug.clone(), Sample::of(&head.listing, &eval))).collect()

@@ -49,7 +49,7 @@ export function App() {
           Theme
         </button>
         <button type="button" popoverTarget="keys" aria-keyshortcuts="?">
-          Keys
+          Shortcuts
         </button>
         {site?.member && (
           <>

@@ -82,10 +82,9 @@ pub async fn run(args: Args, data: &Path, cx: &Context) -> Outcome {
         let _ = tokio::time::timeout(GRACE, signals.next()).await;
     };
     tokio::select! {
-        () = team::serve(listener, tls, router, team.stopping.clone()) => {}
-        () = stop => {}
+        () = team::serve(listener, tls, router, team.stopping.clone()) => print("Stopped.\n"),
+        () = stop => print("Stopped, with requests still in flight.\n"),
     }
-    print("Stopped.\n");
     Ok(exit::OK)
 }
 

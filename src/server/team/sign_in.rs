@@ -61,8 +61,7 @@ pub async fn sign_in(
         key: String,
     }
     let secure = cookies.are_secure(request.headers());
-    // Relative, because a proxy may serve all of this under a path of its own.
-    let again = format!("./{}", request.uri().path().rsplit('/').next().unwrap_or_default());
+    let again = request.uri().path().to_owned();
     DefaultBodyLimit::max(LARGEST_FORM).apply(&mut request);
     let form = axum::Form::<Fields>::from_request(request, &()).await;
     let key = form.map(|form| form.0.key).unwrap_or_default();

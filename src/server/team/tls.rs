@@ -18,8 +18,7 @@ pub fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor, Problem> 
     })?;
     let secret =
         read("--tls-key", key, "private key without a passphrase", PrivateKeyDer::from_pem_slice)?;
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = ServerConfig::builder_with_provider(provider)
+    let config = ServerConfig::builder_with_provider(crate::gateway::provider())
         .with_safe_default_protocol_versions()
         .and_then(|it| it.with_no_client_auth().with_single_cert(chain, secret));
     config.map(|config| Arc::new(config).into()).map_err(|error| {

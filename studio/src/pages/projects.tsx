@@ -36,12 +36,11 @@ function Projects({ all }: { all: Project[] }) {
 }
 
 function FirstRun() {
-  const address = new URL('.', location.href).href.replace(/\/$/, '')
   return (
     <Card title="No runs yet">
       <div className="inset stack">
         <p>A project appears here with its first run. In a folder with evals:</p>
-        <Pre>{`export REEVAL_URL=${address}\nexport REEVAL_API_KEY=<your key>\nnpx reeval run`}</Pre>
+        <Pre>{`export REEVAL_URL=${location.origin}\nexport REEVAL_API_KEY=<your key>\nnpx reeval run`}</Pre>
       </div>
     </Card>
   )
@@ -57,7 +56,7 @@ function Row({ name, runs, running, newest }: Project) {
         {running > 0 && <Badge tone="accent">{running} running</Badge>}
       </td>
       <td className="nowrap">
-        {newest ? when(newest.startedAt) : '–'}
+        {newest ? <time dateTime={newest.startedAt}>{when(newest.startedAt)}</time> : '–'}
         {newest?.local && <LocalBadge />}
       </td>
       <td className="dim">{plain(newest?.uploader ?? '')}</td>

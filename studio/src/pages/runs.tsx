@@ -69,7 +69,11 @@ function Runs({ runs, warnings }: Index) {
 }
 
 function Rates({ runs }: { runs: Listing[] }) {
-  const plotted = runs.filter((run) => run.state === 'complete').slice(0, PLOTTED)
+  const complete = runs.filter((run) => run.state === 'complete')
+  // What members try on their own machines says little about a team's project.
+  const shared = complete.filter((run) => !(run.uploader && run.local))
+  const isMixed = shared.length > 0 && shared.length < complete.length
+  const plotted = (isMixed ? shared : complete).slice(0, PLOTTED)
   if (plotted.length < 2) return null
   plotted.reverse()
   const rates = plotted.map(({ summary: { pass, fail } }) => rate({ pass, counted: pass + fail }))
@@ -81,7 +85,7 @@ function Rates({ runs }: { runs: Listing[] }) {
   return (
     <Card
       title="Pass rate"
-      aside={`All scored attempts of the last ${plotted.length} complete runs`}
+      aside={`All scored attempts of the last ${plotted.length} complete runs${isMixed ? ', local ones aside' : ''}`}
     >
       <RatePlot columns={columns} series={[{ label: 'Pass rate', rates }]} />
     </Card>
