@@ -116,11 +116,12 @@ impl Fetched {
         sandbox: &Sandbox,
         with_project_files: bool,
     ) -> Result<(), InfraError> {
-        let (workspace, mut files) = match with_project_files {
-            true => (&self.workspace[..], self.files.clone()),
-            false => Default::default(),
-        };
-        files.extend(
+        let failed = |error| InfraError::from(error).context("placing the environment's files");
+        if with_project_files {
+            sandbox.write_tree(&self.workspace).await.map_err(failed)?;
+            sandbox.write_tree(&self.files).await.map_err(failed)?;
+        }
+        let mut files = Vec::from_iter(
             self.rules.clone().map(|it| FileEntry { path: layout.rules_file.into(), ..it }),
         );
         for skill in self.skills.values() {
@@ -133,11 +134,7 @@ impl Fetched {
         for plugin in self.plugins.values().filter(|plugin| plugin.build.commands.is_empty()) {
             files.extend(entries(&root(plugin), &plugin.files));
         }
-        let written = match sandbox.write_tree(workspace).await {
-            Ok(()) => sandbox.write_files(files, false).await,
-            refused => refused,
-        };
-        written.map_err(|error| InfraError::from(error).context("placing the environment's files"))
+        sandbox.write_files(files, false).await.map_err(failed)
     }
 }
 

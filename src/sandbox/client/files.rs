@@ -1,10 +1,10 @@
 //! Moving files in and out. The guest touches them with the agent's own rights.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, Read};
 use std::path::PathBuf;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use futures_util::future::try_join_all;
 use reeval_guest::channel::CHUNK;
 use reeval_guest::framing;
@@ -94,7 +94,7 @@ impl Sandbox {
         }
         let request = Request::WriteFiles { count: files.len(), hide_from_diff };
         let (sender, mut chunks) = mpsc::channel(4);
-        let packer = tokio::task::spawn_blocking(move || pack(files, Chunks::new(sender)));
+        let packer = tokio::task::spawn_blocking(move || Packer::pack(files, sender));
         let (mut reader, mut writer) = self.link.open(&request).await?;
         let send = async {
             while let Some(chunk) = chunks.recv().await {
@@ -158,61 +158,69 @@ fn beneath(path: &str) -> Result<String, &'static str> {
     if parts.is_empty() { Err("names no file") } else { Ok(parts.join("/")) }
 }
 
-/// Gathers what a blocking thread writes, and hands it to the task that sends it.
-struct Chunks {
+/// Gathers bytes on a blocking thread, and hands them in chunks to the task that sends them.
+struct Packer {
     sender: mpsc::Sender<Bytes>,
-    chunk: BytesMut,
+    chunk: Vec<u8>,
 }
 
-impl Chunks {
-    fn new(sender: mpsc::Sender<Bytes>) -> Self {
-        Self { sender, chunk: BytesMut::with_capacity(CHUNK) }
-    }
-}
-
-impl Write for Chunks {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.chunk.len() == CHUNK {
-            self.flush()?;
-            self.chunk.reserve(CHUNK);
-        }
-        let count = bytes.len().min(CHUNK - self.chunk.len());
-        self.chunk.extend_from_slice(&bytes[..count]);
-        Ok(count)
+impl Packer {
+    fn pack(files: Vec<FileEntry>, sender: mpsc::Sender<Bytes>) -> io::Result<()> {
+        let mut packer = Self { sender, chunk: Vec::new() };
+        files.into_iter().try_for_each(|file| packer.add_entry(file))?;
+        packer.hand_over(Vec::new())
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        let sent = self.sender.blocking_send(self.chunk.split().freeze());
-        sent.map_err(|_| io::ErrorKind::BrokenPipe.into())
-    }
-}
-
-fn pack(files: Vec<FileEntry>, mut out: Chunks) -> io::Result<()> {
-    for FileEntry { path, content, executable } in files {
+    fn add_entry(&mut self, FileEntry { path, content, executable }: FileEntry) -> io::Result<()> {
         let head = |kind| framing::encode(&Entry { path, kind });
         match content {
             Content::Bytes(bytes) => {
-                out.write_all(&head(EntryKind::File { size: bytes.len() as u64, executable })?)?;
-                out.write_all(&bytes)?;
+                self.add(&head(EntryKind::File { size: bytes.len() as u64, executable })?)?;
+                self.add(&bytes)
             }
             Content::HostFile(source) => {
                 let copy = || {
                     let file = File::open(&source)?;
                     let size = file.metadata()?.len();
-                    out.write_all(&head(EntryKind::File { size, executable })?)?;
-                    if io::copy(&mut BufReader::with_capacity(CHUNK, file.take(size)), &mut out)? < size {
-                        return Err(io::Error::other("it shrank while it was being copied"));
-                    }
-                    Ok(())
+                    self.add(&head(EntryKind::File { size, executable })?)?;
+                    self.add_from(file, size)
                 };
                 copy().map_err(|error| {
-                    io::Error::other(format!("cannot read {}: {error}", source.display()))
-                })?;
+                    let why = match error.kind() {
+                        io::ErrorKind::UnexpectedEof => {
+                            "it shrank while it was being copied".into()
+                        }
+                        _ => error.to_string(),
+                    };
+                    io::Error::other(format!("cannot read {}: {why}", source.display()))
+                })
             }
-            Content::Symlink(target) => out.write_all(&head(EntryKind::Symlink { target })?)?,
+            Content::Symlink(target) => self.add(&head(EntryKind::Symlink { target })?),
         }
     }
-    out.flush()
+
+    fn add(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.add_from(bytes, bytes.len() as u64)
+    }
+
+    fn add_from(&mut self, mut from: impl Read, mut length: u64) -> io::Result<()> {
+        while length > 0 {
+            if self.chunk.len() == CHUNK {
+                self.hand_over(Vec::with_capacity(CHUNK))?;
+            }
+            let start = self.chunk.len();
+            let count = length.min((CHUNK - start) as u64);
+            self.chunk.resize(start + count as usize, 0);
+            from.read_exact(&mut self.chunk[start..])?;
+            length -= count;
+        }
+        Ok(())
+    }
+
+    fn hand_over(&mut self, next: Vec<u8>) -> io::Result<()> {
+        let sent = self.sender.blocking_send(std::mem::replace(&mut self.chunk, next).into());
+        sent.map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
 }
 
 #[cfg(test)]
