@@ -20,7 +20,7 @@ const MEASURED_CALLS = 2
 const SECONDS = MEASURED_CALLS * SECONDS_A_CALL
 
 const SANDBOX = hasCluster
-  ? `kubernetes({ image: '${REPOSITORY}', cpus: 0.005, memory: '64m' })`
+  ? `kubernetes({ image: '${REPOSITORY}', cpus: 0.01, memory: '64m' })`
   : 'docker()'
 
 const CONFIG = `import fs from 'node:fs'
@@ -87,7 +87,7 @@ evaluate('working', async (c) => {
   }
   const [turn] = await Promise.all([c.send('paced ${MEASURED_CALLS}'), commands()])
   await end()
-  expect(turn.events.filter(({ type }) => type === 'tool').length).toBe(${MEASURED_CALLS})
+  expect(turn.transcript.filter(({ type }) => type === 'tool').length).toBe(${MEASURED_CALLS})
 })
 `
 
@@ -146,7 +146,7 @@ export async function* rows({ quick }) {
     return samples
   }
   console.log(`\nIn ${SANDBOX}`)
-  const idle = await sample('idle', quick ? [2, 6] : [10, 50, 100, 200])
+  const idle = await sample('idle', quick ? [2, 6] : [10, 50, 100, 150])
   const working = await sample('working', quick ? [2, 6] : [10, 25, 50])
   net.close()
 
