@@ -1,13 +1,11 @@
 // Reading many runs: `history`, the studio's first page in Chromium, and a long transcript.
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import fs from 'node:fs'
-import path from 'node:path'
 import { chromium } from 'playwright-core'
 import { timed } from '../figures.js'
+import { under } from '../goals.js'
+import { copyBack } from '../history.js'
 import { project, run } from '../project.js'
-
-const HOUR = 3_600_000
 
 /** A project with one recorded run of `evals`, which is source. */
 async function recorded(evals) {
@@ -23,20 +21,14 @@ ${evals}`,
 }
 
 /** `count` recorded runs of 54 attempts, an hour apart. */
-async function history(count) {
+export async function history(count) {
   const { dir, text } = await recorded(`for (let n = 0; n < 18; n++) {
   evaluate('case ' + n, { sandbox, runs: 3 }, async (c) => {
     await c.send('Go.')
     expect(await c.exec('true')).toSucceed()
   })
 }`)
-  const { runId, startedAt } = JSON.parse(text)
-  for (let back = 1; back < count; back++) {
-    const time = new Date(Date.parse(startedAt) - back * HOUR).toISOString()
-    const id = time.replace(/[-:]|\.\d+/g, '') + runId.slice(16)
-    const copy = text.replace(runId, id).replace(startedAt, time)
-    fs.writeFileSync(path.join(dir, `evals/.history/${id}.json`), copy)
-  }
+  copyBack(dir, text, count)
   return dir
 }
 
@@ -54,7 +46,7 @@ async function withStudio(browser, cwd, measure) {
 }
 
 /** By the page's own clock, from the start of navigation until the frame after its first row. */
-async function firstPage(link, page) {
+export async function firstPage(link, page) {
   await page.addInitScript(() => {
     globalThis.drawn = new Promise(function look(resolve) {
       const isThere = document.querySelector('tbody tr')
@@ -97,15 +89,15 @@ export async function* rows({ quick }) {
     const listing = (cwd) => () =>
       timed(() => run([process.execPath, 'node_modules/reeval/dist/bin.js', 'history'], { cwd }))
     yield {
-      name: `history, ${count} recorded runs`,
+      name: `history, ${count.toLocaleString('en')} recorded runs`,
       unit: 'ms',
-      goal: 'under 300 ms',
+      goals: [under(300)],
       contenders: { reeval: listing(many), 'with one run': listing(one) },
     }
     yield {
-      name: `The studio's first page, ${count} recorded runs`,
+      name: `The studio's first page, ${count.toLocaleString('en')} recorded runs`,
       unit: 'ms',
-      goal: 'under 300 ms',
+      goals: [under(300)],
       contenders: {
         reeval: () => withStudio(browser, many, firstPage),
         'with one run': () => withStudio(browser, one, firstPage),
@@ -113,7 +105,7 @@ export async function* rows({ quick }) {
     }
     const events = quick ? 500 : 10_000
     yield {
-      name: `Scrolling a transcript of ${events} events, 95th percentile of frames`,
+      name: `Scrolling a transcript of ${events.toLocaleString('en')} events, 95th percentile of frames`,
       unit: 'ms',
       contenders: {
         reeval: await scrolling(browser, events),
