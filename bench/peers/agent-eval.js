@@ -1,5 +1,5 @@
 // The Docker driver of @vercel/agent-eval, used as its type declarations describe.
-import { execFileSync } from 'node:child_process'
+import { execFileSync, spawnSync } from 'node:child_process'
 import fs from 'node:fs'
 import path from 'node:path'
 import { network } from '../../__test__/support/network.js'
@@ -53,7 +53,8 @@ function lendImage(endpoint) {
   }
   function remove() {
     const containers = docker('ps', '--quiet', ours).split('\n').filter(Boolean)
-    if (containers.length > 0) docker('kill', ...containers)
+    // One may end by itself meanwhile, which is no reason to keep the tag.
+    if (containers.length > 0) spawnSync('docker', ['--host', endpoint, 'kill', ...containers])
     if (docker('images', '--quiet', ours, TAG)) docker('rmi', '--force', TAG)
   }
   remove()
