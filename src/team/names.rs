@@ -12,6 +12,7 @@ const LONGEST_PROJECT: usize = 100;
 const LONGEST_PATH: usize = 512;
 const LONGEST_SEGMENT: usize = 255;
 const MOST_SEGMENTS: usize = 8;
+const FORBIDDEN: &[char] = if cfg!(windows) { &['\\', '\0', ':'] } else { &['\\', '\0'] };
 
 fn is_word(text: &str, punctuation: &str) -> bool {
     text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || punctuation.contains(c))
@@ -41,8 +42,7 @@ pub fn is_file_path(path: &str) -> bool {
     let is_name = |segment: &str| {
         (1..=LONGEST_SEGMENT).contains(&segment.len())
             && !segment.trim_end_matches(['.', ' ']).is_empty()
-            && !segment.contains(['\\', '\0'])
-            && !(cfg!(windows) && segment.contains(':'))
+            && !segment.contains(FORBIDDEN)
     };
     path.len() <= LONGEST_PATH
         && is_word(slug, "_-")
