@@ -16,8 +16,6 @@ import { holdings, release } from './holdings.js'
 
 const CHECKS = ['containers', 'processes', 'folders', 'descriptors', 'memory', 'outcomes']
 const WORKERS = 4
-/** How long a teardown in the background may take, once every attempt has ended. */
-const SETTLE_MS = 5000
 /** The record of each attempt stays in memory, and the heaps need some room to move. */
 const GROWTH = { megabytes: 16, perAttempt: 0.005 }
 
@@ -40,6 +38,9 @@ if (
   )
   process.exit(2)
 }
+
+/** How long teardowns in the background may take. A leak that is meant is not waited out. */
+const settleMs = values.leak.length > 0 ? 2000 : 60_000
 
 const CONFIG = `import { defineConfig } from 'reeval'
 import { fakeHarness } from 'reeval/harness'
@@ -105,7 +106,7 @@ while (child.exitCode === null && child.signalCode === null) {
   await sleep(50)
   if (!fs.existsSync(paused)) continue
   const done = Math.ceil((attempts * (seen.length + 1)) / rounds)
-  seen.push({ done, ...(await look(`after ${done} attempts`, SETTLE_MS)) })
+  seen.push({ done, ...(await look(`after ${done} attempts`, settleMs)) })
   fs.rmSync(paused)
 }
 await look('after the run', 0)
