@@ -19,6 +19,10 @@ const EARLIER_CALLS = 60
 const MEASURED_CALLS = 2
 const SECONDS = MEASURED_CALLS * SECONDS_A_CALL
 
+// The test node has room for 80 pods, and two cores can carry the traffic of about 40 attempts.
+const IDLE = hasCluster ? [5, 25, 50, 75] : [10, 100, 300]
+const WORKING = [5, 20, 40]
+
 const SANDBOX = hasCluster
   ? `kubernetes({ image: '${REPOSITORY}', cpus: 0.01, memory: '64m' })`
   : 'docker()'
@@ -52,6 +56,10 @@ process.on('exit', () => {
   fs.writeFileSync('figures', JSON.stringify({ ...figures, megabytes, otherMs: cpuMs() - figures.ms }))
 })
 
+// An attempt that ends early has failed, and the others must not wait for it.
+let giveUp
+const givenUp = new Promise((resolve) => (giveUp = resolve))
+
 /** Holds every attempt until the last has come, and then calls \`note\`. */
 function gate(note) {
   let waiting = 0
@@ -59,7 +67,7 @@ function gate(note) {
   const opened = new Promise((resolve) => (open = resolve))
   return () => {
     if (++waiting === attempts) open(note())
-    return opened
+    return Promise.race([opened, givenUp])
   }
 }
 const begin = gate(() => {
@@ -69,6 +77,7 @@ const begin = gate(() => {
 const end = gate(() => (figures.ms += cpuMs()))
 
 evaluate('idle', async (c) => {
+  c.defer(giveUp)
   await c.send('fast 1')
   await begin()
   await setTimeout(${SECONDS * 1000})
@@ -76,6 +85,7 @@ evaluate('idle', async (c) => {
 })
 
 evaluate('working', async (c) => {
+  c.defer(giveUp)
   await c.send('fast ${EARLIER_CALLS}')
   await begin()
   await setTimeout(Math.random() * 1000)
@@ -146,8 +156,8 @@ export async function* rows({ quick }) {
     return samples
   }
   console.log(`\nIn ${SANDBOX}`)
-  const idle = await sample('idle', quick ? [2, 6] : [10, 50, 100, 150])
-  const working = await sample('working', quick ? [2, 6] : [10, 25, 50])
+  const idle = await sample('idle', quick ? [2, 6] : IDLE)
+  const working = await sample('working', quick ? [2, 6] : WORKING)
   net.close()
 
   const row = (name, unit, key, kinds = { idle, working }) => ({
