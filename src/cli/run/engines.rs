@@ -29,5 +29,27 @@ pub async fn room_for_workers(plan: &Plan, sandboxes: &Sandboxes) -> Result<usiz
             _ => MOST_WORKERS_BY_DEFAULT.min(capacity.cpus).min(gigabytes),
         });
     }
-    Ok(rooms.into_iter().min().unwrap_or(MOST_WORKERS_BY_DEFAULT).max(1))
+    let room = rooms.into_iter().min().unwrap_or(MOST_WORKERS_BY_DEFAULT).max(1);
+    #[cfg(unix)]
+    check_open_files(plan.concurrency.unwrap_or(room).min(plan.attempts()) as u64)?;
+    Ok(room)
+}
+
+/// A gateway that ran out of descriptors would fail an agent's requests, and the agent be blamed.
+#[cfg(unix)]
+fn check_open_files(workers: u64) -> Result<(), Problem> {
+    use rustix::process::{Resource, getrlimit};
+    const FOR_THE_RUN: u64 = 64;
+    const FOR_AN_ATTEMPT: u64 = 8;
+
+    let needed = FOR_THE_RUN + FOR_AN_ATTEMPT * workers;
+    // Node has already raised its limit as far as it may.
+    match getrlimit(Resource::Nofile).current {
+        Some(limit) if limit < needed => Err(Problem::new(format!(
+            "a concurrency of {workers} needs about {needed} open files, and the limit is {limit}. \
+             Raise the hard limit (`ulimit -Hn`), or pass --concurrency {}.",
+            (limit.saturating_sub(FOR_THE_RUN) / FOR_AN_ATTEMPT).max(1)
+        ))),
+        _ => Ok(()),
+    }
 }
