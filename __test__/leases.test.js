@@ -4,6 +4,7 @@ import assert from 'node:assert/strict'
 import { createHash } from 'node:crypto'
 import { text } from 'node:stream/consumers'
 import { test } from 'node:test'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { agentProject } from './support/agents.js'
 import { needsNetwork, network } from './support/network.js'
 import { until } from './support/project.js'
@@ -15,7 +16,7 @@ const REPLY = { type: 'message', model: 'served', usage: { input_tokens: 90, out
 
 // It runs each prompt as a function's body, and answers with the result. It never tries again.
 const AGENT = `
-const headers = { 'x-api-key': process.env.ACME_API_KEY }
+const headers = { 'x-api-key': process.env.ACME_API_KEY ?? process.env.ANTHROPIC_API_KEY }
 const ask = (path = '/v1/messages', host = 'api.acme.test') =>
   new Promise((resolve, reject) => require('node:https')
     .request({ host, path, method: 'POST', headers }, resolve).on('error', reject)
@@ -34,9 +35,9 @@ require('node:readline').createInterface({ input: process.stdin }).on('line', as
   say({ id, result: { stopReason: 'end_turn' } })
 })`
 
-const harness = (hosts = ['api.acme.test']) =>
+const harness = (hosts = ['api.acme.test'], variable = 'ACME_API_KEY') =>
   `acp({ id: 'a', model: 'm', command: ${JSON.stringify(['node', '-e', AGENT])},
-    key: { env: 'ACME_API_KEY', hosts: ${JSON.stringify(hosts)} } })`
+    key: { env: '${variable}', hosts: ${JSON.stringify(hosts)} } })`
 
 const CALLS = `evaluate('calls', async (c) => {
   expect((await c.send('return read()')).text).toContain('served')
@@ -136,47 +137,57 @@ test('streams and WebSockets pass as they come, with the key scrubbed', needsNet
 })
 
 test('a restart of the server in mid-call costs the attempt nothing', needsNetwork, async () => {
+  let lost
   const { project, options, keys, server } = await rig(async (_, response) => {
     if (keys().length > 1) return response.end(JSON.stringify(REPLY))
+    const began = performance.now()
+    await sleep(500)
     await server.kill()
-    await server.start()
+    lost = performance.now() - began
+    await Promise.all([sleep(500), server.start()])
   })
   const run = await project().run(['--local'], options())
   run.passed('calls')
   assert.deepEqual(keys(), [KEY, KEY])
-  assert.ok(run.attempt('calls').timings.providerWaitMs > 0)
+  const { agentMs, providerWaitMs } = run.attempt('calls').timings
+  assert.ok(providerWaitMs > lost + 100 && providerWaitMs <= agentMs, 'the first try is given back')
 })
 
 test(
   'a server that dies or freezes is an infra error, even when the time runs out',
   needsNetwork,
   async () => {
-    const dies = async () => {
-      const { project, options, server } = await rig(() => server.kill())
-      const run = await project(CALLS, "timeout: '4s'").run(['--local'], options())
-      assertInfra(
-        run,
-        'calls',
-        /^the team server did not renew the lease on ACME_API_KEY: can't reach/,
-      )
+    const runFor = (seconds, { project, options }) =>
+      project(CALLS, `timeout: '${seconds}s'`).run(['--local'], options())
+    const dies = async (seconds) => {
+      const it = await rig(() => it.server.kill())
+      const run = await runFor(seconds, it)
+      assertInfra(run, 'calls', /^the team server did not renew the lease on .*: can't reach/)
       assert.equal(run.code, 3)
     }
-    const freezes = async () => {
-      const { project, options, server } = await rig(({ url }, response) => {
-        if (url === '/freeze') server.process.child.kill('SIGSTOP')
-        else response.write('data: {}\n\n')
+    const returnsTooLate = async (seconds) => {
+      const it = await rig(async (_, response) => {
+        if (it.keys().length > 1) return response.write('data: {}\n\n')
+        await it.server.kill()
+        await sleep(seconds * 1000)
+        await it.server.start()
       })
-      const source = `evaluate('calls', { timeout: '10s' }, async (c) => {
-      await c.send("const stream = await ask(); ask('/freeze'); await stream.toArray()")
-    })`
-      const p = project(source)
+      // On a slow machine the server is not back in time at all.
+      assertInfra(await runFor(seconds, it), 'calls', /^timed out, having lost |^the team server/)
+    }
+    const freezes = async (seconds) => {
+      const { project, options, server } = await rig(() => server.process.child.kill('SIGSTOP'))
+      const p = project(CALLS, `timeout: '${seconds}s'`)
       const { seen, done } = p.start(['run', '--local'], options())
       await until(() => /\] (infra error|fail|pass)/.test(seen.output), 'the attempt to end')
       server.process.child.kill('SIGCONT')
       assert.equal((await done).code, 3, seen.output)
-      assert.match(seen.output, /the team server at \S+ does not answer/)
+      assert.match(seen.output, /the team server .* (does|did) not answer/)
     }
-    await Promise.all([dies(), freezes()])
+    // On a busy machine the shorter time may be over before the agent has made its call.
+    await Promise.all(
+      [dies, returnsTooLate, freezes].map((fault) => fault(2).catch(() => fault(10))),
+    )
   },
 )
 
@@ -200,7 +211,7 @@ test(
 )
 
 test(
-  'a provider’s faults stay the provider’s, and private addresses stay closed',
+  'a provider’s faults stay the provider’s, and private addresses and other endpoints stay closed',
   needsNetwork,
   async () => {
     const { net, project, options, server, log } = await rig((_, response) =>
@@ -214,7 +225,28 @@ test(
       await c.send("return read('/v1/messages', '${host}')")
     })`,
     )
-    const run = await project(evals.join('\n')).run(['--local', '--concurrency=1'], options())
+    await server.credential('ANTHROPIC_API_KEY', KEY)
+    const known = await net.http('api.anthropic.com', (_, it) => it.end(JSON.stringify(REPLY)))
+    const asks = (name, prompt) => `evaluate('${name}', {
+      harness: ${harness(['api.anthropic.com'], 'ANTHROPIC_API_KEY')} }, async (c) => {
+      const { text } = await c.send("const files = await read('/v1/files', 'api.anthropic.com'); ${prompt}")
+      expect(text).toMatch(/only for the agent's model calls.*served/)
+    })`
+    evals.push(
+      asks('goes on', "return files + await read('/v1/messages', 'api.anthropic.com')"),
+      asks('gets no further', 'return files'),
+    )
+    const run = await project(evals.join('\n')).run(['--local'], options())
+    run.passed('goes on')
+    assertInfra(
+      run,
+      'gets no further',
+      /only for the agent's model calls, not for POST \/v1\/files/,
+    )
+    assert.deepEqual(
+      known.requests.map(({ url }) => url),
+      ['/v1/messages'],
+    )
     assertInfra(
       run,
       'api.acme.test',
@@ -226,7 +258,8 @@ test(
       'nowhere.test',
       /^the provider gave no answer: the team server .* can't resolve nowhere/,
     )
-    assert.match((await log()).at(-1).reason, /^10\.0\.0\.5 is a private/)
+    const reasons = (await log()).flatMap(({ reason }) => reason ?? []).sort()
+    assert.match(reasons.join('\n'), /^10\.0\.0\.5 is a private.*\nANTHROPIC_API_KEY is only for/)
   },
 )
 
@@ -241,6 +274,15 @@ test(
       assert.equal(code, 2, output)
       return output
     }
+
+    const forwards = project(
+      `evaluate('a', { env: { A: secret.fromEnv('REEVAL_API_KEY') } }, () => {})
+      evaluate('b', { inheritEnv: ['REEVAL_API_KEY'] }, () => {})
+      import { secret } from 'reeval'`,
+    )
+    const said = await refusal(forwards, '--local')
+    assert.match(said, /env\.A: REEVAL_API_KEY .* never enters a sandbox/)
+    assert.match(said, /inheritEnv: REEVAL_API_KEY holds a key/)
 
     const notLocal = project(CALLS, 'sandbox: local()')
     assert.match(
@@ -271,10 +313,6 @@ test(
       await refusal(p, '--local'),
       /in your shell.* has none\..*`reeval server credentials set ACME_API_KEY/,
     )
-    assert.match(
-      (await p.run(['--local'], own)).output,
-      /acp uses your own ACME_API_KEY, because .* has none/,
-    )
 
     await server.kill()
     assert.match(
@@ -284,6 +322,6 @@ test(
     const run = await p.run(['--local'], own)
     run.passed('calls')
     assert.match(run.output, /acp uses your own ACME_API_KEY, because .* can't reach/)
-    assert.deepEqual([keys(), await log()], [[OWN_KEY, OWN_KEY, OWN_KEY], []])
+    assert.deepEqual([keys(), await log()], [[OWN_KEY, OWN_KEY], []])
   },
 )

@@ -160,7 +160,7 @@ impl Exchange {
             list.is_some_and(|list| self.gateway.traffic.lock().add_refusal(list, host, &log));
         log.expected = list == Some(List::Expected);
         let warns = match refusal {
-            Refusal::OffEndpoint { .. } => is_news,
+            Refusal::OffEndpoint { .. } | Refusal::OffRelayedEndpoint(_) => is_news,
             Refusal::OverLimit(..) => self.gateway.warned_of_limit.set(()).is_ok(),
             _ => false,
         };

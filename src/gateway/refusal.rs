@@ -42,6 +42,9 @@ pub enum Refusal {
     /// The team server did not pass it on.
     #[error("{0}")]
     NotRelayed(String),
+    /// The team server's gateway found it [`Self::OffEndpoint`].
+    #[error("{0}")]
+    OffRelayedEndpoint(String),
 }
 
 impl Refusal {

@@ -23,6 +23,9 @@ pub trait Relay: Send + Sync {
     fn takes(&self, headers: &HeaderMap) -> bool;
 
     async fn send(&self, request: Request<Body>) -> Result<Response<Body>, Refusal>;
+
+    /// If a call was left without its end, finds out whether the other gateway is still there.
+    async fn account_for_silence(&self);
 }
 
 impl GatewayConfig {

@@ -210,6 +210,11 @@ impl Agent {
             .turn(prompt, &mut log, &Halt { cancel, ledger: ledger.clone() })
             .await;
         (*self.usd.lock(), *self.raw.lock()) = (log.usd, log.raw.take());
+        if let Some(leased) = &self.access.leased
+            && (matches!(ended, Ok(Ending::Halted)) || self.is_unread())
+        {
+            leased.relay.account_for_silence().await;
+        }
         let account = ledger.end_turn().await;
 
         (self.harness.adapter().recover)(&account.tool_calls, &mut log);
@@ -280,10 +285,11 @@ impl Agent {
                 "{cap} cannot be counted: no call to key.hosts was in a protocol that reeval reads"
             ))
         });
-        let went_wrong = halted || failure.is_some() || log.error.is_some();
+        // With no call read, nothing shows whether the agent had the answers that it needed.
+        let is_in_doubt = halted || failure.is_some() || log.error.is_some() || self.is_unread();
         let infra = ended
             .err()
-            .or(account.outage.clone().filter(|_| went_wrong))
+            .or(account.outage.clone().filter(|_| is_in_doubt))
             .or(failure.and_then(|failure| failure.infra()))
             .or(log.infra.take())
             .or(never_began)

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -64,7 +65,7 @@ pub struct TurnAccount {
     pub failure: Option<Failure>,
     /// Of the last call that was not the conversation's. It matters only if the turn fails.
     pub side_failure: Option<Failure>,
-    /// Why the team server could not be reached, if no call has got through since.
+    /// Why the team server did not pass a call on, if none has got through since.
     pub outage: Option<InfraError>,
 }
 
@@ -74,7 +75,7 @@ pub struct Totals {
     pub usd: Option<f64>,
     pub models: IndexSet<String>,
     pub effort: Option<String>,
-    /// From each call that failed to the next.
+    /// From each call that failed to the next, and while the team server held one up.
     pub waited: Duration,
 }
 
@@ -87,6 +88,21 @@ struct State {
     failures_in_a_row: u32,
     /// When the call of `turn.failure` began, and when it failed.
     failed_call: Option<(Instant, Instant)>,
+    /// The stretches that make up `totals.waited`, in order and apart.
+    waits: Vec<Range<Instant>>,
+}
+
+impl State {
+    /// Calls may wait side by side, and no moment counts twice.
+    fn excuse(&mut self, since: Instant) {
+        let mut wait = since..Instant::now();
+        while let Some(earlier) = self.waits.pop_if(|earlier| earlier.end >= wait.start) {
+            self.totals.waited -= earlier.end - earlier.start;
+            wait.start = wait.start.min(earlier.start);
+        }
+        self.totals.waited += wait.end - wait.start;
+        self.waits.push(wait);
+    }
 }
 
 #[derive(Default)]
@@ -151,8 +167,9 @@ impl Ledger {
         let settled = async { in_flight.wait_for(|calls| *calls == 0).await.is_ok() };
         tokio::time::timeout(Duration::from_secs(1), settled).await.ok();
         let state = &mut *self.state.lock();
-        state.totals.waited +=
-            state.failed_call.take().map_or(Duration::ZERO, |(began, _)| began.elapsed());
+        if let Some((began, _)) = state.failed_call.take() {
+            state.excuse(began);
+        }
         std::mem::take(&mut state.turn)
     }
 
@@ -190,8 +207,8 @@ impl Ledger {
             if let (Some((began, failed)), Some(failure)) =
                 (state.failed_call.take(), &state.turn.failure)
             {
-                state.totals.waited += began.elapsed();
                 state.turn.retries.push((failed, failure.message.clone()));
+                state.excuse(began);
             }
         }
         self.in_flight.send_modify(|calls| *calls += 1);
@@ -220,14 +237,14 @@ impl Ledger {
         }
     }
 
-    /// Notes that the team server is out of reach, or with `None` that it is back.
+    /// Notes that the team server did not pass a call on, or with `None` that it does again.
     pub fn set_outage(&self, outage: Option<InfraError>) {
         self.state.lock().turn.outage = outage;
     }
 
-    /// Counts time that a call was held back as waiting, which is not the agent's.
-    pub fn excuse(&self, waited: Duration) {
-        self.state.lock().totals.waited += waited;
+    /// Counts the time from `since` until now as waiting, which is not the agent's.
+    pub fn excuse(&self, since: Instant) {
+        self.state.lock().excuse(since);
     }
 
     /// Counts one response against the attempt's and the run's caps.
@@ -407,6 +424,16 @@ mod tests {
             let failure = ledger.end_turn().await.failure;
             assert_eq!(failure.is_some_and(|failure| failure.is_transient()), expected);
         }
+    }
+
+    #[test]
+    fn waits_that_overlap_count_once() {
+        let (ledger, minute) = (Ledger::new(Terms::default()), Duration::from_secs(60));
+        let began = Instant::now() - 2 * minute;
+        for since in [began + minute, began, began + minute] {
+            ledger.excuse(since);
+        }
+        assert!((2 * minute..=began.elapsed()).contains(&ledger.totals().waited));
     }
 
     #[test]

@@ -12,6 +12,7 @@ use super::planned::{Cell, Mcp, Role, Var};
 use super::planner::Planner;
 use super::settings::{Settings, Within};
 use super::site::Site;
+use super::team_keys::KEY_VARIABLE;
 use super::values::{GateOption, InheritEnv, Runs};
 use crate::gateway::{HostPattern, Policy};
 use crate::harness::AgentOptions;
@@ -167,7 +168,7 @@ impl Planner<'_> {
 fn guarded_names(settings: &Settings) -> Vec<&str> {
     let keys = settings.harnesses.iter().flat_map(|choice| &choice.keys);
     let mut names: Vec<&str> = keys.chain(&settings.secret_sources).map(String::as_str).collect();
-    names.push("REEVAL_API_KEY");
+    names.push(KEY_VARIABLE);
     for Defined { environment, .. } in settings.every_environment().map(Rc::as_ref) {
         let secrets = environment.vars.values().filter_map(Var::secret);
         let secrets = secrets.chain(environment.mcp.values().flat_map(Mcp::secrets));

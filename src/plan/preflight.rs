@@ -5,6 +5,7 @@ use indexmap::IndexSet;
 use super::credentials::CredentialFault;
 use super::planned::Plan;
 use super::planner::Planner;
+use super::team_keys::KEY_VARIABLE;
 use crate::errors::Problem;
 
 /// No record or queue is meant for more, and a slip in `runs` should not fill the memory.
@@ -41,7 +42,7 @@ fn check_credentials(plan: &Plan, planner: &Planner) {
                 missing.extend(credential.names.first().cloned());
                 advice.extend(match &planner.request.team_keys {
                     Some(team) => team.advice(credential, plan),
-                    None => planner.env.get("REEVAL_API_KEY").map(|_| NOT_LOCAL.to_owned()),
+                    None => planner.env.get(KEY_VARIABLE).map(|_| NOT_LOCAL.to_owned()),
                 });
             }
             Some(CredentialFault::Whitespace(name)) => planner.refusals.add(Problem::new(format!(

@@ -7,6 +7,9 @@ use super::planned::Plan;
 use crate::harness::{Harness, TeamKey};
 use crate::host_env::HostEnv;
 
+/// Holds the member's own key, with which the others are leased.
+pub const KEY_VARIABLE: &str = "REEVAL_API_KEY";
+
 /// What the team server said before the run was planned.
 #[derive(Debug, Clone)]
 pub struct TeamKeys {

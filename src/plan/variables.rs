@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::planned::{Secret, Var};
 use super::site::Site;
+use super::team_keys::KEY_VARIABLE;
 use super::values::wrong;
 use crate::gateway::HostPattern;
 use crate::secrets::{Audience, Place, looks_like_key};
@@ -29,6 +30,11 @@ impl SecretData {
     /// `implied` is the host that the secret is brokered to when it lists none.
     pub fn secret(&self, from: &str, implied: Option<&HostPattern>, site: &Site) -> Secret {
         check_name(from, site);
+        if from == KEY_VARIABLE && self.hosts.is_none() && implied.is_none() {
+            site.reject(format_args!(
+                "{KEY_VARIABLE} can lease the team's keys, so it never enters a sandbox. Remove it."
+            ));
+        }
         let hosts = match &self.hosts {
             None => implied.into_iter().cloned().collect(),
             Some(hosts) if hosts.is_empty() => {

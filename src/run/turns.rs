@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::dispatch::Fault;
 use super::live::{Halt, Live};
+use crate::errors::InfraError;
 use crate::harness::{TranscriptEvent, TurnStatus};
 use crate::model::OverLimit;
 use crate::plan::SnapshotWhen;
@@ -67,7 +68,7 @@ impl Live {
             (Some(OverLimit::Attempt(why)), _) => self.halt(Halt::OverLimit(why)),
             (Some(OverLimit::Budget(why)), _) => self.halt(Halt::Cancelled(why)),
             (None, Some(error)) => self.halt_for_outage(error),
-            (None, None) => {}
+            (None, None) => self.discount_timeout(),
         }
 
         let mut diff = self.diff(&sandbox).await?;
@@ -83,6 +84,17 @@ impl Live {
             changed,
             offered_tools: report.offered_tools,
         })
+    }
+
+    /// The clock gives back no more waiting than `timeout`, so past that the agent was cut short.
+    fn discount_timeout(&self) {
+        let waited = self.agent.provider_wait();
+        if waited > self.cell.timeout && matches!(self.halted(), Some(Halt::OverLimit(_))) {
+            self.halt_for_outage(InfraError::transient(format!(
+                "timed out, having lost {} to model calls that failed or were held up",
+                units::duration(waited)
+            )));
+        }
     }
 
     /// Also for a turn that was stopped, whose changes show how far the agent had come.

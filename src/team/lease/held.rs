@@ -29,8 +29,15 @@ pub struct Lease {
 #[derive(Default)]
 struct State {
     token: Option<Token>,
-    /// Why the last renewal failed, and when the first in its row did.
-    failure: Option<(InfraError, Instant)>,
+    /// Of the last renewal.
+    failure: Option<Failure>,
+}
+
+struct Failure {
+    error: InfraError,
+    at: Instant,
+    /// When the first in its row came.
+    since: Instant,
 }
 
 impl fmt::Debug for Lease {
@@ -63,14 +70,19 @@ impl Lease {
 
     /// Gets a token in place of `old`, unless that has been done already.
     pub async fn renew(&self, old: Option<Token>) -> Result<Token, InfraError> {
+        let asked = Instant::now();
         let _my_turn = self.renewing.lock().await;
         let is_new = |token: &Token| old.as_ref().is_none_or(|old| !Arc::ptr_eq(old, token));
         if let Some(token) = self.token().filter(is_new) {
             return Ok(token);
         }
+        // Or each in the queue would wait out a silent server in turn.
+        if let Some(failure) = self.state.lock().failure.as_ref().filter(|it| it.at > asked) {
+            return Err(failure.error.clone());
+        }
         let granted = self.apply(old.is_none()).await;
-        let state = &mut *self.state.lock();
-        let since = state.failure.take().map_or_else(Instant::now, |(_, since)| since);
+        let (state, at) = (&mut *self.state.lock(), Instant::now());
+        let since = state.failure.take().map_or(at, |failure| failure.since);
         match granted {
             Ok(Grant { token }) => Ok(state.token.insert(Arc::new(token.into())).clone()),
             Err(error) => {
@@ -79,7 +91,7 @@ impl Lease {
                     "the team server did not {verb} the lease on {}",
                     self.application.credential
                 ));
-                Err(state.failure.insert((error, since)).0.clone())
+                Err(state.failure.insert(Failure { error, at, since }).error.clone())
             }
         }
     }
@@ -105,8 +117,8 @@ impl Lease {
 
     /// What the server last said, if it would say the same to any attempt.
     pub(super) fn refusal(&self) -> Option<InfraError> {
-        let failure = self.state.lock().failure.clone();
-        failure.map(|(error, _)| error).filter(|error| error.cause == InfraCause::Permanent)
+        let error = self.state.lock().failure.as_ref().map(|failure| failure.error.clone());
+        error.filter(|error| error.cause == InfraCause::Permanent)
     }
 
     /// For when the server has taken the token, whatever it said before.
@@ -115,6 +127,6 @@ impl Lease {
     }
 
     pub(super) fn failing_for(&self) -> Duration {
-        self.state.lock().failure.as_ref().map_or(Duration::ZERO, |(_, since)| since.elapsed())
+        self.state.lock().failure.as_ref().map_or(Duration::ZERO, |failure| failure.since.elapsed())
     }
 }

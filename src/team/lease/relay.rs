@@ -1,7 +1,9 @@
 //! Carries one attempt's model calls to the team server, and keeps its faults out of the score.
 
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -33,12 +35,19 @@ const MOST_SENDS: usize = 3;
 /// A body of known length is kept up to here, so that it can be sent again.
 const LARGEST_KEPT_BODY: u64 = 128 << 20;
 const LARGEST_REFUSAL: usize = 4 << 10;
+/// From the server's door or a proxy. A renewal then shows whether it lasts.
+const PASSING: [StatusCode; 3] =
+    [StatusCode::UNAUTHORIZED, StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS];
 
 impl Lender for Lease {
     fn lend(self: Arc<Self>, borrower: Borrower) -> Result<Arc<dyn Relay>, InfraError> {
         match self.refusal() {
             Some(refusal) => Err(refusal),
-            None => Ok(Arc::new(Loan { lease: self, borrower: borrower.into() })),
+            None => Ok(Arc::new(Loan {
+                lease: self,
+                borrower: borrower.into(),
+                unfinished: Arc::default(),
+            })),
         }
     }
 }
@@ -47,6 +56,8 @@ impl Lender for Lease {
 struct Loan {
     lease: Arc<Lease>,
     borrower: Arc<Borrower>,
+    /// Waits for the server that are under way or were given up, and WebSockets.
+    unfinished: Arc<AtomicUsize>,
 }
 
 /// Why a call got no answer from its provider.
@@ -55,8 +66,8 @@ enum Miss {
     Retry(InfraError),
     /// The attempt cannot go on.
     Fatal(InfraError),
-    /// The provider's fault, which is for the agent to try again after.
-    Unanswered(String),
+    /// The provider's fault or the request's, which is for the agent to deal with.
+    Told(Refusal),
 }
 
 #[async_trait]
@@ -91,19 +102,31 @@ impl Relay for Loan {
         let mut sends = 0;
         loop {
             let body = streamed.take().unwrap_or_else(|| full(kept.clone().unwrap_or_default()));
+            let sent = Instant::now();
             let error = match self.send_once(Request::from_parts(head.clone(), body), &token).await
             {
                 Ok(response) => return Ok(response.map(|body| self.watched(body, token))),
-                Err(Miss::Unanswered(why)) => return Err(Refusal::NotRelayed(why)),
+                Err(Miss::Told(refusal)) => return Err(refusal),
                 Err(Miss::Fatal(error)) => return Err(self.stop(error)),
                 Err(Miss::Retry(error)) => error,
             };
+            // What the provider had done by then is lost too.
+            self.borrower.ledger.excuse(sent);
             self.borrower.ledger.set_outage(Some(error.clone()));
             // A renewal shows when the server is back, and else gives the true cause.
             token = self.wait_for_renewal(Some(token)).await?;
             sends += 1;
             if kept.is_none() || sends == MOST_SENDS {
                 return Err(Refusal::NotRelayed(error.message));
+            }
+        }
+    }
+
+    async fn account_for_silence(&self) {
+        if self.unfinished.load(Relaxed) > 0 {
+            let answer = tokio::time::timeout(SLOW_PULSE, held_keys(self.lease.client())).await;
+            if !matches!(answer, Ok(Ok(_))) {
+                self.note_silence();
             }
         }
     }
@@ -120,9 +143,9 @@ impl Loan {
             harness: self.lease.harness().into(),
             placeholder: self.borrower.placeholder.clone(),
         };
-        let request =
-            envelope.seal(request).map_err(|error| Miss::Unanswered(error.to_string()))?;
-        let client = self.lease.client();
+        let request = envelope.seal(request);
+        let request = request.map_err(|why| Miss::Told(Refusal::NotRelayed(why.to_string())))?;
+        let (client, ledger) = (self.lease.client(), &self.borrower.ledger);
         let sent = self.unless_gone(client.send(request)).await.flatten();
         let mut response = sent.map_err(|error| {
             Miss::Retry(InfraError::transient(format!("the team server failed: {error}")))
@@ -132,40 +155,62 @@ impl Loan {
             // Its text is not ours, and may quote the request with our key in it.
             let (status, why) =
                 (response.status(), format!("{server} answered {}", response.status()));
-            return Err(match status == StatusCode::UNAUTHORIZED || status.is_server_error() {
+            return Err(match PASSING.contains(&status) || status.is_server_error() {
                 true => Miss::Retry(InfraError::transient(why)),
                 false => Miss::Fatal(InfraError::permanent(why)),
             });
         };
         if matches!(verdict, Verdict::Provider | Verdict::Unanswered) {
             self.lease.forget_failure();
-            self.borrower.ledger.set_outage(None);
+            ledger.set_outage(None);
+        }
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            self.unfinished.fetch_add(1, Relaxed);
         }
         let miss: fn(String) -> Miss = match verdict {
             Verdict::Provider => return Ok(response),
-            Verdict::Unanswered => Miss::Unanswered,
+            Verdict::Unanswered => |why| Miss::Told(Refusal::NotRelayed(why)),
+            Verdict::OffEndpoint => |why| Miss::Told(Refusal::OffRelayedEndpoint(why)),
             Verdict::Lapsed => |why| Miss::Retry(InfraError::transient(why)),
             Verdict::Forgotten => |why| Miss::Fatal(InfraError::transient(why)),
             Verdict::Refused => |why| Miss::Fatal(InfraError::permanent(why)),
         };
         let said = Limited::new(response.into_body(), LARGEST_REFUSAL).collect().await;
         let said = said.map(|all| all.to_bytes()).unwrap_or_default();
-        Err(miss(format!("{server} says: {}", String::from_utf8_lossy(&said))))
+        let why = format!("{server} says: {}", String::from_utf8_lossy(&said));
+        if verdict == Verdict::OffEndpoint {
+            // The shell's key might have gone there, so it is the cause if the agent gets no further.
+            ledger.set_outage(Some(InfraError::permanent(&why)));
+        }
+        Err(miss(why))
     }
 
-    /// The wait does not count towards the eval's timeout.
     async fn wait_for_renewal(&self, old: Option<Token>) -> Result<Token, Refusal> {
-        let mut excused = Instant::now();
+        let since = Instant::now();
         loop {
-            let renewed = self.lease.renew(old.clone()).await;
-            self.borrower.ledger.excuse(std::mem::replace(&mut excused, Instant::now()).elapsed());
-            match renewed {
+            match self.excused(since, self.lease.renew(old.clone())).await {
                 Ok(token) => return Ok(token),
                 Err(error) if self.is_final(&error) => return Err(self.stop(error)),
                 Err(error) => self.borrower.ledger.set_outage(Some(error)),
             }
             tokio::time::sleep(OUTAGE_PAUSE).await;
         }
+    }
+
+    /// Keeps the time from `since` out of the eval's timeout, as it passes.
+    async fn excused<T>(&self, since: Instant, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        loop {
+            self.borrower.ledger.excuse(since);
+            if let Ok(done) = tokio::time::timeout(OUTAGE_PAUSE, &mut work).await {
+                return done;
+            }
+        }
+    }
+
+    fn note_silence(&self) {
+        let why = format!("the team server at {} does not answer", self.lease.client().origin());
+        self.borrower.ledger.set_outage(Some(InfraError::transient(why)));
     }
 
     fn is_final(&self, error: &InfraError) -> bool {
@@ -186,8 +231,9 @@ impl Loan {
         let frames = stream::try_unfold(state, async |(mut frames, loan, token)| {
             let next = loan.unless_gone(frames.try_next()).await;
             let next = next.map_err(io::Error::other).flatten();
-            if next.is_err() {
-                let _ = tokio::spawn(loan.clone().inquire(token.clone())).await;
+            match next.is_ok() {
+                true => loan.borrower.ledger.set_outage(None),
+                false => drop(tokio::spawn(loan.clone().inquire(token.clone())).await),
             }
             io::Result::Ok(next?.map(|frame| (frame, (frames, loan, token))))
         });
@@ -200,24 +246,26 @@ impl Loan {
             tokio::time::sleep(PULSE).await;
             AbortOnDropHandle::new(tokio::spawn(self.clone().until_gone())).await
         };
-        tokio::select! {
+        self.unfinished.fetch_add(1, Relaxed);
+        let ended = tokio::select! {
             biased;
             done = work => Ok(done),
             Ok(error) = gone => Err(error),
-        }
+        };
+        self.unfinished.fetch_sub(1, Relaxed);
+        ended
     }
 
     async fn until_gone(self) -> Error {
         let (client, ledger) = (self.lease.client(), &self.borrower.ledger);
         loop {
-            let mut asking = std::pin::pin!(held_keys(client));
+            let (mut asking, last_heard) = (pin!(held_keys(client)), Instant::now() - PULSE);
             let answer = match tokio::time::timeout(SLOW_PULSE, &mut asking).await {
                 Ok(answer) => answer,
                 Err(_) => {
                     // In case the eval's time runs out before the request's does.
-                    let why = format!("the team server at {} does not answer", client.origin());
-                    ledger.set_outage(Some(InfraError::transient(why)));
-                    asking.await.inspect(|_| ledger.set_outage(None))
+                    self.note_silence();
+                    self.excused(last_heard, asking).await.inspect(|_| ledger.set_outage(None))
                 }
             };
             if let Err(error) = answer {
@@ -228,7 +276,11 @@ impl Loan {
     }
 
     async fn inquire(self, token: Token) {
-        match self.lease.renew(Some(token)).await {
+        // In case the eval's time runs out first.
+        self.unfinished.fetch_add(1, Relaxed);
+        let renewed = self.lease.renew(Some(token)).await;
+        self.unfinished.fetch_sub(1, Relaxed);
+        match renewed {
             Ok(_) => {}
             Err(error) if self.is_final(&error) => drop(self.stop(error)),
             Err(error) => self.borrower.ledger.set_outage(Some(error)),

@@ -106,15 +106,18 @@ pub enum Verdict {
     Lapsed,
     /// The request needs tokens that the server traded the key for, and no longer has.
     Forgotten,
+    /// The lease holds, but not for this request.
+    OffEndpoint,
     Refused,
 }
 
 impl Verdict {
-    const NAMES: [(Self, &str); 5] = [
+    const NAMES: [(Self, &str); 6] = [
         (Self::Provider, "provider"),
         (Self::Unanswered, "unanswered"),
         (Self::Lapsed, "lapsed"),
         (Self::Forgotten, "forgotten"),
+        (Self::OffEndpoint, "off-endpoint"),
         (Self::Refused, "refused"),
     ];
 

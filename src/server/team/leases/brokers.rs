@@ -16,8 +16,10 @@ use crate::server::team::{ApiError, Credential, Member, Pass, Team};
 use crate::team::lease::wire::Application;
 
 const TICK: Duration = Duration::from_secs(1);
-/// A runner does not say when an attempt ends.
-const IDLE_TICKS: u32 = 5 * 60;
+/// A runner does not say when an attempt ends, and its next call makes a gateway anew.
+const IDLE_TICKS: u32 = 15;
+/// Tokens that the key was traded for go with their gateway.
+const IDLE_TICKS_WITH_TOKENS: u32 = 15 * 60;
 const MOST_FOR_A_KEY: usize = 4096;
 
 pub struct Brokers {
@@ -39,6 +41,7 @@ struct Broker {
     gateway: Arc<Gateway>,
     credential: Credential,
     idle_ticks: AtomicU32,
+    most_idle_ticks: u32,
 }
 
 impl Broker {
@@ -69,14 +72,20 @@ impl Brokers {
             return Ok(broker.gateway.clone());
         }
         if open.len() >= MOST_FOR_A_KEY {
-            let why = format!("{MOST_FOR_A_KEY} attempts have used this API key in five minutes");
+            let why = format!("{MOST_FOR_A_KEY} attempts are using this API key already");
             return Err(Denial::Refused(why));
         }
         let key = TeamKey { name: asked.credential.clone(), hosts: credential.hosts.clone() };
         let config = key.gateway(&asked.harness, credential.value.expose_secret(), placeholder);
-        let gateway = Gateway::new(self.network.clone(), config.ok_or_else(|| unfit(asked))?);
-        let broker =
-            Arc::new(Broker { gateway: gateway.clone(), credential, idle_ticks: 0.into() });
+        let config = config.ok_or_else(|| unfit(asked))?;
+        let trades_key = !config.handlers.is_empty();
+        let gateway = Gateway::new(self.network.clone(), config);
+        let broker = Arc::new(Broker {
+            gateway: gateway.clone(),
+            credential,
+            idle_ticks: 0.into(),
+            most_idle_ticks: if trades_key { IDLE_TICKS_WITH_TOKENS } else { IDLE_TICKS },
+        });
         open.insert(attempt.clone(), broker.clone());
         let caller = Caller { member: member.clone(), pass: pass.clone() };
         tokio::spawn(self.clone().watch(broker, attempt, caller, terms.clone()));
@@ -97,7 +106,7 @@ impl Brokers {
             if !broker.gateway.is_busy() {
                 // Under the lock, so that no request takes up a gateway that is about to close.
                 let mut open = self.open.lock();
-                if broker.idle_ticks.fetch_add(1, Relaxed) < IDLE_TICKS {
+                if broker.idle_ticks.fetch_add(1, Relaxed) < broker.most_idle_ticks {
                     continue;
                 }
                 forget(&mut open, &member, &attempt, &broker);

@@ -26,6 +26,7 @@ use parking_lot::Mutex;
 use self::brokers::{Brokers, Caller};
 use self::tokens::{Denial, Terms};
 use super::{ApiError, Member, Pass, Team};
+use crate::gateway::Refusal;
 use crate::harness::TeamKey;
 use crate::team::lease::wire::{self, Application, Envelope, Grant, Verdict};
 
@@ -109,7 +110,12 @@ async fn relay(
         None => Err(Denial::Lapsed("this lease is unknown".into())),
     };
     let (verdict, why) = match passed {
-        Ok(response) => return Ok(response),
+        Ok(Ok(response)) => return Ok(response),
+        Ok(Err(block @ Refusal::OffEndpoint { .. })) => (Verdict::OffEndpoint, block.to_string()),
+        Ok(Err(block)) if block.is_block() => (Verdict::Refused, block.to_string()),
+        Ok(Err(failure)) => {
+            return Ok(with_verdict(Verdict::Unanswered, (failure.status(), failure.to_string())));
+        }
         Err(Denial::Failed(error)) => return Err(error),
         Err(Denial::Lapsed(why)) => (Verdict::Lapsed, why),
         Err(Denial::Refused(why)) => (Verdict::Refused, why),
@@ -123,33 +129,27 @@ async fn relay(
     Ok(response)
 }
 
+/// The lease may deny the request, and then its gateway may.
 async fn forward(
     brokers: &Arc<Brokers>,
     caller: &Caller,
     terms: &Terms,
     envelope: &Envelope,
     request: Request,
-) -> Result<Response, Denial> {
+) -> Result<Result<Response, Refusal>, Denial> {
     let credential = terms.check(&brokers.team, &caller.member, &envelope.harness)?;
     let gateway = brokers.gateway(caller, terms, credential, &envelope.placeholder)?;
     // The provider would take a placeholder for a bad key.
     if !gateway.knows_placeholder_in(request.headers()) {
         let why = "it no longer has the tokens that the key was traded for, as after a restart";
-        return Ok(with_verdict(Verdict::Forgotten, (StatusCode::GONE, why)));
+        return Ok(Ok(with_verdict(Verdict::Forgotten, (StatusCode::GONE, why))));
     }
-    match gateway.pass(request.map(|body| Shared(body.into()).boxed())).await {
-        Ok(mut response) => {
-            // Or nginx would hold a stream back.
-            response
-                .headers_mut()
-                .insert("x-accel-buffering", http::HeaderValue::from_static("no"));
-            Ok(with_verdict(Verdict::Provider, response.map(Body::new)))
-        }
-        Err(refusal) if refusal.is_block() => Err(Denial::Refused(refusal.to_string())),
-        Err(failure) => {
-            Ok(with_verdict(Verdict::Unanswered, (failure.status(), failure.to_string())))
-        }
-    }
+    let passed = gateway.pass(request.map(|body| Shared(body.into()).boxed())).await;
+    Ok(passed.map(|response| {
+        // Or nginx would hold a stream back.
+        let unbuffered = [("x-accel-buffering", "no")];
+        with_verdict(Verdict::Provider, (unbuffered, response.map(Body::new)))
+    }))
 }
 
 fn with_verdict(verdict: Verdict, response: impl IntoResponse) -> Response {

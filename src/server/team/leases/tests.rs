@@ -303,6 +303,21 @@ async fn a_failed_renewal_stops_the_attempt_with_its_cause() {
 }
 
 #[tokio::test]
+async fn attempts_share_a_renewal_that_fails() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let env = HostEnv::from_iter([("REEVAL_URL", url.as_str()), ("REEVAL_API_KEY", "k")]);
+    let run = RemoteRun::pretend(Client::from_env(&env).unwrap().unwrap(), RUN, true, 0, &["acp"]);
+    let lease = Lease::new(run, "acp", NAME);
+    let hang_up_once = async move { drop(listener.accept().await) };
+    let renewals = futures_util::future::join_all([(); 4].map(|()| lease.renew(None)));
+    let (renewed, ()) = tokio::join!(renewals, hang_up_once);
+    // A second try would have found the port closed, and said so.
+    let errors: Vec<_> = renewed.into_iter().map(|it| it.err().unwrap().message).collect();
+    assert!(errors.iter().all(|error| error.contains("broke")), "{errors:?}");
+}
+
+#[tokio::test]
 async fn a_stream_is_cut_when_its_lease_stops_holding() {
     let cut = async |cause: &str| {
         let rig = Rig::new().await;
