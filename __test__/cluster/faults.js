@@ -1,7 +1,9 @@
 // What the cluster does to a pod is retried, and never counts against the agent.
 import assert from 'node:assert/strict'
+import fs from 'node:fs'
+import { createInterface } from 'node:readline'
 import { before, describe, test } from 'node:test'
-import { kubectl, needsCluster, signalNode } from '../support/cluster.js'
+import { API, kubectl, needsCluster, signalNode } from '../support/cluster.js'
 import { midAttempt } from '../support/engine.js'
 import { attemptsOf, prints, published, sandboxes } from '../support/pods.js'
 
@@ -13,6 +15,9 @@ const FIRST_TRY_WAITS = `evaluate('a', async (c) => {
   await c.exec('sleep 600').catch(() => {})
 })`
 
+// Only -v prints a retry as it happens.
+const verbose = (p) => ({ ...p, start: (args, options) => p.start([...args, '-v'], options) })
+
 describe('an attempt is tried again, and counted once', needsCluster, () => {
   let space
   before(async () => {
@@ -22,7 +27,7 @@ describe('an attempt is tried again, and counted once', needsCluster, () => {
   /** The error of the first try, to which `fault` happens. */
   async function survives(fault, settings) {
     const p = await published(FIRST_TRY_WAITS, '', settings)
-    const run = await midAttempt(p, space.options())
+    const run = await midAttempt(verbose(p), space.options())
     await fault((await space.runningPod()).metadata.name, run)
     const attempts = await attemptsOf(p, run)
     assert.deepEqual(
@@ -81,7 +86,7 @@ describe('an attempt is tried again, and counted once', needsCluster, () => {
       while (!fs.existsSync('go')) await sleep(50)
       await c.exec('true')
     })`)
-    const run = await midAttempt(p, space.options())
+    const run = await midAttempt(verbose(p), space.options())
     const { name } = space
     const object = (kind, spec) => ({
       apiVersion: 'flowcontrol.apiserver.k8s.io/v1',
@@ -100,15 +105,27 @@ describe('an attempt is tried again, and counted once', needsCluster, () => {
         { verbs: ['create'], apiGroups: [''], resources: ['pods'], namespaces: ['*'] },
       ],
     }
-    const lift = () =>
-      kubectl(['delete', '--ignore-not-found', 'flowschema,prioritylevelconfiguration', name])
-    t.after(lift)
+    t.after(() =>
+      kubectl(['delete', '--ignore-not-found', 'flowschema,prioritylevelconfiguration', name]),
+    )
     await space.apply(object('PriorityLevelConfiguration', { type: 'Limited', limited }))
     await space.apply(object('FlowSchema', { priorityLevelConfiguration: { name }, rules: [rule] }))
     await kubectl(['wait', `flowschema/${name}`, '--for=condition=Dangling=False'])
+    // A level with no share still serves one request at a time, so another's endless one fills it.
+    const { users, clusters } = JSON.parse(fs.readFileSync(space.options().env.KUBECONFIG))
+    const hog = space.net.start([
+      ...['curl', '--verbose', '--cacert', clusters[0].cluster['certificate-authority']],
+      ...['--oauth2-bearer', users[0].user.token, '--header', 'content-type: application/json'],
+      ...['--http1.1', '--request', 'POST', '--upload-file', '-'],
+      `${API}/api/v1/namespaces/${name}/pods`,
+    ])
+    t.after(() => hog.kill())
+    for await (const line of createInterface({ input: hog.stderr })) {
+      if (line.includes('100 Continue')) break
+    }
     p.write({ go: '' })
     await prints(run, /infra error: creating the pod: .*throttling/)
-    await lift()
+    hog.kill()
 
     const [{ outcome, retries }] = await attemptsOf(p, run)
     assert.equal(outcome, 'pass')

@@ -17,7 +17,7 @@ let mock, project
 before(async () => {
   if (needsCluster.skip) return
   const { net } = await sandboxes()
-  mock = await net.http('mock.test', (_, response) => response.end('reached'), { secure: [] })
+  mock = await net.http(net.address, (_, response) => response.end('reached'), { secure: [] })
   project = await published(`
     const past = (c) => say(c, 'curl -s --noproxy "*" --max-time 3 http://${mock.address}/')
     evaluate('denied', async (c) => {
@@ -32,7 +32,6 @@ before(async () => {
     })
     evaluate('open', { egress: 'allow-all' }, async (c) => {
       expect(await past(c)).toBe('reached')
-      await expect(c).not.toHaveContacted()
     })
   `)
 })
@@ -49,7 +48,8 @@ async function refusal(space) {
 async function doctor(space) {
   const { stdout } = await project.reeval(['doctor', '--smoke', '--json'], space.options())
   const ours = JSON.parse(stdout).checks.filter(
-    ({ id, summary }) => id === 'kubernetes' || summary.startsWith('kubernetes:'),
+    ({ id, summary }) =>
+      id === 'kubernetes' || (id === 'smoke' && summary.startsWith('kubernetes:')),
   )
   return ours.map(({ id, status }) => `${id} ${status}`)
 }

@@ -47,11 +47,9 @@ describe('a pod', needsCluster, () => {
         evaluate('nested', { harness, permissions }, async (c) => {
           await c.send('Go.')
           expect(await say(c, 'ls inside ~/outside')).toBe('inside')
-          // io_uring_setup would fail on its null pointer, and personality would succeed.
-          const refusals = \`import ctypes
-c = ctypes.CDLL(None, use_errno=True)
-print(c.syscall(425, 1, None), ctypes.get_errno(), c.personality(0x40000), c.personality(0))\`
-          expect((await c.exec('python3', { stdin: refusals })).stdout).toBe('-1 38 -1 0\\n')
+          // Unfiltered, io_uring_setup fails with EFAULT, and address randomisation can be turned off.
+          expect(await say(c, "perl -e 'syscall(425, 1, 0); print $! + 0'")).toBe('38')
+          expect(await say(c, 'setarch -R echo off; setarch linux64 echo plain')).toBe('plain')
         })`,
         '',
         // This cluster enforces no NetworkPolicy.
@@ -65,7 +63,7 @@ print(c.syscall(425, 1, None), ctypes.get_errno(), c.personality(0x40000), c.per
   test('has no key, variable or output in its spec or its logs', async () => {
     const p = await published(`
       const environment = defineEnvironment('keyed', {
-        env: { PLAIN: 'canary-plain', TOKEN: secret('TOKEN', { hosts: ['api.test'] }) },
+        env: { PLAIN: 'canary-plain', TOKEN: secret({ hosts: ['api.test'] }) },
       })
       evaluate('keyed', { environment }, async (c) => {
         expect(await say(c, 'echo $PLAIN; echo canary-error >&2')).toBe('canary-plain')

@@ -77,6 +77,51 @@ maxConcurrent?: number, };
 export type InstallStep = string | { run: string, timeout?: Duration, };
 
 /**
+ * The options of `kubernetes()`.
+ */
+export type KubernetesOptions = { 
+/**
+ * The repository that `reeval image build --push` filled, or one image in it.
+ */
+image: string, 
+/**
+ * The default is the context's.
+ */
+namespace?: string, 
+/**
+ * A context of the kubeconfig. The default is its current one.
+ */
+context?: string, 
+/**
+ * Reserved for each pod, and its limit. The default is 2.
+ */
+cpus?: number, 
+/**
+ * Reserved for each pod, and its limit: bytes, or text like `'512m'`. The default is `'4g'`.
+ */
+memory?: string | number, 
+/**
+ * The labels that a pod's node must have.
+ */
+nodeSelector?: Record<string, string>, 
+/**
+ * The name of a RuntimeClass, such as `'gvisor'`.
+ */
+runtimeClass?: string, 
+/**
+ * The names of the namespace's secrets that hold the registry's login.
+ */
+imagePullSecrets?: Array<string>, 
+/**
+ * The sandbox's name in plans and records.
+ */
+id?: string, 
+/**
+ * The most pods at once, which is also the run's default concurrency. That is otherwise 32.
+ */
+maxConcurrent?: number, };
+
+/**
  * The options of `local()`.
  */
 export type LocalOptions = { 
@@ -88,5 +133,3 @@ id?: string,
  * The most attempts that use this sandbox at once.
  */
 maxConcurrent?: number, };
-
-export type KubernetesOptions = { image: string, namespace?: string, context?: string, cpus?: number, memory?: string | number, nodeSelector?: Record<string, string>, runtimeClass?: string, imagePullSecrets?: Array<string>, id?: string, maxConcurrent?: number };
