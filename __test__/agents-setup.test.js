@@ -117,9 +117,11 @@ test("OpenCode's effort is checked once for each environment", needsAgents, asyn
     evaluate('first', { harness, environment }, body)
     evaluate('alike', { harness, environment }, body)
     evaluate('lacks it', { harness }, body)`,
-    'concurrency: 1',
+    'concurrency: 1, retries: 2',
   )
-  const { attempt } = await p.run([], net.options())
+  const { attempt, passed } = await p.run([], net.options())
+  passed('first')
+  passed('alike')
   assert.deepEqual(
     ['first', 'alike'].map((name) => attempt(name).observations),
     [{ probed: true }, { probed: false }],

@@ -69,6 +69,12 @@ impl Site {
         if output.exit_code == 0 {
             return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
         }
+        // A busy machine says nothing about what the step looks for.
+        if output.timed_out {
+            return Err(InfraError::transient(
+                "a step before the agent's start did not end in 60s",
+            ));
+        }
         let said = String::from_utf8_lossy(&output.stderr);
         let said = said[said.ceil_char_boundary(said.len().saturating_sub(1000))..].trim();
         Err(InfraError::permanent(format!("{failure} (exit code {}): {said}", output.exit_code)))
