@@ -5,7 +5,7 @@ import { before, describe, test } from 'node:test'
 import { needsCluster } from '../support/cluster.js'
 import { midAttempt, WAITS } from '../support/engine.js'
 import { published, sandboxes, small } from '../support/pods.js'
-import { until } from '../support/project.js'
+import { scratch, until } from '../support/project.js'
 
 describe('a pod', needsCluster, () => {
   let space
@@ -123,7 +123,7 @@ describe('a pod', needsCluster, () => {
     await space.runningPod()
     const join = ['/reeval/guest', 'pod', '"Join"']
     const silent = space.net.start(['kubectl', 'exec', '-i', 'forgotten', '--', ...join], {
-      env: space.options().env,
+      env: { ...space.options().env, HOME: scratch() },
     })
     await until(() => hasEnded('forgotten'), 'its end')
     silent.kill()
