@@ -5,7 +5,7 @@ import path from 'node:path'
 import { describe, test } from 'node:test'
 import { gitIn, steered } from './support/results.js'
 import { teamServer } from './support/team.js'
-import { listener } from './support/uploads.js'
+import { listener, relay } from './support/uploads.js'
 
 const server = await teamServer()
 const key = await server.key('ci')
@@ -96,13 +96,40 @@ describe('baselines on a server', { concurrency: 3 }, () => {
     assert.equal((await job(['run', ...GATE])).baseline.base, runId)
   })
 
-  test('a gate whose server cannot be asked fails before any attempt', async (t) => {
-    const { p, job } = repository('unasked')
+  test('with the server down a run is saved unjudged, and --resume judges it', async (t) => {
+    const { p, job, inCi } = repository('unasked')
+    const base = await job(['run'], { a: 'f' })
     const { url } = await listener(t, (socket) => socket.destroy())
-    for (const env of [{ REEVAL_URL: url }, { REEVAL_API_KEY: 'reeval_key_mistyped' }]) {
-      const { code, stderr } = await job(['run', ...GATE], env)
-      assert.deepEqual([code, fs.existsSync(path.join(p.dir, '.reeval/runs'))], [3, false])
-      assert.match(stderr, /can't get the baseline from the team server: /)
-    }
+    const { code, output, runId, baseline } = await job(['run', ...GATE], { REEVAL_URL: url })
+    assert.deepEqual([code, baseline], [3, null])
+    assert.match(output, /can't get the baseline from the team server: .* asked again when/)
+    assert.match(output, /not judged, for want of its baseline/)
+
+    assert.match((await p.reeval(['push'], inCi())).stdout, /^1 run uploaded/m)
+    const listed = async () => (await server.json('/api/projects/unasked/baselines', key))[0].id
+    assert.equal(await listed(), base.runId)
+    // Any attempt that ran again would fail.
+    const resumed = await p.reeval(['run', '--resume', '--json'], inCi({ b: 'f' }))
+    assert.deepEqual([resumed.code, JSON.parse(resumed.stdout).baseline.base], [0, base.runId])
+    assert.equal(await listed(), runId)
+  })
+
+  test('a server that is back when the run ends judges it', async (t) => {
+    const { p, job, inCi } = repository('back')
+    const base = await job(['run'])
+    fs.rmSync(path.join(p.dir, 'evals/.history'), { recursive: true })
+    const staged = () => fs.readdirSync(path.join(p.dir, '.reeval/staging')).length > 0
+    const { url } = await relay(t, server.port, (_, socket) => staged() || socket.destroy())
+    const env = inCi({ REEVAL_URL: url, b: 'f' })
+    const { code, stdout, stderr } = await p.reeval(['run', ...GATE, '--json'], env)
+    assert.match(stderr, /asked again when the run ends/)
+    assert.deepEqual([code, JSON.parse(stdout).baseline.base], [1, base.runId])
+  })
+
+  test('a gate whose key is refused fails before any attempt', async () => {
+    const { p, job } = repository('refused')
+    const { code, stderr } = await job(['run', ...GATE], { REEVAL_API_KEY: 'reeval_key_mistyped' })
+    assert.deepEqual([code, fs.existsSync(path.join(p.dir, '.reeval/runs'))], [3, false])
+    assert.match(stderr, /can't get the baseline from the team server: .* refused REEVAL_API_KEY/)
   })
 })

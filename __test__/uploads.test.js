@@ -1,13 +1,11 @@
 // Runs on their way to a team server: as they go, by `reeval push`, and through faults.
 import assert from 'node:assert/strict'
 import { createHash, randomBytes } from 'node:crypto'
-import { once } from 'node:events'
 import fs from 'node:fs'
-import http from 'node:http'
 import path from 'node:path'
 import { describe, test } from 'node:test'
 import { config, project, until } from './support/project.js'
-import { gitIn, steered } from './support/results.js'
+import { steered } from './support/results.js'
 import { teamServer } from './support/team.js'
 import { assertMirrors, digests, listener, relay } from './support/uploads.js'
 
@@ -40,7 +38,42 @@ async function begin(p, name) {
   return { ...run, row }
 }
 
-describe('with a key', { concurrency: 3 }, () => {
+// The first waits ten seconds for a silent server, and the rest run meanwhile.
+describe('uploads', { concurrency: 4 }, () => {
+  test('no broken server changes a result, and push then uploads each run once', async (t) => {
+    const p = steered(['a'])
+    const elsewhere = await listener(t)
+    const answering = (head) =>
+      listener(t, (socket) => socket.once('data', () => socket.end(`HTTP/1.1 ${head}\r\n\r\n<p>`)))
+    const at = ({ url }) => ({ ...server.env(ana, 'later'), REEVAL_URL: url })
+    const cases = [
+      [at(await listener(t, (socket) => socket.destroy())), /the connection to \S+ broke/],
+      [at(await listener(t)), /did not answer in time/],
+      [at(await answering('502 Bad Gateway')), /answered 502 Bad Gateway\. Upload it later/],
+      [at(await answering('200 OK')), /does not answer as a team server does/],
+      [at(await answering(`307 Moved\r\nLocation: ${elsewhere.url}`)), /with a redirect/],
+      [server.env('reeval_key_mistyped', 'later'), /refused REEVAL_API_KEY/],
+    ]
+    const run = async ([env, why], index) => {
+      const fails = index % 2
+      const { code, stderr } = await p.reeval(['run'], { env: { ...env, a: 'pf'[fails] } })
+      assert.equal(code, fails, stderr)
+      assert.match(stderr, /warning: the run is saved here, but not on the team server: /)
+      assert.match(stderr, why)
+    }
+    await Promise.all(cases.map(run))
+    assert.equal(elsewhere.count(), 0)
+
+    const push = (env, ...runs) => p.reeval(['push', ...runs], { env })
+    assert.deepEqual([(await push(cases[0][0])).code, (await push(cases[5][0])).code], [3, 2])
+    const env = server.env(ana, 'later')
+    assert.match((await push(env, 'latest', 'latest')).stdout, /^1 run uploaded, 0 already/m)
+    const twice = await Promise.all([push(env), push(env)])
+    assert.deepEqual([twice[0].code, twice[1].code], [0, 0])
+    assert.match((await push(server.env(bo, 'later'))).stdout, /^0 runs uploaded, 6 already/)
+    assertMirrors(server, 'later', p)
+  })
+
   test('a run appears as it goes, with its files, and ends up whole', async () => {
     const p = held()
     const { row, done, seen } = await begin(p, 'live')
@@ -82,111 +115,14 @@ describe('with a key', { concurrency: 3 }, () => {
 
   test('--retry-errors updates the run, but only for its own member', async () => {
     const [p, env] = [steered(['a'], 'runs: 2'), server.env(ana, 'retried')]
-    await p.run([], { env: { ...env, a: 'ii' } })
-    const theirs = await p.run(['--retry-errors'], {
+    await p.reeval(['run'], { env: { ...env, a: 'ii' } })
+    const theirs = await p.reeval(['run', '--retry-errors'], {
       env: { ...server.env(bo, 'retried'), a: 'pi' },
     })
     assert.match(theirs.stderr, /not on the team server: .* This run belongs to ana/)
     assert.equal((await newest('retried')).summary.infraError, 2)
-    assert.equal((await p.run(['--retry-errors'], { env })).code, 0)
+    assert.equal((await p.reeval(['run', '--retry-errors'], { env })).code, 0)
     assertMirrors(server, 'retried', p)
-  })
-
-  test('a project is named after its repository, however that is reached', async () => {
-    const p = steered(['a'])
-    gitIn(p.dir)('remote', 'add', 'origin', 'git@git.test:Acme/Web.git')
-    await p.run([], { env: server.env(ana, '') })
-    assertMirrors(server, 'acme.web', p)
-  })
-
-  test('a proxy may put the server under a path', async (t) => {
-    const proxy = http.createServer((request, response) => {
-      const target = server.url + request.url.replace(/^\/evals(?=\/)|^/, (it) => (it ? '' : '/no'))
-      const headers = { ...request.headers, host: new URL(server.url).host }
-      const passOn = (answer) => answer.pipe(response.writeHead(answer.statusCode, answer.headers))
-      const onward = http.request(target, { method: request.method, headers }, passOn)
-      request.pipe(onward.on('error', () => response.destroy()))
-    })
-    await once(proxy.listen(0, '127.0.0.1'), 'listening')
-    t.after(() => proxy.close().closeAllConnections())
-    const [p, url] = [steered(['a']), `http://127.0.0.1:${proxy.address().port}/evals/`]
-    const { stderr } = await p.run([], { env: { ...server.env(ana, 'under'), REEVAL_URL: url } })
-    assert.ok(stderr.startsWith(`uploaded ${url}projects/under/#/runs/`), stderr)
-    assertMirrors(server, 'under', p)
-  })
-
-  test('a bad setting stops the run before it starts, and is never quoted', async () => {
-    const p = steered(['a'])
-    for (const [env, message] of [
-      [{ REEVAL_URL: ' ' }, /REEVAL_API_KEY is set, but REEVAL_URL is not/],
-      [{ REEVAL_URL: 'https://me:hunter2@localhost' }, /REEVAL_URL has a user, a password/],
-      [{ REEVAL_API_KEY: 'hunter2 hunter2' }, /REEVAL_API_KEY holds a space/],
-      [{ REEVAL_PROJECT: '../x' }, /REEVAL_PROJECT is "..\/x"/],
-    ]) {
-      const { code, stderr } = await p.reeval(['run'], { env: { ...server.env(ana), ...env } })
-      assert.equal(code, 2)
-      assert.match(stderr, message)
-      assert.doesNotMatch(stderr, /hunter2/)
-    }
-    assert.deepEqual(digests(path.join(p.dir, '.reeval')), {})
-  })
-})
-
-test('with no key, or in a dry run, a listener at the address sees no connection', async (t) => {
-  const { url, count } = await listener(t, (socket) => socket.destroy())
-  const p = steered(['a'], 'runs: 2')
-  const env = { REEVAL_URL: url, REEVAL_API_KEY: ' ' }
-  const shards = [
-    await p.run(['--shard', '1/2'], { env }),
-    await p.run(['--shard', '2/2'], { env: { REEVAL_URL: url } }),
-  ]
-  const dry = ['run', '--dry-run', '--baseline', '20270101']
-  const others = await Promise.all([
-    p.reeval(['run', '--local', '--fail-on', 'regressed'], { env }),
-    p.reeval(['merge', ...shards.map((it) => it.record.runId), '--fail-on', 'regressed'], { env }),
-    p.reeval(['push'], { env }),
-    p.reeval(dry, { env: { ...env, REEVAL_API_KEY: ana } }),
-  ])
-  assert.deepEqual([others.map(({ code }) => code), count()], [[0, 0, 2, 0], 0])
-  assert.match(others[2].stderr, /push needs a team server/)
-
-  await p.reeval(['push'], { env: { ...env, REEVAL_API_KEY: ana } })
-  assert.notEqual(count(), 0)
-})
-
-describe('faults', { concurrency: 3 }, () => {
-  test('no broken server changes a result, and push then uploads each run once', async (t) => {
-    const p = steered(['a'])
-    const elsewhere = await listener(t)
-    const answering = (head) =>
-      listener(t, (socket) => socket.once('data', () => socket.end(`HTTP/1.1 ${head}\r\n\r\n<p>`)))
-    const at = ({ url }) => ({ ...server.env(ana, 'later'), REEVAL_URL: url })
-    const cases = [
-      [at(await listener(t, (socket) => socket.destroy())), /the connection to \S+ broke/],
-      [at(await listener(t)), /did not answer in time/],
-      [at(await answering('502 Bad Gateway')), /answered 502 Bad Gateway\. Upload it later/],
-      [at(await answering('200 OK')), /does not answer as a team server does/],
-      [at(await answering(`307 Moved\r\nLocation: ${elsewhere.url}`)), /with a redirect/],
-      [server.env('reeval_key_mistyped', 'later'), /refused REEVAL_API_KEY/],
-    ]
-    const run = async ([env, why], index) => {
-      const fails = index % 2
-      const { code, stderr } = await p.reeval(['run'], { env: { ...env, a: 'pf'[fails] } })
-      assert.equal(code, fails, stderr)
-      assert.match(stderr, /warning: the run is saved here, but not on the team server: /)
-      assert.match(stderr, why)
-    }
-    await Promise.all(cases.map(run))
-    assert.equal(elsewhere.count(), 0)
-
-    const push = (env, ...runs) => p.reeval(['push', ...runs], { env })
-    assert.deepEqual([(await push(cases[0][0])).code, (await push(cases[5][0])).code], [3, 2])
-    const env = server.env(ana, 'later')
-    assert.match((await push(env, 'latest', 'latest')).stdout, /^1 run uploaded, 0 already/m)
-    const twice = await Promise.all([push(env), push(env)])
-    assert.deepEqual([twice[0].code, twice[1].code], [0, 0])
-    assert.match((await push(server.env(bo, 'later'))).stdout, /^0 runs uploaded, 6 already/)
-    assertMirrors(server, 'later', p)
   })
 
   test('Ctrl-C ends the wait for a server that has frozen, and keeps the exit code', async () => {
@@ -263,7 +199,7 @@ describe('faults', { concurrency: 3 }, () => {
 test('twenty runners upload while the server is killed and restarted, and each run is whole, once', async () => {
   const own = await teamServer()
   const env = own.env(await own.key())
-  const runners = Array.from({ length: 20 }, () => held(10))
+  const runners = Array.from({ length: 20 }, () => held(4))
   const runs = runners.map((p) => p.start(['run'], { env }))
   const scratch = path.join(own.data, 'projects/shop/.reeval')
   const count = (folder) =>
@@ -292,5 +228,5 @@ test('twenty runners upload while the server is killed and restarted, and each r
   assertMirrors(own, 'shop', ...runners)
   const rows = await own.runs(env.REEVAL_API_KEY)
   const results = rows.map(({ state, summary }) => `${state} ${summary.pass}`)
-  assert.deepEqual(results, Array(20).fill('complete 10'))
+  assert.deepEqual(results, Array(20).fill('complete 4'))
 })

@@ -38,15 +38,15 @@ export async function listener(t, onConnection = () => {}) {
   return { url: `http://127.0.0.1:${server.address().port}`, count: () => sockets.length }
 }
 
-/** Passes connections on to `port`. `watch(bytes sent so far, socket)` follows each chunk. */
+/** Passes connections on to `port`. `watch(bytes sent so far, socket)` sees each chunk. */
 export function relay(t, port, watch) {
   let sent = 0
   return listener(t, (socket) => {
     const onward = net.connect(port, '127.0.0.1').on('error', () => {})
     socket.on('data', (chunk) => {
       sent += chunk.length
-      onward.write(chunk)
       watch(sent, socket)
+      if (!socket.destroyed) onward.write(chunk)
     })
     socket.on('close', () => onward.destroy())
     onward.on('close', () => socket.destroy()).pipe(socket)

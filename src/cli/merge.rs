@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use super::run::Gate;
 use super::stored::{Archive, broke, from_cwd};
 use super::{Context, Outcome};
-use crate::record::{self, GateOptions, Gating, Stored};
+use crate::record::{self, GateOptions, Stored};
 use crate::report::{self, OutputOptions};
-use crate::team::{self, RemoteProject};
+use crate::team::{Head, RemoteProject};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -41,22 +42,23 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
         args.runs.iter().map(|run| archive.find(run, cx)).collect::<Result<_, _>>()?;
     record::check_shards(&shards)?;
     args.gate.baseline = args.gate.baseline.map(|baseline| from_cwd(&baseline, cx));
-    let team = RemoteProject::at(root, &archive.env).await?;
-    let mut bases = store.clone();
-    if let Some(team) = &team {
-        let began = shards.iter().map(|shard| shard.run.started_at).min();
-        let local = shards.iter().any(|shard| shard.run.local);
-        bases = team::with_baselines(bases, team, &args.gate, began, local, &archive.env).await?;
-    }
-    let gating = Gating::prepare(&args.gate, &bases, &archive.env).await?;
+    let team = RemoteProject::at(root, &cx.env, &archive.env).await?;
+    let head = Head {
+        began: shards.iter().map(|shard| shard.run.started_at).min(),
+        commit: None,
+        local: shards.iter().any(|shard| shard.run.local),
+    };
+    let gate = Gate { options: args.gate, store: store.clone(), team, env: archive.env.clone() };
+    let gating = gate.prepare(&head).await?;
     let mut saved = record::merge(root, shards, &gating, report::markdown).map_err(broke)?;
     if args.record || archive.record.applies(&archive.env) {
         saved.record(store.history(), archive.artifacts.into());
     }
     ending.announce(&saved.run.run_id);
     let code = ending.report(&saved);
-    if let Some(team) = team {
-        super::push::conclude(team, &saved, args.gate.compares()).await;
+    if let Some(team) = gate.team {
+        let has_answered = gate.options.compares() && gating.lack.is_none();
+        super::push::conclude(team, &saved, has_answered).await;
     }
     Ok(code)
 }

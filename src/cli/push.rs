@@ -55,10 +55,10 @@ struct Push {
 
 pub async fn run(args: Args, cx: &Context) -> Outcome {
     let archive = Archive::open("push", cx).await?;
-    let project =
-        RemoteProject::at(archive.store.root(), &archive.env).await?.ok_or_else(|| {
-            Problem::new("push needs a team server. Set REEVAL_URL and REEVAL_API_KEY.")
-        })?;
+    let project = RemoteProject::at(archive.store.root(), &cx.env, &archive.env).await?;
+    let project = project.ok_or_else(|| {
+        Problem::new("push needs a team server. Set REEVAL_URL and REEVAL_API_KEY.")
+    })?;
     let listed = archive.store.list();
     let running = listed.iter().filter(|run| run.is_running()).map(|run| run.id.clone()).collect();
     let mut sources = Vec::new();

@@ -75,6 +75,8 @@ pub struct Gating {
     baselines: Option<Baselines>,
     /// `--baseline`, in a form that names the same run later: an id, or a file from the root.
     pub chosen: Option<String>,
+    /// Why the baselines could not be had, as a sentence.
+    pub lack: Option<String>,
 }
 
 /// The runs that may hold a cell's baseline.
@@ -88,6 +90,7 @@ impl Gating {
     pub async fn prepare(
         options: &GateOptions,
         store: &Store,
+        commit: &str,
         env: &HostEnv,
     ) -> Result<Self, Problem> {
         let fail_on = options.fail_on.unwrap_or_default();
@@ -102,10 +105,16 @@ impl Gating {
                 });
                 Some(Baselines::chosen(run).map_err(refuse)?)
             }
-            None if fail_on.needs_baseline() => Some(Baselines::recorded(store, "HEAD", env).await),
+            None if fail_on.needs_baseline() => Some(Baselines::recorded(store, commit, env).await),
             None => None,
         };
-        Ok(Self { fail_on, baselines, chosen })
+        Ok(Self { fail_on, baselines, chosen, lack: None })
+    }
+
+    /// It compares with nothing, so a gate that needs a baseline leaves the run unjudged.
+    pub fn lacking(options: &GateOptions, why: String) -> Self {
+        let (fail_on, chosen) = (options.fail_on.unwrap_or_default(), options.baseline.clone());
+        Self { fail_on, baselines: None, chosen, lack: Some(why) }
     }
 
     /// Stores the gate and the comparison in the run. Gives warnings about unreadable baselines.
@@ -113,6 +122,7 @@ impl Gating {
         let mut warnings = Vec::new();
         run.fail_on = self.fail_on;
         run.baseline = self.baselines.as_ref().map(|it| it.compare(run, &mut warnings));
+        warnings.extend(self.lack.clone());
         warnings
     }
 }
@@ -179,10 +189,28 @@ impl Run {
             && self.shard.is_none()
             // Otherwise a job that is tried again would pass against its own failure.
             && !(self.fail_on.needs_baseline() && self.outcome() == Outcome::Fail)
+            && !self.is_unjudged()
     }
 
-    /// How it misses what `strict` or `unscored` asks beyond the gates and the baseline.
+    /// Its gate needs baselines, and they could not be asked for. Finding none is a comparison too.
+    pub fn is_unjudged(&self) -> bool {
+        self.status == Status::Complete
+            && !self.local
+            && self.fail_on.needs_baseline()
+            && self.baseline.is_none()
+    }
+
+    /// How it misses what `--fail-on` asks, beyond the gates and a regression.
     pub fn shortfall(&self) -> Option<String> {
+        let way_out = match self.merged_from.is_empty() {
+            true => "`reeval run --resume` judges it, and repeats no attempt",
+            false => "Merge the shards again",
+        };
+        let unjudged = || format!("not judged, for want of its baseline. {way_out}");
+        self.missed_attempts().or_else(|| self.is_unjudged().then(unjudged))
+    }
+
+    fn missed_attempts(&self) -> Option<String> {
         let cells = self.evals.iter().flat_map(|eval| &eval.cells);
         match self.fail_on {
             FailOn::Strict => {
@@ -204,7 +232,8 @@ impl Run {
         let fails_if = |failed| if failed { Outcome::Fail } else { Outcome::Pass };
         let compared = self.baseline.as_ref().filter(|comparison| comparison.suite.is_some());
         match self.fail_on {
-            _ if self.shortfall().is_some() => Outcome::Fail,
+            _ if self.missed_attempts().is_some() => Outcome::Fail,
+            _ if self.is_unjudged() => Outcome::InfraError,
             FailOn::Never => Outcome::Pass,
             FailOn::Regressed | FailOn::Unscored => {
                 compared.map_or(by_gates, |comparison| fails_if(comparison.has_regressed()))
@@ -229,8 +258,9 @@ mod tests {
     fn codes(mut head: Run, base: Option<Run>) -> [u8; 5] {
         use FailOn::*;
         [Failures, Strict, Regressed, Unscored, Never].map(|fail_on| {
-            let baselines = base.clone().map(|base| Baselines::Chosen(base.into()));
-            Gating { fail_on, baselines, chosen: None }.apply(&mut head);
+            let none = Baselines::Recorded(Store::new(""), Vec::new());
+            let baselines = base.clone().map_or(none, |base| Baselines::Chosen(base.into()));
+            Gating { fail_on, baselines: Some(baselines), ..Gating::default() }.apply(&mut head);
             head.exit_code()
         })
     }
@@ -250,6 +280,23 @@ mod tests {
         assert_eq!(codes(suite(["fff", "p"]), None), [1, 1, 1, 1, 0]);
         let local = Run { local: true, ..suite(["fff", "p"]) };
         assert_eq!(codes(local, Some(suite(["fff", "p"]))), [1, 1, 1, 1, 0]);
+    }
+
+    #[test]
+    fn a_run_that_lacks_its_baseline_neither_passes_nor_becomes_one() {
+        use FailOn::*;
+        for (fail_on, results, code, can_be_baseline) in [
+            (Regressed, "ppp", 3, false),
+            (Regressed, "fff", 3, false),
+            (Unscored, "ppp", 3, false),
+            (Unscored, "iii", 1, false),
+            (Failures, "ppp", 0, true),
+        ] {
+            let mut head = suite([results, "p"]);
+            let options = GateOptions { fail_on: Some(fail_on), baseline: Some("2027".into()) };
+            assert_eq!(Gating::lacking(&options, "Away.".into()).apply(&mut head), ["Away."]);
+            assert_eq!((head.exit_code(), head.can_be_baseline()), (code, can_be_baseline));
+        }
     }
 
     #[test]

@@ -170,6 +170,16 @@ impl Recorder {
         self.debug.trace(slot, kind, payload);
     }
 
+    /// Without its attempts.
+    pub fn run(&self) -> &Run {
+        &self.draft.run
+    }
+
+    /// For baselines that could not be had when the run began.
+    pub fn gate_with(&mut self, gating: Gating) {
+        self.gating = gating;
+    }
+
     /// Writes the traces of passing attempts too.
     pub fn keep_traces(&mut self) {
         self.debug.keeps_every_trace = true;

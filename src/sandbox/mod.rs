@@ -14,11 +14,9 @@ mod reference;
 mod sandboxes;
 mod spec;
 
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
-
-use sha2::{Digest, Sha256};
 
 pub use client::*;
 pub use install::{AgentInstall, Part, PartsFor, Platform};
@@ -45,14 +43,8 @@ async fn blocking<T: Send + 'static>(
 /// Blocks.
 fn file_digest(path: &Path) -> io::Result<String> {
     let named = |error: io::Error| io::Error::other(format!("{}: {error}", path.display()));
-    let mut file = std::fs::File::open(path).map_err(named)?;
-    let (mut hash, mut buffer) = (Sha256::new(), [0; 1 << 15]);
-    loop {
-        match file.read(&mut buffer).map_err(named)? {
-            0 => return Ok(hex::encode(hash.finalize())),
-            count => hash.update(&buffer[..count]),
-        }
-    }
+    let file = std::fs::File::open(path).map_err(named)?;
+    Ok(crate::digest::copy(file, io::sink()).map_err(named)?.1)
 }
 
 /// The end of a program's output, where it says what went wrong.

@@ -13,44 +13,53 @@ use super::client::{PATIENCE, persist};
 use super::project::RETRY_TIME;
 use super::wire::{self, Entry, Stage};
 use super::{Error, RemoteProject, names};
-use crate::errors::InfraError;
 use crate::gateway::full;
 use crate::host_env::HostEnv;
-use crate::record::{Baselines, FailOn, GateOptions, Run, Store};
+use crate::record::{Baselines, GateOptions, Run, Store};
 
 const AT_ONCE: usize = 6;
 
-/// The store, with what `gate` needs from the server. `head` is when the run to be judged began, if
-/// it has, and `local` whether it is local.
+/// The run that is to be judged.
+pub struct Head {
+    /// Absent if it has not begun.
+    pub began: Option<Timestamp>,
+    /// Absent for the one that is checked out.
+    pub commit: Option<String>,
+    pub local: bool,
+}
+
+impl Head {
+    pub fn of(run: &Run) -> Self {
+        let commit = run.git.as_ref().map(|git| git.sha.clone());
+        Self { began: Some(run.started_at), commit, local: run.local }
+    }
+
+    pub fn commit(&self) -> &str {
+        self.commit.as_deref().unwrap_or("HEAD")
+    }
+}
+
+/// The store, with what `gate` needs from the server. It is deleted with the store's last copy.
 pub async fn with_baselines(
     store: Store,
     project: &RemoteProject,
     gate: &GateOptions,
-    head: Option<Timestamp>,
-    local: bool,
+    head: &Head,
     env: &HostEnv,
-) -> Result<Store, InfraError> {
-    let cannot = |why: &dyn std::fmt::Display| {
-        InfraError::permanent(format!(
-            "can't get the baseline from the team server: {why}. \
-             Try again, or unset REEVAL_API_KEY to compare with the history alone."
-        ))
-    };
+) -> Result<Store, Error> {
     let wanted = match gate.baseline.as_deref() {
         Some(reference) if is_settled_here(reference, &store) => return Ok(store),
-        Some(reference) => named(project, reference).await,
-        None if local || !gate.fail_on.is_some_and(FailOn::needs_baseline) => return Ok(store),
-        None => nearest(project, &store, head, env).await,
+        Some(reference) => named(project, reference).await?,
+        None if head.local || !gate.compares() => return Ok(store),
+        None => nearest(project, &store, head, env).await?,
     };
-    let wanted = wanted.map_err(|error| cannot(&error))?;
     let dir = tempfile::Builder::new().prefix("reeval-baselines-").tempdir();
-    let dir = dir.map_err(|error| cannot(&error))?;
+    let dir = dir.map_err(Error::unfit)?;
     let folder = dir.path();
     let fetching = stream::iter(wanted).map(|entry| async move {
         persist(RETRY_TIME, || fetch(project, &entry.id, folder)).await
     });
-    let fetched = fetching.buffer_unordered(AT_ONCE).try_collect::<()>().await;
-    fetched.map_err(|error| cannot(&error))?;
+    fetching.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
     Ok(store.with_fetched(dir))
 }
 
@@ -70,12 +79,13 @@ async fn named(project: &RemoteProject, reference: &str) -> Result<Vec<Entry>, E
 async fn nearest(
     project: &RemoteProject,
     store: &Store,
-    head: Option<Timestamp>,
+    head: &Head,
     env: &HostEnv,
 ) -> Result<Vec<Entry>, Error> {
     let mut runs = project.baselines().await?;
-    runs.retain(|run| head.is_none_or(|head| run.identity.started_at < head.as_millisecond()));
-    Baselines::nearest_first(&mut runs, |run| &run.id, store, "HEAD", env).await;
+    let began = head.began.map_or(i64::MAX, Timestamp::as_millisecond);
+    runs.retain(|run| run.identity.started_at < began);
+    Baselines::nearest_first(&mut runs, |run| &run.id, store, head.commit(), env).await;
     runs.truncate(Baselines::CONSULTED);
     Ok(runs)
 }

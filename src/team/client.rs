@@ -75,6 +75,22 @@ impl From<Error> for InfraError {
 }
 
 impl Client {
+    /// `env` is `shell` with a project's `.env` files. Those may be anyone's, so they have no say in
+    /// where the shell's key goes: not by the address, a proxy or a root certificate.
+    pub fn of_project(shell: &HostEnv, env: &HostEnv) -> Result<Option<Self>, Problem> {
+        if shell.get(KEY_VARIABLE).is_none() {
+            return Self::from_env(env);
+        }
+        if shell.get(URL_VARIABLE).is_none() && env.get(URL_VARIABLE).is_some() {
+            return Err(Problem::new(format!(
+                "{KEY_VARIABLE} is from your shell, but {URL_VARIABLE} is from a .env file, which \
+                 may not say where that key goes. Set {URL_VARIABLE} in the shell too, or move \
+                 the key to .env.local."
+            )));
+        }
+        Self::from_env(shell)
+    }
+
     /// `None` with no key, whatever else is set. It opens no connection.
     pub fn from_env(env: &HostEnv) -> Result<Option<Self>, Problem> {
         let Some(key) = env.get(KEY_VARIABLE).map(str::trim) else { return Ok(None) };

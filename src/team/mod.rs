@@ -11,7 +11,7 @@ mod remote_run;
 mod sending;
 pub mod wire;
 
-pub use baselines::with_baselines;
+pub use baselines::{Head, with_baselines};
 pub use client::{Client, Error, KEY_VARIABLE};
 pub use following::Following;
 pub use parcel::Parcel;

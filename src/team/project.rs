@@ -23,9 +23,9 @@ pub struct RemoteProject {
 }
 
 impl RemoteProject {
-    /// `None` with no key. It opens no connection.
-    pub async fn at(root: &Path, env: &HostEnv) -> Result<Option<Self>, Problem> {
-        let Some(client) = Client::from_env(env)? else { return Ok(None) };
+    /// `None` with no key. It opens no connection. `env` is `shell` with the root's `.env` files.
+    pub async fn at(root: &Path, shell: &HostEnv, env: &HostEnv) -> Result<Option<Self>, Problem> {
+        let Some(client) = Client::of_project(shell, env)? else { return Ok(None) };
         let name = match env.get("REEVAL_PROJECT") {
             Some(name) => name.trim().to_ascii_lowercase(),
             None => match Origin::repository(root, env).await {

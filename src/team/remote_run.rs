@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use http::Method;
 
+use super::client::PATIENCE;
 use super::wire::{Held, Identity, Opening};
 use super::{Client, Error, RemoteProject};
 use crate::gateway::full;
@@ -57,13 +58,22 @@ impl RemoteRun {
         format!("{}#/runs/{}", self.project.link(), self.id)
     }
 
-    /// Makes sure that the server knows of the run. It may be called any number of times.
+    /// Makes sure that the server knows of the run, and has heard from its runner.
+    pub async fn announce(&self) -> Result<(), Error> {
+        self.put("?brief=true", PATIENCE).await.map(drop)
+    }
+
+    /// It also learns which files have arrived. It may be called any number of times.
     pub async fn open(&self) -> Result<Held, Error> {
-        self.open_within(super::client::PATIENCE).await
+        self.open_within(PATIENCE).await
     }
 
     pub(super) async fn open_within(&self, patience: Duration) -> Result<Held, Error> {
-        let (client, path) = (self.client(), self.path());
+        self.put("", patience).await
+    }
+
+    async fn put(&self, query: &str, patience: Duration) -> Result<Held, Error> {
+        let (client, path) = (self.client(), self.path() + query);
         let body = full(serde_json::to_vec(&self.opening).map_err(Error::unfit)?);
         client.in_time(patience, client.exchange(Method::PUT, &path, body)).await
     }
@@ -71,7 +81,7 @@ impl RemoteRun {
     /// For a run that has ended with nothing to upload. Its leases end with it.
     pub async fn close(mut self) -> Result<(), Error> {
         self.opening.open = false;
-        self.open_within(super::project::RETRY_TIME).await.map(drop)
+        self.put("?brief=true", super::project::RETRY_TIME).await.map(drop)
     }
 }
 

@@ -12,7 +12,7 @@ const LARGEST_FILE: u64 = 512 << 20;
 const LARGEST_RECORD: u64 = 256 << 20;
 const LARGEST_RUN: u64 = 4 << 30;
 const MOST_FILES: u64 = 250_000;
-const MOST_ATTEMPTS: u64 = 100_000;
+pub const MOST_ATTEMPTS: u64 = 100_000;
 
 /// What the server holds every later part of a run to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -136,10 +136,19 @@ pub fn check_record(length: u64) -> Result<(), String> {
     within("its record", length, LARGEST_RECORD)
 }
 
-/// Reading a journal makes an entry for each attempt that its first line plans.
+/// Reading a journal makes an entry, with its names, for each attempt that its first line plans.
 pub fn check_attempts(run: &Run) -> Result<(), String> {
-    let cells = run.evals.iter().flat_map(|eval| &eval.cells);
-    match cells.map(|cell| u64::from(cell.runs)).sum::<u64>() {
+    let cells = || run.evals.iter().flat_map(|eval| eval.cells.iter().map(move |it| (eval, it)));
+    check_count(cells().map(|(_, cell)| u64::from(cell.runs)).sum())?;
+    let names = cells().map(|(eval, cell)| {
+        let length = eval.key.len() + cell.key.len() + cell.effort.as_ref().map_or(0, String::len);
+        length as u64 * u64::from(cell.runs)
+    });
+    check_record(names.sum())
+}
+
+pub fn check_count(attempts: u64) -> Result<(), String> {
+    match attempts {
         ..=MOST_ATTEMPTS => Ok(()),
         _ => Err(format!("it has more attempts than the limit of {MOST_ATTEMPTS}")),
     }

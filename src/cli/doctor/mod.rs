@@ -49,7 +49,8 @@ pub async fn run(args: Args, cx: &Context) -> Outcome {
     checks.push(project::config(&project, cx));
     let project = project.ok();
     let (local, profile) = (args.local, args.profile);
-    let team = project.as_ref().and_then(|project| Client::from_env(&project.env).ok()?);
+    let team =
+        project.as_ref().and_then(|project| Client::of_project(&cx.env, &project.env).ok()?);
     let team_keys = match team.filter(|_| local) {
         Some(client) => Some(lease::team_keys(&client).await),
         None => None,

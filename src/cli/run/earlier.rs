@@ -24,8 +24,8 @@ struct Mode {
 
 const RESUME: Mode = Mode {
     flag: "--resume",
-    applies: |run| run.status != Status::Complete,
-    needs: "a run that was killed, interrupted or stopped by a budget",
+    applies: |run| run.status != Status::Complete || run.is_unjudged(),
+    needs: "a run that was killed, interrupted or stopped by a budget, or not judged",
     keeps: |_| true,
 };
 

@@ -13,16 +13,17 @@ use crate::cli::{Context, Failure, Outcome, push};
 use crate::errors::InfraError;
 use crate::gateway::Network;
 use crate::plan::Plan;
-use crate::record::{self, Origin, Recorder, RunInfo, Scratch};
+use crate::record::{self, Origin, Recorder, RunInfo, Scratch, Status};
 use crate::report::{self, PlanView, Reporter};
 use crate::run::calls::HostCall;
 use crate::run::journal::{Entry, Journal, Outlets, Scribe};
 use crate::run::{Agenda, Shared, Signals, output, schedule};
 use crate::team::lease::Leases;
-use crate::team::{Following, RemoteRun};
+use crate::team::{Following, Head, RemoteRun};
 
 pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
-    let Planned { plan, env, request, shard, replay, gating, earlier, team } = planned;
+    let Planned { plan, request, shard, replay, gating, earlier, gate } = planned;
+    let (env, team, lacks_baselines) = (gate.env.clone(), gate.team.clone(), gating.lack.is_some());
     let mut reporter = Reporter::new(&plan, &args.output, &cx.env)?;
     let origin = Origin::read(&plan.root, &env).await;
     let run_id = earlier.as_ref().map_or(&origin.run_id, |it| &it.stored.run.run_id).clone();
@@ -56,6 +57,7 @@ pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
             Err(error) => return Err(broke("start the run's record", error)),
         },
     };
+    let head = Head::of(recorder.run());
     let agenda = Agenda::new(&plan, shard, kept);
     reporter.expect(agenda.to_do.len());
     if args.output.verbosity() > 1 {
@@ -93,10 +95,20 @@ pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
     });
     let ending = schedule(&run, &mut signals).await;
     run.leases.stop_renewing();
+    let gating = match lacks_baselines && ending.status == Status::Complete {
+        true => tokio::select! {
+            gating = gate.prepare_again(&head) => Some(gating),
+            _ = signals.next() => None,
+        },
+        false => None,
+    };
     let has_answered = following.is_some_and(Following::stop);
 
     let saved = async {
-        let Outlets { recorder, reporter, .. } = scribe.finish().await?;
+        let Outlets { mut recorder, reporter, .. } = scribe.finish().await?;
+        if let Some(gating) = gating {
+            recorder.gate_with(gating);
+        }
         let saved = recorder.finish(ending.status, report::markdown)?;
         let code = reporter.finish(&saved);
         Ok((ending.exit_code.unwrap_or(code), saved))

@@ -4,20 +4,21 @@ mod dry_run;
 mod earlier;
 mod engines;
 mod execute;
+mod gate;
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::sync::Arc;
 
 pub(super) use self::dry_run::image_rows;
 use self::earlier::Earlier;
+pub(super) use self::gate::Gate;
 use super::{Context, Outcome};
 use crate::errors::Problem;
-use crate::host_env::HostEnv;
 use crate::plan::{Plan, Request};
 use crate::record::{GateOptions, Gating, Shard, Store};
 use crate::report::{self, OutputOptions};
 use crate::run::replay::Replay;
-use crate::team::{self, RemoteProject};
+use crate::team::{self, Head, RemoteProject};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -107,13 +108,12 @@ impl Args {
 /// A run that has been planned, with the other runs that it refers to.
 struct Planned {
     plan: Arc<Plan>,
-    env: HostEnv,
     request: Request,
     shard: Option<Shard>,
     replay: Option<Replay>,
     gating: Gating,
     earlier: Option<Earlier>,
-    team: Option<RemoteProject>,
+    gate: Gate,
 }
 
 pub async fn run(mut args: Args, cx: &Context) -> Outcome {
@@ -129,7 +129,7 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
     }
     let mut request = args.request();
     let project = cx.load("run", request.profile.as_deref()).await?;
-    let team = RemoteProject::at(&project.root, &project.env).await?;
+    let team = RemoteProject::at(&project.root, &cx.env, &project.env).await?;
     if let Some(team) = team.as_ref().filter(|_| args.local && !args.dry_run && !request.replay) {
         request.team_keys = Some(team::lease::team_keys(&team.client).await);
     }
@@ -144,20 +144,19 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
     if args.dry_run {
         // It asks the server nothing, so it cannot know what runs are there.
         if team.is_none() || args.gates.baseline.as_deref().is_some_and(Store::is_file) {
-            Gating::prepare(&args.gates, &store, &env).await?;
+            Gating::prepare(&args.gates, &store, "HEAD", &env).await?;
         }
         return dry_run::show_plan(&args, cx, &plan, &env).await;
     }
-    let store = match &team {
-        Some(team) => {
-            let began = earlier.as_ref().map(|it| it.stored.run.started_at);
-            team::with_baselines(store, team, &args.gates, began, plan.local, &env).await?
-        }
-        None => store,
+    let head = match &earlier {
+        Some(earlier) => Head::of(&earlier.stored.run),
+        None => Head { began: None, commit: None, local: plan.local },
     };
-    let gating = Gating::prepare(&args.gates, &store, &env).await?;
-    // Fetched baselines are deleted with the last copy of the store.
-    drop(store);
-    let planned = Planned { plan, env, request, shard: args.shard, replay, gating, earlier, team };
+    let gate = Gate { options: args.gates.clone(), store, team, env };
+    let gating = gate.prepare(&head).await?;
+    if let Some(why) = &gating.lack {
+        report::warn(&[format!("{why} It will be asked again when the run ends.")]);
+    }
+    let planned = Planned { plan, request, shard: args.shard, replay, gating, earlier, gate };
     execute::execute(&args, cx, planned).await
 }

@@ -80,7 +80,7 @@ impl Lease {
         if let Some(failure) = self.state.lock().failure.as_ref().filter(|it| it.at > asked) {
             return Err(failure.error.clone());
         }
-        let granted = self.apply(old.is_none()).await;
+        let granted = self.apply().await;
         let (state, at) = (&mut *self.state.lock(), Instant::now());
         let since = state.failure.take().map_or(at, |failure| failure.since);
         match granted {
@@ -96,10 +96,9 @@ impl Lease {
         }
     }
 
-    async fn apply(&self, is_first: bool) -> Result<Grant, Error> {
-        if is_first {
-            self.run.open().await?;
-        }
+    async fn apply(&self) -> Result<Grant, Error> {
+        // A run that the server has not heard from, as after a restart or a sleep, gets no lease.
+        self.run.announce().await?;
         self.client().call(Method::POST, LEASES_PATH, &self.application).await
     }
 

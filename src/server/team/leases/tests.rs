@@ -251,6 +251,22 @@ async fn only_the_member_of_an_open_local_run_gets_a_lease_for_its_harnesses() {
 }
 
 #[tokio::test]
+async fn a_run_that_reads_as_stopped_gets_no_lease_until_its_runner_speaks() {
+    let rig = Rig::new().await;
+    let (lease, _) = rig.lease().await;
+    let asked =
+        serde_json::json!({ "project": "shop", "run": RUN, "harness": "acp", "credential": NAME });
+    let ask = || rig.ana.call::<serde_json::Value>(http::Method::POST, "/api/leases", &asked);
+    rig.advance(Duration::from_secs(39));
+    ask().await.unwrap();
+    rig.advance(Duration::from_secs(1));
+    let refusal = ask().await.unwrap_err();
+    assert!(refusal.is_transient() && refusal.message.ends_with("the run has stopped"));
+    assert_eq!(rig.log().pop().unwrap(), "ana the run has stopped");
+    assert_eq!(rig.call(lease.renew(lease.token()).await.unwrap().expose_secret()).await, works());
+}
+
+#[tokio::test]
 async fn a_40_minute_run_renews_its_lease_and_keeps_its_stream() {
     let rig = Rig::new().await;
     let (lease, first) = rig.lease().await;

@@ -1,5 +1,6 @@
 //! Who may have a lease, and when its token works. The database holds only a token's hash.
 
+use axum::http::StatusCode;
 use rusqlite::{Connection, OptionalExtension, Row, named_params, params};
 
 use super::log::{self, Event};
@@ -40,7 +41,14 @@ pub struct Terms {
 /// Renewing is asking again. The old token runs out by itself, so none lasts over its lifetime.
 pub fn issue(team: &Team, member: &Member, asked: &Application) -> Result<String, Denial> {
     let Application { project, run, harness, credential } = asked;
-    let revision = team.db.read(|db| open_revision(db, member, asked))?;
+    let row = team.db.read(|db| open_run(db, member, asked))?;
+    // A live runner announces its run just before it asks, and does so again after this status.
+    if row.is_silent(team.clock.millis()) {
+        let line = log::Line::new(team, member, harness).about(asked);
+        log::refusal(team, line, STOPPED).map_err(Denial::Failed)?;
+        return Err(Denial::Failed(ApiError::new(StatusCode::PRECONDITION_FAILED, STOPPED)));
+    }
+    let revision = row.revision;
     let key = TeamKey { name: credential.clone(), hosts: stored(team, credential)?.hosts };
     if key.gateway(harness, "", "").is_none() {
         return Err(unfit(asked));
@@ -99,7 +107,7 @@ impl Terms {
         if harness != own {
             return Err(Denial::Refused(format!("this lease is for {own}, and no other harness")));
         }
-        if team.db.read(|db| open_revision(db, member, &self.application))? != self.revision {
+        if team.db.read(|db| open_run(db, member, &self.application))?.revision != self.revision {
             return Err(Denial::Refused(ENDED.into()));
         }
         if team.clock.millis() >= self.expires_at {
@@ -131,15 +139,16 @@ impl Terms {
 }
 
 const ENDED: &str = "the run has ended";
+const STOPPED: &str = "the run has stopped";
 
-fn open_revision(db: &Connection, member: &Member, asked: &Application) -> Result<u32, Denial> {
+fn open_run(db: &Connection, member: &Member, asked: &Application) -> Result<RunRow, Denial> {
     let why = match RunRow::find(db, &asked.project, &asked.run)? {
         None => "there is no such run",
         Some(run) if run.member != member.name => "the run is another member's",
         Some(run) if !run.local => "the run is not local",
         Some(run) if !run.open => ENDED,
         Some(run) if !run.harnesses.contains(&asked.harness) => "the run does not use this harness",
-        Some(run) => return Ok(run.revision),
+        Some(run) => return Ok(run),
     };
     Err(Denial::Refused(why.into()))
 }

@@ -1,5 +1,6 @@
 //! The runs that members upload. `docs/uploads.md` describes the protocol.
 
+mod bulk;
 mod folder;
 mod receiving;
 mod rows;
@@ -31,8 +32,6 @@ use crate::server::Remote;
 use crate::team::names;
 use crate::team::wire::{Entry, Held, Opening, Stage};
 
-/// A runner reports every 10 seconds.
-const LONGEST_SILENCE_MS: i64 = 40_000;
 const LARGEST_OPENING: usize = 64 << 10;
 /// A connection that is closed with bytes unread is reset, and the refusal may be lost with it.
 const LINGER: Duration = Duration::from_secs(2);
@@ -51,6 +50,13 @@ struct Revision {
     revision: u32,
 }
 
+/// Listing a run's files means reading them all.
+#[derive(Deserialize)]
+struct Brevity {
+    #[serde(default)]
+    brief: bool,
+}
+
 pub fn routes(team: &Arc<Team>) -> Router {
     let open = put(open).layer(DefaultBodyLimit::max(LARGEST_OPENING));
     Router::new()
@@ -63,9 +69,9 @@ pub fn routes(team: &Arc<Team>) -> Router {
 
 /// What the studio cannot tell from the files, by run id. It blocks.
 pub fn runs(team: &Team, project: &str) -> Result<HashMap<String, Remote>, ApiError> {
-    let since = team.clock.millis() - LONGEST_SILENCE_MS;
+    let now = team.clock.millis();
     let rows = team.db.read(|db| RunRow::all(db, project))?.into_iter().map(|row| {
-        let running = row.stage == Stage::Partial && row.heard_at > since;
+        let running = row.stage == Stage::Partial && !row.is_silent(now);
         (row.id, Remote { member: row.member, running })
     });
     Ok(rows.collect())
@@ -133,13 +139,15 @@ async fn open(
     State(team): Shared,
     Extension(member): Extension<Member>,
     Path(name): Path<RunName>,
+    Query(Brevity { brief }): Query<Brevity>,
     Json(opening): Json<Opening>,
 ) -> Result<Json<Held>, ApiError> {
     team.blocking(move |team| {
         let (folder, now) = (name.folder(team)?, team.clock.millis());
         let row = team.db.write(|db| RunRow::open(db, &name, &member.name, opening, now))?;
         let saved = row.stage == Stage::Saved;
-        Ok(Json(Held { saved, files: if saved { HashMap::new() } else { folder.digests()? } }))
+        let files = if saved || brief { HashMap::new() } else { folder.digests()? };
+        Ok(Json(Held { saved, files }))
     })
     .await
 }
@@ -168,7 +176,7 @@ async fn receive(
         let mut body = SyncIoBridge::new(StreamReader::new(stream));
         team.blocking(move |team| {
             let received = admit(team)
-                .and_then(|row| receiving::receive(team, row, &folder, &mut turn.size, &mut body));
+                .and_then(|row| receiving::receive(team, row, &folder, &mut turn.usage, &mut body));
             let _ = sender.send(body.into_inner());
             received.map_err(|error| if turn.is_taken_away() { out_of_step() } else { error })
         })

@@ -8,10 +8,11 @@ use axum::http::StatusCode;
 use flate2::bufread::GzDecoder;
 use jiff::Timestamp;
 
+use super::bulk::Bulk;
 use super::folder::{RunFolder, remove};
 use super::{ApiError, CHUNK, RunRow, Team, out_of_step};
 use crate::digest;
-use crate::record::transfer::{self, at};
+use crate::record::transfer::{self, Manifest, at};
 use crate::record::{Run, Runner, is_plain};
 use crate::team::names;
 use crate::team::wire::{self, Content, Identity, Part, Size, Stage};
@@ -19,35 +20,60 @@ use crate::team::wire::{self, Content, Identity, Part, Size, Stage};
 const LONGEST_HEADER: u64 = 8 << 10;
 /// How stale the time at which a run was last heard from may get, since each change is a flush.
 const HEARING_MS: i64 = 5_000;
+/// Records longer than this are read one at a time.
+const LARGE_RECORD: u64 = 4 << 20;
+
+/// How much of its limits a run has used.
+#[derive(Clone, Copy)]
+pub(super) struct Usage {
+    files: Size,
+    journal: Bulk,
+}
+
+/// All that is kept in memory of a record or a journal.
+struct Summary {
+    manifest: Manifest,
+    comparable: bool,
+}
 
 struct Receiver<'a, R> {
     team: &'a Team,
     row: RunRow,
     folder: &'a RunFolder,
-    size: Size,
+    usage: Usage,
     body: R,
     /// The record that waits for the end.
-    record: Option<Run>,
+    record: Option<Summary>,
 }
 
-/// It blocks. `size` is that of the folder, and is left unknown after an error.
+/// It blocks. `usage` is that of the folder, and is left unknown after an error.
 pub(super) fn receive(
     team: &Team,
     row: RunRow,
     folder: &RunFolder,
-    size: &mut Option<Size>,
+    usage: &mut Option<Usage>,
     body: impl BufRead,
 ) -> Result<(), ApiError> {
     folder.stage()?;
-    let known = size.take().map_or_else(|| folder.size(), Ok)?;
+    let known = usage.take().map_or_else(|| Usage::of(folder), Ok)?;
     let body = BufReader::with_capacity(CHUNK, Incoming(GzDecoder::new(body)));
-    let mut receiver = Receiver { team, row, folder, size: known, body, record: None };
+    let mut receiver = Receiver { team, row, folder, usage: known, body, record: None };
     let received = receiver.parts();
     if received.is_err() || receiver.record.is_some() {
         let _ = ["record", "journal"].map(|name| remove(&folder.draft(name)));
     }
-    *size = received?;
+    *usage = received?;
     Ok(())
+}
+
+impl Usage {
+    fn of(folder: &RunFolder) -> io::Result<Self> {
+        let journal = match Bulk::default().with(&folder.journal(), 0) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Bulk::default(),
+            bulk => bulk?,
+        };
+        Ok(Self { files: folder.size()?, journal })
+    }
 }
 
 /// Marks the errors of the body, which are the sender's and not the disk's.
@@ -60,8 +86,8 @@ impl<R: Read> Read for Incoming<R> {
 }
 
 impl<R: BufRead> Receiver<'_, R> {
-    /// Gives the folder's size, unless the run has ended.
-    fn parts(&mut self) -> Result<Option<Size>, ApiError> {
+    /// Gives the folder's usage, unless the run has ended.
+    fn parts(&mut self) -> Result<Option<Usage>, ApiError> {
         let mut header = Vec::new();
         loop {
             let now = self.team.clock.millis();
@@ -71,7 +97,7 @@ impl<R: BufRead> Receiver<'_, R> {
             header.clear();
             let mut line = (&mut self.body).take(LONGEST_HEADER);
             if line.read_until(b'\n', &mut header).map_err(failed)? == 0 {
-                return Ok(Some(self.size));
+                return Ok(Some(self.usage));
             }
             match serde_json::from_slice(&header).map_err(malformed)? {
                 Part::File { path, content } => self.file(&path, &content)?,
@@ -89,11 +115,12 @@ impl<R: BufRead> Receiver<'_, R> {
             return Err(unfit(format!("a run can have no file at {path:?}")));
         }
         let file = self.folder.staged.join(path);
+        let size = &mut self.usage.files;
         if let Some(earlier) = file.metadata().ok().filter(|it| it.is_file()) {
-            self.size.files = self.size.files.saturating_sub(1);
-            self.size.bytes = self.size.bytes.saturating_sub(earlier.len());
+            size.files = size.files.saturating_sub(1);
+            size.bytes = size.bytes.saturating_sub(earlier.len());
         }
-        self.size = self.size.with(path, content.bytes).map_err(too_large)?;
+        *size = size.with(path, content.bytes).map_err(too_large)?;
         let target = transfer::create(&file).map_err(|error| match error.kind() {
             ErrorKind::NotADirectory | ErrorKind::IsADirectory | ErrorKind::AlreadyExists => {
                 unfit(format!("{path:?} is both a file and a folder"))
@@ -110,20 +137,26 @@ impl<R: BufRead> Receiver<'_, R> {
         content: &Content,
     ) -> Result<(), ApiError> {
         wire::check_record(offset.saturating_add(content.bytes)).map_err(too_large)?;
-        let draft = self.folder.draft("journal");
+        let (draft, journal) = (self.folder.draft("journal"), self.folder.journal());
+        let (path, so_far) =
+            if offset == 0 { (&draft, Bulk::default()) } else { (&journal, self.usage.journal) };
         let file = match offset {
-            0 => transfer::create(&draft)?,
-            _ => (File::options().append(true).open(self.folder.journal()).ok())
+            0 => transfer::create(path)?,
+            _ => (File::options().append(true).open(path).ok())
                 .filter(|file| file.metadata().is_ok_and(|it| it.len() == offset))
                 .ok_or_else(out_of_step)?,
         };
-        self.copy("the journal", content, &file).inspect_err(|_| drop(file.set_len(offset)))?;
+        let copied = self.copy("the journal", content, &file);
+        let bulk = copied.and_then(|()| measure(so_far, path, offset));
+        self.usage.journal = bulk.inspect_err(|_| drop(file.set_len(offset)))?;
         file.set_modified(modified.try_into().map_err(malformed)?)?;
         drop(file);
         if offset == 0 {
-            let mut first = Vec::new();
-            BufReader::new(File::open(&draft)?).read_until(b'\n', &mut first)?;
-            self.check(Run::parse(&first))?;
+            self.summarise(&draft, || {
+                let mut first = Vec::new();
+                BufReader::new(File::open(&draft)?).read_until(b'\n', &mut first)?;
+                parse(&first, self.usage.journal)
+            })?;
             self.folder.adopt_journal(&draft)?;
         }
         Ok(())
@@ -133,30 +166,31 @@ impl<R: BufRead> Receiver<'_, R> {
         wire::check_record(content.bytes).map_err(too_large)?;
         let draft = self.folder.draft("record");
         self.copy("the record", content, &transfer::create(&draft)?)?;
-        self.record = Some(self.check(Run::parse(&std::fs::read(&draft).map_err(at(&draft))?))?);
+        let bulk = measure(Bulk::default(), &draft, 0)?;
+        let read = || parse(&std::fs::read(&draft).map_err(at(&draft))?, bulk);
+        self.record = Some(self.summarise(&draft, read)?);
         Ok(())
     }
 
     fn end(&mut self, files: u64) -> Result<(), ApiError> {
         let (draft, journal) = (self.folder.draft("record"), self.folder.journal());
-        let (run, stage, record): (_, _, Option<&Path>) = match self.record.take() {
-            Some(run) => (run, Stage::Saved, Some(&draft)),
+        let (summary, stage, record): (_, _, Option<&Path>) = match self.record.take() {
+            Some(summary) => (summary, Stage::Saved, Some(&draft)),
             None if journal.exists() => {
-                (self.check(transfer::replay(&journal))?, Stage::Stopped, None)
+                let read = || transfer::replay(&journal).map_err(unfit);
+                (self.summarise(&journal, read)?, Stage::Stopped, None)
             }
             None => return Err(unfit("it has neither a record nor a journal")),
         };
-        let manifest = transfer::manifest(&run);
-        if let Some(path) = manifest.keys().find(|path| !is_plain(path)) {
+        if let Some(path) = summary.manifest.keys().find(|path| !is_plain(path)) {
             return Err(unfit(format!("it names {path:?}, which is not its own")));
         }
-        let sifted = self.folder.sift(&manifest)?;
+        let sifted = self.folder.sift(&summary.manifest)?;
         if sifted.files < files {
             return Err(out_of_step());
         }
         self.folder.commit(sifted, record).map_err(failed)?;
-        let comparable = run.can_be_baseline() && !is_work_in_progress(&run);
-        Ok(self.team.db.write(|db| self.row.end(db, stage, comparable))?)
+        Ok(self.team.db.write(|db| self.row.end(db, stage, summary.comparable))?)
     }
 
     fn copy(&mut self, what: &str, content: &Content, to: &File) -> Result<(), ApiError> {
@@ -171,17 +205,35 @@ impl<R: BufRead> Receiver<'_, R> {
         }
     }
 
-    fn check(&self, parsed: Result<Run, String>) -> Result<Run, ApiError> {
-        let run = parsed.map_err(unfit)?;
+    /// Checks the run that `read` makes of `file`.
+    fn summarise(
+        &self,
+        file: &Path,
+        read: impl FnOnce() -> Result<Run, ApiError>,
+    ) -> Result<Summary, ApiError> {
+        let is_large = file.metadata()?.len() > LARGE_RECORD;
+        let _my_turn = is_large.then(|| self.team.uploads.reading.lock());
+        let run = read()?;
         wire::check_attempts(&run).map_err(too_large)?;
         if run.local != self.row.local {
             Err(unfit("whether a run is local cannot change"))
         } else if run.run_id != self.row.id || Identity::of(&run) != self.row.identity() {
             Err(unfit("it is the record of another run"))
         } else {
-            Ok(run)
+            let comparable = run.can_be_baseline() && !is_work_in_progress(&run);
+            Ok(Summary { manifest: transfer::manifest(&run), comparable })
         }
     }
+}
+
+fn measure(so_far: Bulk, file: &Path, offset: u64) -> Result<Bulk, ApiError> {
+    let bulk = so_far.with(file, offset)?;
+    bulk.check().map(|()| bulk).map_err(too_large)
+}
+
+fn parse(json: &[u8], bulk: Bulk) -> Result<Run, ApiError> {
+    bulk.check_lists(json).map_err(too_large)?;
+    Run::parse(json).map_err(unfit)
 }
 
 /// Such a run reaches the team's history only if someone commits it, but a server gets them all.

@@ -25,6 +25,9 @@ pub const TABLES: &str = "
     ) STRICT, WITHOUT ROWID;
 ";
 
+/// A runner reports every 10 seconds.
+const LONGEST_SILENCE_MS: i64 = 40_000;
+
 /// In the order of their numbers in the table.
 const STAGES: [Stage; 3] = [Stage::Partial, Stage::Stopped, Stage::Saved];
 
@@ -85,6 +88,11 @@ impl RunRow {
     pub(super) fn identity(&self) -> Identity {
         let Self { started_at, local, revision, revised_at, .. } = *self;
         Identity { started_at, local, revision, revised_at }
+    }
+
+    /// Its runner has been killed, or is out of reach. A word from it undoes that.
+    pub fn is_silent(&self, now: i64) -> bool {
+        now - self.heard_at >= LONGEST_SILENCE_MS
     }
 
     pub(super) fn is_baseline(&self) -> bool {

@@ -196,6 +196,31 @@ async fn what_is_too_large_is_refused_before_it_is_sent() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn what_would_swell_in_memory_is_refused_before_it_is_read() {
+    let (ana, mut run) = (ana(), sample());
+    ana.open(&run, true).await;
+    let refuses = async |parts: &[Vec<u8>], why: &str| {
+        let (status, said) = ana.send(parts).await;
+        assert!(status == 413 && said.contains(why), "{said}");
+    };
+    // Damaged after the list, so that only a count can find it too long.
+    let hollow = format!(r#"{{"evals":[{{"attempts":[{}0]}}]}}"#, "{},".repeat(100_000));
+    refuses(&[part(&hollow, |content| Part::Record { content })], "more attempts").await;
+    refuses(&[journal(0, &hollow)], "more attempts").await;
+
+    let start = format!("{}\n{}\n", json!(run), "[".repeat(3_000_000));
+    assert_eq!(ana.send(&[journal(0, &start)]).await.0, 200);
+    // A refusal makes the server count the journal afresh.
+    for _ in 0..2 {
+        refuses(&[journal(start.len() as u64, &"[".repeat(2_000_000))], "brackets").await;
+    }
+    assert_eq!(ana.send(&[journal(start.len() as u64, "{}\n")]).await.0, 200);
+
+    (run.evals[0].key, run.evals[0].cells[0].runs) = ("k".repeat(10_000), 100_000);
+    refuses(&[journal(0, &json!(run).to_string())], "its record is over").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn only_the_record_of_the_run_that_was_opened_is_taken() {
     let (ana, local) = (ana(), Run { local: true, ..sample() });
     ana.open(&local, true).await;

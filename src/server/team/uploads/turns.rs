@@ -9,24 +9,28 @@ use tokio::sync::OwnedMutexGuard;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::RunName;
-use crate::team::wire::Size;
+use super::receiving::Usage;
 
 /// A runner sends one request at a time, so an earlier one that lingers has lost its connection.
 const GRACE: Duration = Duration::from_secs(2);
 const REMEMBERED: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub struct Uploads(Mutex<HashMap<RunName, (Instant, Arc<Place>)>>);
+pub struct Uploads {
+    places: Mutex<HashMap<RunName, (Instant, Arc<Place>)>>,
+    /// Held while a large record is in memory.
+    pub(super) reading: Mutex<()>,
+}
 
 #[derive(Default)]
 struct Place {
-    size: Arc<tokio::sync::Mutex<Option<Size>>>,
+    usage: Arc<tokio::sync::Mutex<Option<Usage>>>,
     holder: Mutex<CancellationToken>,
 }
 
 pub(super) struct Turn {
     /// Of the run's folder, if it is known from the last turn.
-    pub size: OwnedMutexGuard<Option<Size>>,
+    pub usage: OwnedMutexGuard<Option<Usage>>,
     taken_away: CancellationToken,
     _place: Arc<Place>,
 }
@@ -34,19 +38,19 @@ pub(super) struct Turn {
 impl Uploads {
     pub(super) async fn turn(&self, name: &RunName) -> Turn {
         let place = self.place(name);
-        let size = loop {
-            match tokio::time::timeout(GRACE, place.size.clone().lock_owned()).await {
-                Ok(size) => break size,
+        let usage = loop {
+            match tokio::time::timeout(GRACE, place.usage.clone().lock_owned()).await {
+                Ok(usage) => break usage,
                 Err(_) => place.holder.lock().cancel(),
             }
         };
         let taken_away = CancellationToken::new();
         *place.holder.lock() = taken_away.clone();
-        Turn { size, taken_away, _place: place }
+        Turn { usage, taken_away, _place: place }
     }
 
     fn place(&self, name: &RunName) -> Arc<Place> {
-        let (mut places, now) = (self.0.lock(), Instant::now());
+        let (mut places, now) = (self.places.lock(), Instant::now());
         if places.len() == places.capacity() {
             places.retain(|_, (used, it)| now - *used < REMEMBERED || Arc::strong_count(it) > 1);
         }
