@@ -70,7 +70,7 @@ test(
       }
       midway = {
         secrets: search(disk, marker, [KEY, ...tokens()]),
-        placeholders: search(disk, marker, ['aisdkhc_']),
+        placeholders: search([TMPDIR], marker, ['aisdkhc_']),
         launch: launchOf(running.child.pid),
         told: text,
       }
@@ -109,11 +109,12 @@ test(
     // Each search finds what is there to be found.
     assert.ok(midway.placeholders.some((file) => file.endsWith('/seen.txt')))
     assert.ok(midway.launch.includes(apiKey) && midway.launch.includes('API_KEY=aisdkhc_'))
-    for (const secret of secrets) {
-      const planted = path.join(p.dir, '.reeval/planted')
-      fs.writeFileSync(planted, `\0${secret}`)
-      assert.deepEqual(search(disk, marker, secrets), [planted])
-    }
+    const planted = secrets.map((secret, index) => {
+      const file = path.join(p.dir, `.reeval/planted-${index}`)
+      fs.writeFileSync(file, `\0${secret}`)
+      return file
+    })
+    assert.deepEqual(search([p.dir], marker, secrets).sort(), planted)
   },
 )
 

@@ -389,3 +389,34 @@ async fn a_request_with_a_token_that_the_server_lost_never_reaches_the_provider(
     assert_eq!(error.cause, InfraCause::Transient { retry_after: None });
     assert!(rig.received.lock().is_empty());
 }
+
+#[tokio::test]
+async fn a_call_that_is_cut_short_finds_out_that_the_server_froze() {
+    let rig = Rig::new().await;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let runners = stream::repeat(()).then(|()| listener.accept());
+    // Nothing passes once this is no longer polled.
+    let mut way = std::pin::pin!(runners.for_each_concurrent(None, async |runner| {
+        let server = tokio::net::TcpStream::connect(&rig.url["http://".len()..]).await;
+        tokio::io::copy_bidirectional(&mut runner.unwrap().0, &mut server.unwrap()).await.ok();
+    }));
+    let run = RemoteRun::pretend(client(&rig.fixture, &url, "ana"), RUN, true, 0, &["acp"]);
+    let (relay, ledger) = borrow(&Lease::new(run, "acp", NAME));
+    let begin = async {
+        let mut stream = relay.send(Rig::request(&rig.at("/stream"))).await.unwrap();
+        stream.frame().await.unwrap().unwrap();
+        stream
+    };
+    let mut stream = tokio::select! {
+        stream = begin => stream,
+        () = &mut way => unreachable!("it accepts for ever"),
+    };
+    let outage = async || {
+        relay.account_for_silence().await;
+        ledger.end_turn().await.outage
+    };
+    assert!(outage().await.is_none(), "nothing was waiting for the server");
+    assert!(futures_util::FutureExt::now_or_never(stream.frame()).is_none());
+    assert!(outage().await.unwrap().message.ends_with("does not answer"));
+}
