@@ -18,7 +18,7 @@ const MANIFEST: &str = "SKILL.md";
 pub const DEFAULT_EXCLUDE: [&str; 3] = ["/evals/", ".history/", "*.eval.ts"];
 
 /// A skill or a plugin is often a project's root, whose keys and results must stay on the host.
-pub const PRIVATE: [&str; 4] = [".git", ".reeval/", ".env", ".env.local"];
+pub const PRIVATE: [&str; 5] = [".git", ".reeval/", "reeval-data/", ".env", ".env.local"];
 
 #[derive(Debug, Clone)]
 pub struct Skill {

@@ -10,6 +10,10 @@ use ts_rs::TS;
 
 use crate::record::{Run, Status, Summary};
 
+/// Everybody fetches every row, so no one run may make its own large.
+const LONGEST_TEXT: usize = 255;
+const MOST_VERSIONS: usize = 200;
+
 #[derive(Debug, Clone, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 #[ts(export, export_to = "studio.ts")]
@@ -66,9 +70,9 @@ impl Listing {
             duration_ms: run.duration_ms,
             state,
             commit: git.map(|git| git.sha.chars().take(7).collect()),
-            branch: git.and_then(|git| git.branch.clone()),
+            branch: git.and_then(|git| git.branch.as_deref()).map(brief),
             dirty: git.is_some_and(|git| git.dirty),
-            author: run.author.clone(),
+            author: brief(&run.author),
             uploader: None,
             local: run.local,
             scratch: false,
@@ -87,7 +91,15 @@ pub fn versions(run: &Run) -> Vec<(String, String)> {
     let models = served
         .chain([("judge", &run.stack.judge.resolved_models)])
         .map(|(name, models)| (name.to_owned(), models.join(", ")));
-    agents.chain(models).filter(|(_, version)| !version.is_empty()).collect()
+    let known = agents.chain(models).filter(|(_, version)| !version.is_empty());
+    known.take(MOST_VERSIONS).map(|(name, version)| (brief(&name), brief(&version))).collect()
+}
+
+fn brief(text: &str) -> String {
+    match text.char_indices().nth(LONGEST_TEXT) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
 }
 
 /// The run with no evals. `None` unless the file is whole and laid out as reeval writes it.
@@ -127,6 +139,18 @@ mod tests {
     use super::*;
     use crate::record::Gate;
     use crate::record::testing::{arm, eval, run};
+
+    #[test]
+    fn a_row_stays_small_whatever_its_run_says() {
+        let (mut large, long) = (run([]), "é".repeat(1000));
+        large.author = long.clone();
+        large.stack.packages = (0..1000).map(|n| (format!("{n}{long}"), long.clone())).collect();
+        let cut = "é".repeat(LONGEST_TEXT) + "…";
+        assert_eq!(Listing::of("id", &large, State::Complete).author, cut);
+        let versions = versions(&large);
+        assert_eq!(versions.len(), MOST_VERSIONS);
+        assert!(versions.iter().all(|(name, version)| name.ends_with('…') && *version == cut));
+    }
 
     #[test]
     fn a_head_has_the_totals_and_a_cut_file_has_none() {

@@ -43,7 +43,7 @@ impl Default for Site {
 }
 
 /// `data/index/manifest.json`.
-#[derive(Serialize, TS)]
+#[derive(Default, Serialize, TS)]
 #[ts(export, export_to = "studio.ts")]
 pub struct Manifest {
     /// `YYYY-MM`, newest first.

@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Read};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use regex::Regex;
 
 use super::{moment, print_table};
 use crate::cli::{Context, Outcome, exit, print};
@@ -111,16 +112,27 @@ fn from_stdin(name: &str) -> io::Result<String> {
 /// It goes into a header as it is, so whatever came with it from a file is dropped or refused.
 fn cleaned<'a>(text: &'a str, name: &str) -> Result<&'a str, String> {
     let text = text.trim_start_matches('\u{feff}').trim();
-    let text = text.strip_prefix(name).and_then(|rest| rest.strip_prefix('=')).unwrap_or(text);
+    let assignment = format!(r"(?i-u)^(?:export +)?{name} *[=:] *");
+    let text = pattern(&assignment).find(text).map_or(text, |start| &text[start.end()..]);
     let unquoted = ['"', '\''].iter().find_map(|it| text.strip_prefix(*it)?.strip_suffix(*it));
-    match unquoted.unwrap_or(text) {
-        "" => Err("is empty. Pipe it to stdin, or use --from-env".into()),
-        value if value.len() > LONGEST => Err(format!("is longer than {LONGEST} bytes")),
-        value if value.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(value),
-        _ => {
-            Err("has a space, a second line or a character outside ASCII. Give only the key".into())
-        }
+    let value = unquoted.unwrap_or(text);
+    let mistakes = [
+        ("^$", "is empty. Pipe it to stdin, or use --from-env"),
+        ("[^!-~]", "has a space, a second line or a character outside ASCII. Give only the key"),
+        ("^[A-Z0-9]+_[A-Z0-9_]+=[^=]", "starts with another variable's name. Give only the key"),
+        (r#"^["'`<]|["'`>,;]$"#, "has a stray quote, bracket or separator. Give only the key"),
+        (r"^\$\{?[A-Z0-9_]+\}?$", "is a variable that no shell has expanded. Use --from-env"),
+        (r"\.{3}|\*{3}", "is masked, as a provider's console shows it. Give the whole key"),
+    ];
+    match mistakes.iter().find(|(mistake, _)| pattern(mistake).is_match(value)) {
+        Some((_, why)) => Err((*why).into()),
+        None if value.len() > LONGEST => Err(format!("is longer than {LONGEST} bytes")),
+        None => Ok(value),
     }
+}
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("it is fixed, but for a name that has been checked")
 }
 
 fn list(vault: &Vault, db: &Database, cx: &Context) -> Outcome {
@@ -150,13 +162,33 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
+    #[test]
+    fn a_value_that_cannot_be_the_key_is_refused_with_its_cause() {
+        for (text, cause) in [
+            ("OTHER_KEY=sk-1", "another variable"),
+            ("\"sk-1", "stray"),
+            ("\"sk-1\",", "stray"),
+            ("THE_KEY=sk-1;", "stray"),
+            ("`sk-1`", "stray"),
+            ("<sk-1>", "stray"),
+            ("${THE_KEY}", "expanded"),
+            ("sk-ant-R2D...igAA", "masked"),
+            ("sk-****igAA", "masked"),
+            ("Bearer sk-1", "a space"),
+            ("“sk-1”", "outside ASCII"),
+            ("THE_KEY=\"\"", "empty"),
+        ] {
+            assert!(cleaned(text, "THE_KEY").is_err_and(|why| why.contains(cause)), "{text}");
+        }
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 
         #[test]
         fn a_value_is_the_same_however_it_was_saved(
-            value in "[a-zA-Z0-9_./+-]{1,60}={0,2}",
-            start in "\u{feff}? ?(THE_KEY=)?",
+            value in r"([a-zA-Z0-9_/+-]{1,20}\.?){1,3}={0,2}",
+            start in "\u{feff}? ?((export )?(THE_KEY|the_key)(=| = |: ))?",
             quote in "[\"']?",
             end in " ?(\r?\n){0,2}",
         ) {

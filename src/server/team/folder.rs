@@ -77,8 +77,10 @@ fn prepare(path: &Path) -> io::Result<File> {
         }
         TryLockError::Error(error) => error,
     })?;
-    if is_new {
-        fs::write(path.join(".gitignore"), "*\n")?;
+    // At each start, since a restored copy may have come without its hidden files.
+    let ignore = path.join(".gitignore");
+    if ignore.metadata().map_or(true, |it| it.len() == 0) {
+        fs::write(ignore, "*\n")?;
     }
     Ok(lock)
 }

@@ -21,7 +21,7 @@ use super::{ApiError, Member, Team, revocation, uploads};
 use crate::server::Library;
 use crate::server::listing::Listing;
 use crate::server::routes::{Viewer, page_routes};
-use crate::server::views::Site;
+use crate::server::views::{Manifest, Site};
 use crate::team::names::is_project;
 
 /// A row of `projects.json`.
@@ -54,6 +54,8 @@ pub fn routes(team: &Arc<Team>, page: PathBuf) -> Router {
     Router::new()
         .route("/studio.json", get(site))
         .route("/projects.json", get(list))
+        // The page asks for its runs before it knows that it is at the top, which has none.
+        .route("/data/index/manifest.json", get(async || Json(Manifest::default())))
         .route("/projects/{name}", get(add_slash))
         .route("/projects/{name}/", get(studio))
         .route("/projects/{name}/{*path}", get(studio))

@@ -61,7 +61,8 @@ pub async fn sign_in(
         key: String,
     }
     let secure = cookies.are_secure(request.headers());
-    let again = request.uri().path().to_owned();
+    // Relative, since a proxy may have put the server under a path.
+    let again = format!("./{}", request.uri().path().rsplit('/').next().unwrap_or_default());
     DefaultBodyLimit::max(LARGEST_FORM).apply(&mut request);
     let form = axum::Form::<Fields>::from_request(request, &()).await;
     let key = form.map(|form| form.0.key).unwrap_or_default();

@@ -36,11 +36,13 @@ function Projects({ all }: { all: Project[] }) {
 }
 
 function FirstRun() {
+  // A proxy may have put the server under a path.
+  const url = location.origin + location.pathname.replace(/\/$/, '')
   return (
     <Card title="No runs yet">
       <div className="inset stack">
         <p>A project appears here with its first run. In a folder with evals:</p>
-        <Pre>{`export REEVAL_URL=${location.origin}\nexport REEVAL_API_KEY=<your key>\nnpx reeval run`}</Pre>
+        <Pre>{`export REEVAL_URL=${url}\nexport REEVAL_API_KEY=<your key>\nnpx reeval run`}</Pre>
       </div>
     </Card>
   )
