@@ -280,6 +280,7 @@ describe('skills and plugins', () => {
       'skills/review/evals/answers.md': '',
       'skills/review/x.eval.ts': '',
       'skills/review/.env': 'KEY=1',
+      'skills/review/reeval-data/vault.key': '',
       'skills/other/SKILL.md': skillFile('', 'renamed'),
       'skills/README.md': '',
       ...pluginFiles('plug', 'plug'),

@@ -33,10 +33,13 @@ describe('a team server', needsBrowser, () => {
     const server = await teamServer()
     const [anas, cis] = [await server.key('ana'), await server.key('ci')]
     const page = await visit(t, server.url)
+    const missing = []
+    page.on('response', (it) => it.status() === 404 && missing.push(it.url()))
     await signIn(page, 'reeval_key_wrong')
     await page.getByRole('alert').getByText('unknown or revoked').waitFor()
     await signIn(page, anas)
     await page.getByText(`export REEVAL_URL=${server.url}\n`).waitFor()
+    assert.deepEqual(missing, [])
 
     const p = project(EVALS)
     const shared = await p.run([], { env: server.env(cis) })
@@ -89,7 +92,7 @@ describe('a team server', needsBrowser, () => {
     await heading(page, 'Sign in to reeval').waitFor()
   })
 
-  test('works behind a TLS proxy, across a restart', needsNetwork, async (t) => {
+  test('works behind a TLS proxy, under a path, across a restart', needsNetwork, async (t) => {
     const server = await teamServer()
     const key = await server.key()
     const p = project(EVALS)
@@ -100,7 +103,8 @@ describe('a team server', needsBrowser, () => {
       (await network()).ca.leaf('localhost'),
       (request, response) => {
         const headers = { ...request.headers, host: `127.0.0.1:${server.port}` }
-        const url = server.url + request.url
+        if (!request.url.startsWith('/team/')) return response.writeHead(404).end()
+        const url = server.url + request.url.slice('/team'.length)
         const onward = http.request(
           url,
           { method: request.method, headers, agent: false },
@@ -117,7 +121,7 @@ describe('a team server', needsBrowser, () => {
     await once(proxy.listen(0, '127.0.0.1'), 'listening')
     t.after(() => proxy.close().closeAllConnections())
 
-    const link = `https://127.0.0.1:${proxy.address().port}/projects/shop#/runs/${record.runId}`
+    const link = `https://127.0.0.1:${proxy.address().port}/team/projects/shop#/runs/${record.runId}`
     const page = await visit(t, link, { ignoreHTTPSErrors: true })
     await signIn(page, key)
     await page.getByText('uploaded by ana').waitFor()

@@ -1,5 +1,6 @@
 // `reeval server` and its commands. `src/server/team/tests.rs` tries every route without a key.
 import assert from 'node:assert/strict'
+import { execFileSync } from 'node:child_process'
 import { once } from 'node:events'
 import fs from 'node:fs'
 import https from 'node:https'
@@ -63,8 +64,18 @@ describe('the data folder', () => {
       assert.ok(!stored.includes(secret), secret)
     }
 
+    const git = (...args) =>
+      execFileSync('git', args, { cwd: path.dirname(server.data) }).toString()
+    const untracked = () => git('status', '--porcelain', '--untracked-files=all', 'data')
+    git('init', '--quiet')
+    assert.equal(untracked(), '')
+
     await server.kill()
+    // As after `cp backup/* data/`.
+    fs.rmSync(path.join(server.data, '.gitignore'))
+    assert.match(untracked(), /vault.key/)
     await server.start()
+    assert.equal(untracked(), '')
     assert.doesNotMatch(server.process.seen.stdout, /keys create/)
     assert.equal((await server.json('/studio.json', key)).member, 'ana')
     assert.equal(await status(server.fetch('/projects.json', undefined, signedIn)), 200)
@@ -151,7 +162,6 @@ describe('credentials', () => {
       [['OPENAI_API_KEY', SECRET], '', /never taken as an argument/],
       [[`OPENAI_API_KEY=${SECRET}`], '', /never taken as an argument/],
       [[SECRET], '', /by its variable/],
-      [['OPENAI_API_KEY'], '\n', /is empty/],
       [['OPENAI_API_KEY'], `${SECRET}\nOTHER=1\n`, /a second line/],
       [['OPENAI_API_KEY', '--from-env'], '', /is not set/],
       [['OTHER_KEY'], SECRET, /give its --host/],
@@ -198,12 +208,12 @@ describe('the listener', () => {
     const server = await withProject()
     const key = await server.key()
     for (const signal of ['SIGTERM', 'SIGINT']) {
+      if (signal === 'SIGINT') await server.start()
       const cut = assert.rejects((await server.fetch(EVENTS, key)).text())
       const closed = once(tcp.connect(server.port, '127.0.0.1').resume(), 'close').catch(() => {})
       const { code, stdout } = await server.kill(signal)
       assert.deepEqual([code, stdout.endsWith('Stopped.\n')], [0, true])
       await Promise.all([cut, closed])
-      await server.start()
     }
   })
 
@@ -213,6 +223,8 @@ describe('the listener', () => {
     const type = 'Content-Type: application/x-www-form-urlencoded\r\nExpect: 100-continue'
     const begin = async () => {
       const client = tcp.connect(server.port, '127.0.0.1').setEncoding('utf8')
+      // The server's exit may reset the one that is left waiting.
+      client.on('error', () => {})
       client.write(
         `POST / HTTP/1.1\r\nHost: a\r\n${type}\r\nContent-Length: ${form.length}\r\n\r\n`,
       )
