@@ -3,6 +3,7 @@ import assert from 'node:assert/strict'
 import fs from 'node:fs'
 import { createInterface } from 'node:readline'
 import { before, describe, test } from 'node:test'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { API, kubectl, needsCluster, signalNode } from '../support/cluster.js'
 import { midAttempt } from '../support/engine.js'
 import { attemptsOf, prints, published, sandboxes } from '../support/pods.js'
@@ -131,4 +132,21 @@ describe('an attempt is tried again, and counted once', needsCluster, () => {
     assert.equal(outcome, 'pass')
     assert.ok(retries[0].waitedMs >= 1000, 'it honours Retry-After')
   })
+})
+
+test('a node that stalls for longer than the timeout fails no attempt', needsCluster, async (t) => {
+  const p = await published(`evaluate('a', { timeout: '15s' }, async (c) => {
+    await c.exec('true')
+    fs.writeFileSync('waiting', '')
+    while (!fs.existsSync('go')) await sleep(50)
+    await c.exec('true')
+  })`)
+  const run = await midAttempt(p, (await sandboxes()).options())
+  t.after(() => signalNode('kubelet', 'CONT'))
+  await signalNode('kubelet', 'STOP')
+  p.write({ go: '' })
+  await sleep(18_000)
+  await signalNode('kubelet', 'CONT')
+  const [{ outcome, retries = [] }] = await attemptsOf(p, run)
+  assert.deepEqual([outcome, retries], ['pass', []])
 })

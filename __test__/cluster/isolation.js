@@ -3,10 +3,12 @@ import assert from 'node:assert/strict'
 import { execFile } from 'node:child_process'
 import fs from 'node:fs'
 import path from 'node:path'
+import { json } from 'node:stream/consumers'
 import { before, describe, test } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { promisify } from 'node:util'
-import { BUSYBOX, needsCluster } from '../support/cluster.js'
+import { BUSYBOX, needsCluster, state } from '../support/cluster.js'
+import { midAttempt } from '../support/engine.js'
 import { published, sandboxes, shipped } from '../support/pods.js'
 import { checkout, until } from '../support/project.js'
 
@@ -54,21 +56,19 @@ async function doctor(space) {
   return ours.map(({ id, status }) => `${id} ${status}`)
 }
 
-/** Stands in for a network plugin: the node drops the packets of the pods that `selector` finds. */
-function enforce(space, selector) {
+const run = promisify(execFile)
+
+/**
+ * Stands in for a network plugin: the node drops the packets of the pods that `selector` finds, those
+ * for other hosts (FORWARD) and those for itself (INPUT). `first` gets each pod's address before that.
+ */
+function enforce(space, selector, { chains = ['FORWARD', 'INPUT'], first } = {}) {
   const script = path.join(checkout, 'scripts/cluster')
-  const rule = (verb, address) =>
-    promisify(execFile)(script, [
-      'run',
-      'iptables',
-      '-w',
-      verb,
-      'FORWARD',
-      '-s',
-      address,
-      '-j',
-      'DROP',
-    ])
+  async function rule(verb, address) {
+    for (const chain of chains) {
+      await run(script, ['run', 'iptables', '-w', verb, chain, '-s', address, '-j', 'DROP'])
+    }
+  }
   const dropped = new Set()
   let enforcing = true
   const loop = (async () => {
@@ -76,6 +76,7 @@ function enforce(space, selector) {
       for (const { status } of (await space.get('pods', `--selector=${selector}`)).items) {
         if (!status.podIP || dropped.has(status.podIP)) continue
         dropped.add(status.podIP)
+        await first?.(status.podIP)
         await rule('-I', status.podIP)
       }
     }
@@ -86,6 +87,22 @@ function enforce(space, selector) {
     for (const address of dropped) await rule('-D', address)
   }
 }
+
+/** Gives the pod at `address` one more interface, as Multus would. */
+function addInterface(address) {
+  const node = fs.readFileSync(path.join(state, 'node.pid'), 'utf8').trim()
+  const add = `for pod in /run/netns/*; do
+    nsenter --net=$pod sh -c 'ip -o addr | grep -qF " ${address}/" && ip link add net1 up type veth'
+  done; true`
+  return run('nsenter', [`--mount=/proc/${node}/ns/mnt`, 'sh', '-c', add])
+}
+
+const policy = (name, spec) => ({
+  apiVersion: 'networking.k8s.io/v1',
+  kind: 'NetworkPolicy',
+  metadata: { name },
+  spec,
+})
 
 describe('where a pod may remove its network', needsCluster, () => {
   let space
@@ -152,15 +169,88 @@ describe('under Pod Security baseline', needsCluster, () => {
     assert.match(await refusal(space), /cannot be tested/)
   })
 
-  test('a second policy that opens every pod is found out', async () => {
-    await space.apply({
-      apiVersion: 'networking.k8s.io/v1',
-      kind: 'NetworkPolicy',
-      metadata: { name: 'dns' },
-      spec: { podSelector: {}, policyTypes: ['Egress'], egress: [{ ports: [{ port: 53 }] }] },
-    })
-    assert.match(await refusal(space), /the NetworkPolicy dns allows them some egress/)
+  test('one that lets a pod reach its node is found out', async (t) => {
+    t.after(enforce(space, 'ai.reeval.network=none', { chains: ['FORWARD'] }))
+    assert.match(await refusal(space), /one reached its node/)
   })
+
+  test('a second interface, which no policy governs, is found out', async (t) => {
+    t.after(enforce(space, 'ai.reeval.network=none', { first: addInterface }))
+    assert.match(await refusal(space), /way out past the gateway.*net1/)
+  })
+
+  test('a witness that might itself turn a sandbox away proves nothing', async () => {
+    const patch = '--patch={"spec":{"ingress":[{"from":[{"podSelector":{}}]}]}}'
+    await space.kubectl(['patch', 'networkpolicy', 'reeval-probe', '--type=merge', patch])
+    assert.match(await refusal(space), /reeval-probe guards reeval's witness/)
+    await space.apply(POLICIES)
+  })
+
+  test('a policy that opens every pod is found out, even in mid-run', async (t) => {
+    t.after(enforce(space, 'ai.reeval.network=none'))
+    const p = await published(`evaluate('a', { runs: 2 }, async (c) => {
+      await c.exec('true')
+      fs.appendFileSync('waiting', '.')
+      while (!fs.existsSync('go')) await sleep(50)
+    })`)
+    const started = await midAttempt(p, space.options({ REEVAL_CONCURRENCY: '1' }))
+    const egress = [{ ports: [{ port: 53 }] }]
+    await space.apply(policy('dns', { podSelector: {}, policyTypes: ['Egress'], egress }))
+    p.write({ go: '' })
+    await started.done
+    const [first, second] = (await p.record()).evals[0].attempts
+    assert.equal(first.outcome, 'pass')
+    assert.match(second.error.message, /the NetworkPolicy dns allows them some egress/)
+    assert.equal(fs.readFileSync(path.join(p.dir, 'waiting'), 'utf8'), '.')
+  })
+})
+
+test('a pod to which a webhook adds a way out is refused', needsCluster, async (t) => {
+  const space = await sandboxes()
+  const { address } = space.net
+  const { stdout: pem } = await run('openssl', [
+    ...['req', '-x509', '-newkey', 'rsa:2048', '-nodes', '-subj', '/CN=hook', '-keyout', '-'],
+    ...['-addext', `subjectAltName=IP:${address}`],
+  ])
+  let added
+  let rehearsalsToo = true
+  async function mutate(incoming, response) {
+    const { request, ...review } = await json(incoming)
+    const patch = rehearsalsToo || !request.dryRun ? [{ op: 'add', ...added }] : []
+    const answer = { allowed: true, patchType: 'JSONPatch', patch: btoa(JSON.stringify(patch)) }
+    response.setHeader('content-type', 'application/json')
+    response.end(JSON.stringify({ ...review, response: { uid: request.uid, ...answer } }))
+  }
+  await space.net.http(address, mutate, { plain: [], certificate: { key: pem, cert: pem } })
+  t.after(() => space.kubectl(['delete', 'mutatingwebhookconfiguration', space.name]))
+  const caBundle = btoa(pem.slice(pem.indexOf('-----BEGIN CERTIFICATE')))
+  const hook = {
+    name: 'hook.reeval.test',
+    clientConfig: { url: `https://${address}/`, caBundle },
+    namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': space.name } },
+    rules: [{ operations: ['CREATE'], apiGroups: [''], apiVersions: ['v1'], resources: ['pods'] }],
+    admissionReviewVersions: ['v1'],
+    sideEffects: 'None',
+  }
+  await space.apply({
+    apiVersion: 'admissionregistration.k8s.io/v1',
+    kind: 'MutatingWebhookConfiguration',
+    metadata: { name: space.name },
+    webhooks: [hook],
+  })
+
+  added = { path: '/spec/containers/-', value: { name: 'proxy', image: BUSYBOX } }
+  const rehearse = ['run', 'p', `--image=${BUSYBOX}`, '--dry-run=server', '--output=json']
+  await until(async () => (await space.kubectl(rehearse)).includes('proxy'), 'the webhook')
+  const { code, stderr } = await project.reeval(['run', 'denied'], space.options())
+  assert.equal(code, 2, stderr)
+  assert.match(stderr, /the cluster adds the container proxy/)
+
+  // As one that was installed after the run began.
+  rehearsalsToo = false
+  added = { path: '/spec/volumes', value: [{ name: 'sockets', hostPath: { path: '/run' } }] }
+  assert.match(await refusal(space), /the cluster adds the volume sockets/)
+  await space.empties()
 })
 
 test('Pod Security restricted is refused, with its own words', needsCluster, async () => {

@@ -47,6 +47,8 @@ spec:
               mkdir -p "$results"
               if [ ! -d "$results/shard-$shard" ]; then
                 reeval run --shard "$shard/$SHARDS" --fail-on never
+                # An evicted runner of this shard had the same name, and may have left half a copy.
+                rm -rf "$results/$HOSTNAME"
                 cp -r .reeval/runs "$results/$HOSTNAME"
                 mv -T "$results/$HOSTNAME" "$results/shard-$shard"
               fi

@@ -14,8 +14,8 @@ spec:
       ai.reeval.network: none
   policyTypes: [Ingress, Egress]
 ---
-# The test's two pods, which run nothing but reeval's guest. Every pod of reeval's may reach them,
-# so that only the policy above can be what stops a sandbox.
+# The test's two pods, which run nothing but reeval's guest. Anything may reach them, so that
+# only the policy above can be what stops a sandbox.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -25,11 +25,7 @@ spec:
     matchLabels:
       ai.reeval.network: probe
   policyTypes: [Ingress, Egress]
-  ingress:
-    - from:
-        - podSelector:
-            matchLabels:
-              app.kubernetes.io/managed-by: reeval
+  ingress: [{}]
   egress:
     - to:
         - podSelector:

@@ -94,7 +94,7 @@ impl Capacity {
         let warnings = Vec::from_iter(uncut.map(|_| {
             format!(
                 "pods in namespace {namespace} may not remove their network, so egress policies \
-                 rest on a NetworkPolicy, which may leave a pod's own node within reach"
+                 rest on a NetworkPolicy, which a network plugin's own rules can override"
             )
         }));
         let version = Some(format!("Kubernetes {version}"));

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::KubernetesSpec;
 use super::connect::{self, Throttled};
+use super::status::PodView;
 use crate::errors::{InfraCause, InfraError, with_causes};
 use crate::host_env::HostEnv;
 
@@ -94,14 +95,23 @@ impl Api {
         .await
     }
 
-    /// With `dry_run`, the cluster only says whether it would take the pod.
-    pub async fn create_pod(&self, manifest: &Value, dry_run: bool) -> Result<(), Failure> {
-        let params = PostParams { dry_run, ..Default::default() };
-        match self.send(|| self.pods().create(&params, manifest.to_string().into())).await {
+    /// Returns the pod that the cluster would make of `manifest`, and creates nothing.
+    pub async fn rehearse_pod(&self, manifest: &Value) -> Result<PodView, Failure> {
+        let text = self.post_pod(manifest, true).await?;
+        Ok(serde_json::from_str(&text).map_err(kube::Error::SerdeError)?)
+    }
+
+    pub async fn create_pod(&self, manifest: &Value) -> Result<(), Failure> {
+        match self.post_pod(manifest, false).await {
             // Names are random, so an earlier try got through.
             Err(Failure::Refused(status)) if status.is_already_exists() => Ok(()),
             created => created.map(drop),
         }
+    }
+
+    async fn post_pod(&self, manifest: &Value, dry_run: bool) -> Result<String, Failure> {
+        let params = PostParams { dry_run, ..Default::default() };
+        self.send(|| self.pods().create(&params, manifest.to_string().into())).await
     }
 
     /// One that cannot be deleted ends by itself, and is left for a later run.

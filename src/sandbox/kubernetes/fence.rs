@@ -2,11 +2,14 @@
 //!
 //! A witness pod listens. A control pod that the policy does not select must reach it, and then
 //! each sandbox's pod must fail to, since every node enforces a policy by itself and in its own time.
+//! It must fail to reach its own node too, which some network plugins exempt from every policy.
 
-use std::net::{IpAddr, SocketAddr};
+use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use kube::api::ListParams;
 use reeval_guest::roles::{Role, WITNESS_PORT};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -23,6 +26,8 @@ const HEARTBEAT: Duration = Duration::from_secs(20);
 const ECHO_TIMEOUT: Duration = Duration::from_secs(30);
 /// A longer run starts another witness.
 const WITNESS_LIFE: Duration = Duration::from_secs(12 * 3600);
+/// The one port that every node listens on.
+const KUBELET_PORT: u16 = 10250;
 
 pub struct Fence {
     namespace: Arc<Namespace>,
@@ -33,7 +38,7 @@ pub struct Fence {
 }
 
 pub struct Witness {
-    address: SocketAddr,
+    addresses: BTreeSet<IpAddr>,
     stream: Arc<Mutex<Box<dyn Stream>>>,
     heartbeat: AbortOnDropHandle<()>,
     _pod: Arc<Pod>,
@@ -53,6 +58,11 @@ impl Fence {
             if error.cause == InfraCause::Permanent { self.refusal(&error.message) } else { error }
         })?;
         let gap = policies::gap(&list.items, &manifest::labels(owner, &Network::Fenced));
+        // Else a sandbox that may go anywhere could still fail to reach the witness.
+        let guard = policies::guard(&list.items, &manifest::labels(owner, &Network::Probe));
+        let gap = gap.or(guard.map(|name| {
+            format!("they cannot be tested, since the NetworkPolicy {name} guards reeval's witness")
+        }));
         gap.map_or(Ok(()), |gap| Err(self.refusal(&gap)))
     }
 
@@ -76,8 +86,7 @@ impl Fence {
         let control = Purpose::new(image, Network::Probe);
         let purpose = Purpose { witness: true, longest: WITNESS_LIFE, ..control.clone() };
         let pod = Pod::create(&self.namespace, &purpose).await?;
-        let address = pod.running().await?.address.parse::<IpAddr>();
-        let address = address.map_err(|_| InfraError::transient("the witness has no address"))?;
+        let addresses = pod.running().await?.addresses;
         let stream = Arc::new(Mutex::new(pod.join().await?.0));
         let beating = stream.clone();
         let heartbeat = AbortOnDropHandle::new(tokio::spawn(async move {
@@ -85,8 +94,7 @@ impl Fence {
                 tokio::time::sleep(HEARTBEAT).await;
             }
         }));
-        let address = SocketAddr::new(address, WITNESS_PORT);
-        let witness = Witness { address, stream, heartbeat, _pod: pod };
+        let witness = Witness { addresses, stream, heartbeat, _pod: pod };
 
         let control = Pod::create(&self.namespace, &control).await?;
         control.running().await?;
@@ -101,11 +109,17 @@ impl Fence {
 
     /// Nothing of the eval's has run in `pod` yet.
     pub async fn prove(&self, pod: &Pod, witness: &Witness) -> Result<(), InfraError> {
-        if !witness.is_reached_from(pod, false).await? {
-            return Ok(());
-        }
-        let refusal =
-            self.refusal("the cluster ignores their NetworkPolicy: one reached another pod");
+        let node = pod.running().await?.node;
+        let reached = tokio::try_join!(
+            witness.is_reached_from(pod, false),
+            reaches(pod, &node, KUBELET_PORT, false)
+        );
+        let refusal = self.refusal(match reached? {
+            // They may have changed since the last pod's test.
+            (false, false) => return self.read_policies().await,
+            (true, _) => "the cluster ignores their NetworkPolicy: one reached another pod",
+            (_, true) => "the cluster lets a pod past their NetworkPolicy: one reached its node",
+        });
         *self.witness.lock().await = Some(Err(refusal.clone()));
         Err(refusal)
     }
@@ -127,17 +141,34 @@ impl Fence {
 
 impl Witness {
     async fn is_reached_from(&self, pod: &Pod, hoped: bool) -> Result<bool, InfraError> {
-        let role = Role::Reach { witness: self.address, hoped };
-        match &*pod.ask(&manifest::command(&role)).await? {
-            "true" => Ok(true),
-            // Silence proves nothing unless the witness was there throughout.
-            "false" if echoes(&self.stream).await => Ok(false),
-            _ => {
-                self.heartbeat.abort();
-                Err(InfraError::transient("the pod that witnesses the NetworkPolicy was lost"))
-            }
+        let reached = reaches(pod, &self.addresses, WITNESS_PORT, hoped).await?;
+        // Silence proves nothing unless the witness was there throughout.
+        if reached || echoes(&self.stream).await {
+            return Ok(reached);
         }
+        self.heartbeat.abort();
+        Err(InfraError::transient("the pod that witnesses the NetworkPolicy was lost"))
     }
+}
+
+/// The answer is the one `hoped` only if it is so at every address, since a network plugin may
+/// enforce a policy for one family alone.
+async fn reaches(
+    pod: &Pod,
+    addresses: &BTreeSet<IpAddr>,
+    port: u16,
+    hoped: bool,
+) -> Result<bool, InfraError> {
+    let unknown = || InfraError::transient(format!("pod {} could not test its network", pod.name));
+    let asked = addresses.iter().map(|&address| async move {
+        let role = Role::Reach { witness: (address, port).into(), hoped };
+        pod.ask(&manifest::command(&role)).await?.parse::<bool>().map_err(|_| unknown())
+    });
+    let answers = try_join_all(asked).await?;
+    if answers.is_empty() {
+        return Err(unknown());
+    }
+    Ok(answers.into_iter().find(|&answer| answer != hoped).unwrap_or(hoped))
 }
 
 async fn echoes(stream: &Arc<Mutex<Box<dyn Stream>>>) -> bool {

@@ -11,6 +11,7 @@ use super::KubernetesSpec;
 use crate::sandbox::{GUEST_CAPABILITIES, GUEST_PATH};
 
 pub const CONTAINER: &str = "sandbox";
+pub const INIT_CONTAINER: &str = "remove-network";
 /// Tells one runner's pods from another's.
 pub const RUNNER_LABEL: &str = "ai.reeval.runner";
 /// What a NetworkPolicy selects pods by.
@@ -79,8 +80,9 @@ pub fn labels(owner: &Owner, network: &Network) -> BTreeMap<String, String> {
         ("app.kubernetes.io/managed-by", "reeval"),
         (RUNNER_LABEL, &owner.runner),
         (NETWORK_LABEL, network),
-        // A mesh's proxy would be a way out, with a token of its own.
+        // A pod that these had added a proxy or a socket to would be refused.
         ("sidecar.istio.io/inject", "false"),
+        ("admission.datadoghq.com/enabled", "false"),
     ];
     labels.map(|(name, value)| (name.into(), value.into())).into()
 }
@@ -129,7 +131,7 @@ pub fn pod(name: &str, spec: &KubernetesSpec, owner: &Owner, purpose: &Purpose) 
     }
     let init = match purpose.network.clone() {
         Network::Removed(addresses) => {
-            vec![container("remove-network", Role::Cut { addresses }, &["NET_ADMIN"])]
+            vec![container(INIT_CONTAINER, Role::Cut { addresses }, &["NET_ADMIN"])]
         }
         _ => Vec::new(),
     };

@@ -1,5 +1,6 @@
 //! The driver for Kubernetes: the guest is a pod's PID 1, on the stream of one `pods/exec`.
 
+mod admitted;
 mod api;
 mod connect;
 mod exec;
@@ -196,7 +197,6 @@ impl Cluster {
         let witness = fence.witness(&purpose.image).await?;
         purpose.network = Network::Fenced;
         let pod = Pod::create(&self.namespace, &purpose).await?;
-        pod.running().await?;
         fence.prove(&pod, &witness).await?;
         Ok(pod)
     }
@@ -215,7 +215,10 @@ impl Namespace {
     async fn refusal_of(&self, network: Network) -> Result<Option<String>, Problem> {
         let purpose = Purpose::new(&self.spec.image, network);
         let manifest = manifest::pod(&pod_name(), &self.spec, &self.owner, &purpose);
-        let Err(failure) = self.api.create_pod(&manifest, true).await else { return Ok(None) };
+        let failure = match self.api.rehearse_pod(&manifest).await {
+            Ok(pod) => return pod.spec.breach().map_or(Ok(None), |why| Err(self.unusable(&why))),
+            Err(failure) => failure,
+        };
         match (Quota::behind(&failure), &failure) {
             // The quota is checked last.
             (Some(Quota::Full(_)), _) => Ok(None),

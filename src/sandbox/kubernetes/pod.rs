@@ -53,7 +53,7 @@ impl Pod {
             // In a task, so that the deletion comes after it even if the caller has stopped waiting.
             let creating = namespace
                 .background
-                .spawn(async move { held.namespace.api.create_pod(&manifest, false).await });
+                .spawn(async move { held.namespace.api.create_pod(&manifest).await });
             let created = creating.await.map_err(|error| InfraError::transient(error.to_string()));
             let Err(failure) = created? else { break };
             match Quota::behind(&failure) {

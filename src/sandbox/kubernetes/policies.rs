@@ -20,18 +20,39 @@ pub struct Policy {
 struct Rules {
     pod_selector: LabelSelector,
     policy_types: Vec<String>,
-    ingress: Vec<IgnoredAny>,
+    ingress: Vec<Ingress>,
     egress: Vec<IgnoredAny>,
 }
 
-/// Why the policies, even if enforced, would not shut off a pod that has these labels.
-pub fn gap(policies: &[Policy], labels: &BTreeMap<String, String>) -> Option<String> {
-    let selects = |policy: &&Policy| {
-        Selector::try_from(policy.spec.pod_selector.clone()).is_ok_and(|it| it.matches(labels))
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct Ingress {
+    from: Vec<IgnoredAny>,
+    ports: Vec<IgnoredAny>,
+}
+
+type Labels = BTreeMap<String, String>;
+
+fn governing<'a>(policies: &'a [Policy], labels: &Labels, way: &str) -> Vec<&'a Policy> {
+    let governs = |Policy { spec, .. }: &&Policy| {
+        spec.policy_types.iter().any(|kind| kind == way)
+            && Selector::try_from(spec.pod_selector.clone()).is_ok_and(|it| it.matches(labels))
     };
+    policies.iter().filter(governs).collect()
+}
+
+/// The name of a policy by which a pod that has these labels may turn a caller away.
+pub fn guard<'a>(policies: &'a [Policy], labels: &Labels) -> Option<&'a str> {
+    let governing = governing(policies, labels, "Ingress");
+    let mut rules = governing.iter().flat_map(|policy| &policy.spec.ingress);
+    let is_open = rules.any(|rule| rule.from.is_empty() && rule.ports.is_empty());
+    governing.into_iter().next().filter(|_| !is_open).map(|policy| &*policy.metadata.name)
+}
+
+/// Why the policies, even if enforced, would not shut off a pod that has these labels.
+pub fn gap(policies: &[Policy], labels: &Labels) -> Option<String> {
     ["Egress", "Ingress"].into_iter().find_map(|way| {
-        let governs = |policy: &&Policy| policy.spec.policy_types.iter().any(|kind| kind == way);
-        let governing: Vec<&Policy> = policies.iter().filter(selects).filter(governs).collect();
+        let governing = governing(policies, labels, way);
         let rules = |it: &Rules| if way == "Egress" { it.egress.len() } else { it.ingress.len() };
         let traffic = way.to_lowercase();
         match governing.iter().find(|policy| rules(&policy.spec) > 0) {
@@ -50,11 +71,24 @@ mod tests {
     use super::*;
     use serde_json::{Value, json};
 
-    fn gap_in(specs: &[Value]) -> Option<String> {
+    fn policies(specs: &[Value]) -> Vec<Policy> {
         let policy = |spec| json!({ "metadata": { "name": "p" }, "spec": spec });
-        let policies: Vec<Policy> =
-            specs.iter().map(|spec| serde_json::from_value(policy(spec)).unwrap()).collect();
-        gap(&policies, &[("net".to_owned(), "none".to_owned())].into())
+        specs.iter().map(|spec| serde_json::from_value(policy(spec)).unwrap()).collect()
+    }
+
+    fn gap_in(specs: &[Value]) -> Option<String> {
+        gap(&policies(specs), &[("net".to_owned(), "none".to_owned())].into())
+    }
+
+    #[test]
+    fn a_pod_is_unguarded_only_if_it_takes_every_caller() {
+        let is_guarded = |specs: &[Value]| guard(&policies(specs), &Labels::new()).is_some();
+        let takes = |rules: Value| json!({ "policyTypes": ["Ingress"], "ingress": rules });
+        assert!(!is_guarded(&[]));
+        assert!(!is_guarded(&[takes(json!([])), takes(json!([{}]))]));
+        assert!(is_guarded(&[takes(json!([]))]));
+        assert!(is_guarded(&[takes(json!([{ "from": [{ "podSelector": {} }] }]))]));
+        assert!(is_guarded(&[takes(json!([{ "ports": [{ "port": 80 }] }]))]));
     }
 
     #[test]

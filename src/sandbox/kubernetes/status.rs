@@ -1,8 +1,12 @@
 //! Reads a pod's status: how far it has come, or why it will come no further.
 
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::admitted::Admitted;
 use super::manifest::CONTAINER;
 use crate::errors::{InfraCause, InfraError};
 use crate::sandbox::{GUEST_PATH, last_lines};
@@ -42,7 +46,9 @@ pub enum Stage {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Running {
-    pub address: String,
+    /// One for each of the cluster's families, as are its node's.
+    pub addresses: BTreeSet<IpAddr>,
+    pub node: BTreeSet<IpAddr>,
     /// As the node's runtime names it, which is mostly `<repository>@<digest>`.
     pub image_id: String,
 }
@@ -52,6 +58,7 @@ pub struct Running {
 #[serde(default)]
 pub struct PodView {
     pub metadata: Metadata,
+    pub spec: Admitted,
     status: Status,
 }
 
@@ -70,11 +77,22 @@ struct Status {
     phase: String,
     #[serde(flatten)]
     why: Why,
-    #[serde(rename = "podIP")]
-    pod_ip: String,
+    #[serde(rename = "podIPs")]
+    pod_ips: Vec<Address>,
+    /// Before Kubernetes 1.30 there is no list.
+    #[serde(rename = "hostIP")]
+    host_ip: String,
+    #[serde(rename = "hostIPs")]
+    host_ips: Vec<Address>,
     conditions: Vec<Condition>,
     init_container_statuses: Vec<Container>,
     container_statuses: Vec<Container>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct Address {
+    ip: String,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -144,6 +162,9 @@ impl PodView {
     }
 
     pub fn stage(&self) -> Stage {
+        if let Some(why) = self.spec.breach() {
+            return Stage::Over(InfraError::permanent(why));
+        }
         let (name, status) = (&self.metadata.name, &self.status);
         let condition = |kind: &str, value: &str| {
             let found = status.conditions.iter().find(|c| c.r#type == kind && c.status == value);
@@ -167,8 +188,12 @@ impl PodView {
         }
         let mut containers = status.container_statuses.iter();
         if let Some(main) = containers.find(|c| c.name == CONTAINER && c.state.running.is_some()) {
-            let (address, image_id) = (status.pod_ip.clone(), main.image_id.clone());
-            return Stage::Running(Running { address, image_id });
+            let node = status.host_ips.iter().map(|it| &it.ip).chain([&status.host_ip]);
+            return Stage::Running(Running {
+                addresses: status.pod_ips.iter().filter_map(|it| it.ip.parse().ok()).collect(),
+                node: node.filter_map(|ip| ip.parse().ok()).collect(),
+                image_id: main.image_id.clone(),
+            });
         }
         match condition("PodScheduled", "False") {
             Some(why) if why.reason == "SchedulingGated" => Stage::Gated(why.message.clone()),
@@ -299,6 +324,20 @@ mod tests {
         assert_eq!(waiting("Unschedulable", &small), Stage::Unplaceable(small.clone()));
         assert_eq!(waiting("SchedulingGated", "held"), Stage::Gated("held".into()));
         assert_eq!(stage(json!({ "phase": "Pending" })), Stage::New);
+    }
+
+    #[test]
+    fn a_running_pod_has_the_addresses_of_both_families() {
+        let Stage::Running(running) = stage(json!({
+            "podIPs": [{ "ip": "192.0.2.2" }, { "ip": "2001:db8::2" }],
+            "hostIP": "192.0.2.1",
+            "hostIPs": [{ "ip": "192.0.2.1" }, { "ip": "2001:db8::1" }],
+            "containerStatuses": [{ "name": CONTAINER, "state": { "running": {} } }],
+        })) else {
+            panic!("it is not running")
+        };
+        assert_eq!(format!("{:?}", running.addresses), "{192.0.2.2, 2001:db8::2}");
+        assert_eq!(format!("{:?}", running.node), "{192.0.2.1, 2001:db8::1}");
     }
 
     #[test]

@@ -19,11 +19,10 @@ const SECOND_LOOPBACK: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
 /// Checks that only loopback is up, without sending a packet, and gives it `addresses` too.
 pub fn keep_to_loopback(addresses: &[Ipv4Addr]) -> Reply<()> {
     let pod = super::pod::service();
-    if let Some(Service::Sandbox { fenced: true, .. }) = pod {
-        return Ok(());
-    }
     let (loopback_is_up, others) = interfaces_up().cannot("list the network interfaces")?;
-    if !others.is_empty() {
+    // A NetworkPolicy governs only a pod's first interface.
+    let governed = usize::from(matches!(pod, Some(Service::Sandbox { fenced: true, .. })));
+    if others.len() > governed {
         return Err(format!(
             "it has a way out past the gateway, by the network interface {}, so its egress policy \
              would not hold",
@@ -31,7 +30,7 @@ pub fn keep_to_loopback(addresses: &[Ipv4Addr]) -> Reply<()> {
         ));
     }
     if pod.is_some() {
-        // The init container, which alone may, has done the rest.
+        // Only an init container may do the rest.
         return Ok(());
     }
     let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).cannot("open a socket")?;
