@@ -13,15 +13,18 @@ const BLOCK = randomBytes(2 ** 20)
 
 // `decrypted.test` has a secret, so the gateway swaps it in and scrubs every response.
 const EVAL = `import fs from 'node:fs'
-import { evaluate, secret } from 'reeval'
+import { evaluate, expect, secret } from 'reeval'
 const env = { TOKEN: secret({ hosts: ['decrypted.test'] }) }
 evaluate('curl', { egress: { allow: ['tunnelled.test'] }, env }, async (c) => {
-  fs.writeFileSync('figures', (await c.exec(process.env.BENCH_COMMAND)).stdout)
+  const result = await c.exec(process.env.BENCH_COMMAND)
+  expect(result).toSucceed()
+  fs.writeFileSync('figures', result.stdout)
 })
 `
 
+// curl prints its figure for a failed transfer too, and by default reports only the last one's fate.
 const curl = (url, figure) =>
-  `curl -sS --fail --http1.1 -H "Authorization: Bearer $TOKEN" -o /dev/null -w '%{${figure}}\\n' '${url}'`
+  `curl -sS --fail --fail-early --http1.1 -H "Authorization: Bearer $TOKEN" -o /dev/null -w '%{${figure}}\\n' '${url}'`
 
 function serve(request, response) {
   const blocks = Number(request.url.match(/^\/megabytes\/(\d+)/)?.[1])

@@ -8,7 +8,8 @@ import { folder, project, run } from '../project.js'
 const FILE_BYTES = 20_000
 const TURNS = 20
 
-const source = (fixture) => `import fs from 'node:fs'
+const source = (fixture) => `import assert from 'node:assert/strict'
+import fs from 'node:fs'
 import { defineEnvironment, directory, evaluate } from 'reeval'
 import { fakeHarness } from 'reeval/harness'
 
@@ -25,13 +26,16 @@ evaluate('large start', { environment }, (c) => record('large', 1, () => c.exec(
 const harness = fakeHarness({ script: [[{ exec: 'echo more >> 0/0/0.js' }]] })
 evaluate('turns', { environment, harness }, async (c) => {
   await c.send('Start.')
-  await record('turns', ${TURNS}, () => c.send('Go.'))
+  await record('turns', ${TURNS}, async () => assert.equal((await c.send('Go.')).diff.files.length, 1))
 })
 evaluate('git status', { environment }, async (c) => {
   // Git rereads files as new as its index, so they must first be a second old.
   await c.exec('sleep 1; git init -q; git -c core.compression=0 add .')
   await c.exec('git -c gc.auto=0 -c user.name=a -c user.email=a@a.test commit -qm a')
-  await record('git', ${TURNS}, () => c.exec('echo more >> 0/0/0.js; git status -s'))
+  await record('git', ${TURNS}, async () => {
+    const { stdout } = await c.exec('echo more >> 0/0/0.js; git status -s')
+    assert.equal(stdout.trim(), 'M 0/0/0.js')
+  })
 })
 `
 
