@@ -105,10 +105,14 @@ test('what keeps an agent from working is an infra error that says why', needsAg
   assert.equal(transcript(p, run, 'times out').at(-1).status, 'aborted')
 })
 
-test("OpenCode's effort is checked once for each environment", needsAgents, async () => {
-  const net = await agentNetwork()
-  const p = agentProject(
-    `const harness = opencode({ model: 'anthropic/claude-sonnet-5', effort: 'own', script: [[]] })
+test(
+  "OpenCode's effort is checked once for each environment and version",
+  needsAgents,
+  async () => {
+    const net = await agentNetwork()
+    const p = agentProject(
+      `const options = { model: 'anthropic/claude-sonnet-5', effort: 'own', script: [[]] }
+    const harness = opencode(options)
     const models = { 'claude-sonnet-5': { variants: { own: { effort: 'low' } } } }
     const files = { 'opencode.json': JSON.stringify({ provider: { anthropic: { models } } }) }
     const environment = defineEnvironment('own-variant', { files })
@@ -116,18 +120,20 @@ test("OpenCode's effort is checked once for each environment", needsAgents, asyn
     const body = async (c) => c.observe('probed', (await c.exec('test -d ~/.local/share/opencode')).exitCode === 0)
     evaluate('first', { harness, environment }, body)
     evaluate('alike', { harness, environment }, body)
+    evaluate('versioned', { harness: opencode({ ...options, version: '1.19.5' }), environment }, body)
     evaluate('lacks it', { harness }, body)`,
-    'concurrency: 1, retries: 2',
-  )
-  const { attempt, passed } = await p.run([], net.options())
-  passed('first')
-  passed('alike')
-  assert.deepEqual(
-    ['first', 'alike'].map((name) => attempt(name).observations),
-    [{ probed: true }, { probed: false }],
-  )
-  assert.match(attempt('lacks it').error.message, /OpenCode would ignore it/)
-})
+      'concurrency: 1, retries: 2',
+    )
+    const { attempt, passed } = await p.run([], net.options())
+    passed('first')
+    passed('alike')
+    assert.deepEqual(
+      ['first', 'alike', 'versioned'].map((name) => attempt(name).observations),
+      [{ probed: true }, { probed: false }, { probed: true }],
+    )
+    assert.match(attempt('lacks it').error.message, /OpenCode would ignore it/)
+  },
+)
 
 test('an agent whose command line is unknown plans, and is refused by name', async () => {
   const p = agentProject(

@@ -172,8 +172,10 @@ impl Agent {
         for (argv, failure) in launch.checks {
             site.must(argv, failure).await?;
         }
+        // In a container, every version of the program has the same path.
+        let origin = format!("{}{:?}", options.origin, harness.options.version);
         for (argv, failure) in launch.probes {
-            site.must_once(&options.origin, argv, failure).await?;
+            site.must_once(&origin, argv, failure).await?;
         }
         Ok(match launch.protocol {
             Protocol::Lines(dialect) => {
