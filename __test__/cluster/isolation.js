@@ -187,6 +187,7 @@ describe('under Pod Security baseline', needsCluster, () => {
   })
 
   test('a policy that opens every pod is found out, even in mid-run', async (t) => {
+    await space.apply(POLICIES)
     t.after(enforce(space, 'ai.reeval.network=none'))
     const p = await published(`evaluate('a', { runs: 2 }, async (c) => {
       await c.exec('true')
