@@ -65,10 +65,11 @@ spec:
           env:
             - name: SHARDS
               valueFrom: { resourceFieldRef: { resource: requests.ephemeral-storage } }
-            - { name: REEVAL_CONCURRENCY, value: '200' }
-            - { name: CI, value: 'true' }
+            - { name: REEVAL_CONCURRENCY, value: "200" }
+            - { name: CI, value: "true" }
             - name: JOB
-              valueFrom: { fieldRef: { fieldPath: "metadata.labels['batch.kubernetes.io/job-name']" } }
+              valueFrom:
+                { fieldRef: { fieldPath: "metadata.labels['batch.kubernetes.io/job-name']" } }
           envFrom:
             - secretRef: { name: keys }
           resources:

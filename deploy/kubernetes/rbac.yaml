@@ -20,15 +20,15 @@ metadata:
   name: reeval-runner
   namespace: reeval-sandboxes
 rules:
-  - apiGroups: ['']
+  - apiGroups: [""]
     resources: [pods]
     verbs: [create, delete, list, watch]
   # The guest's stream. Kubernetes checks `get` for a WebSocket, and from 1.35 `create` too.
-  - apiGroups: ['']
+  - apiGroups: [""]
     resources: [pods/exec]
     verbs: [get, create]
   # Why a pod does not start.
-  - apiGroups: ['']
+  - apiGroups: [""]
     resources: [events]
     verbs: [list]
   # Only under `baseline`.

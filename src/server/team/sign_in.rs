@@ -41,7 +41,8 @@ pub fn page(problem: Option<&'static str>) -> Response {
         let only = format!("style-src 'sha256-{style}'; img-src data:; form-action 'self'");
         format!("default-src 'none'; {only}; base-uri 'none'; frame-ancestors 'none'")
     });
-    let html = PAGE.replace("{problem}", problem.unwrap_or_default()).replace("{style}", STYLE);
+    let html = PAGE.replace("{problem}", problem.unwrap_or_default());
+    let html = html.replace("<style>", &format!("<style>{STYLE}"));
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY.as_str()),
         // Under `no-referrer` a form's origin is sent as `null`.
