@@ -65,7 +65,7 @@ spec:
           env:
             - name: SHARDS
               valueFrom: { resourceFieldRef: { resource: requests.ephemeral-storage } }
-            - { name: REEVAL_CONCURRENCY, value: "200" }
+            - { name: REEVAL_CONCURRENCY, value: "32" }
             - { name: CI, value: "true" }
             - name: JOB
               valueFrom:
@@ -74,8 +74,8 @@ spec:
             - secretRef: { name: keys }
           resources:
             # A pod is not told its Job's completions, so they reach SHARDS as a request for bytes.
-            requests: { cpu: 500m, memory: 2Gi, ephemeral-storage: *shards }
-            limits: { memory: 2Gi }
+            requests: { cpu: 500m, memory: 1Gi, ephemeral-storage: *shards }
+            limits: { memory: 1Gi }
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: { drop: [ALL] }
