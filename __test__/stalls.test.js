@@ -18,7 +18,9 @@ async function stallingEngine(stalls) {
       attached ||= data.includes('/attach?')
       if (!stalls(data, attached)) far.write(data)
     })
-    far.pipe(near)
+    // With another kernel it is an engine in a VM, whose guests are reached through it.
+    const elsewhere = (data) => data.toString('latin1').replace(/(?<="KernelVersion":")./, 'v')
+    far.on('data', (data) => near.write(elsewhere(data), 'latin1')).on('end', () => near.end())
     near.on('error', () => {}).on('close', () => far.destroy())
     far.on('error', () => near.destroy())
   })

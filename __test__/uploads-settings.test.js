@@ -125,8 +125,8 @@ describe('settings', { concurrency: 3 }, () => {
       socket.write('HTTP/1.1 200 OK\r\n\r\n')
       front.emit('connection', socket)
     })
-    await net.listen('proxy.test', 3128, (socket) => proxy.emit('connection', socket))
-    const other = await net.listen('other.test', 3128, (socket) => socket.destroy())
+    await net.tcp('proxy.test', 3128, (socket) => proxy.emit('connection', socket))
+    const other = await net.tcp('other.test', 3128, (socket) => socket.destroy())
 
     const p = steered(['a'], '', { '.env': 'https_proxy=http://other.test:3128' })
     const env = { REEVAL_URL: 'https://evals.test', HTTPS_PROXY: 'http://proxy.test:3128' }
