@@ -11,6 +11,7 @@ mod options;
 pub mod published;
 mod recipe;
 mod reference;
+mod retry;
 mod sandboxes;
 mod spec;
 

@@ -1,7 +1,6 @@
 //! Turns a recipe into an image: finds its base, lists its layers, and builds the missing ones.
 
 use std::path::Path;
-use std::time::Duration;
 
 use bollard::models::ImageInspect;
 use serde_json::{Value, json};
@@ -11,11 +10,11 @@ use super::build_context::BuildContext;
 use super::layer::{Identity, Layer, Work};
 use super::{DockerDriver, registry};
 use crate::digest;
-use crate::errors::{InfraCause, InfraError};
+use crate::errors::InfraError;
+use crate::sandbox::retry::retried;
 use crate::sandbox::{Base, DockerSpec, ImageInfo, ImageState, LayerStep, Log, Recipe, blocking};
 
 const DEFAULT_BASE: &str = "node:22-bookworm";
-const RETRY_AFTER: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(8)];
 
 pub struct Builder<'a> {
     pub driver: &'a DockerDriver,
@@ -260,23 +259,6 @@ impl Builder<'_> {
 impl DockerDriver {
     pub fn default_base(&self) -> &str {
         self.settings.env.get("REEVAL_BASE_IMAGE").map_or(DEFAULT_BASE, str::trim)
-    }
-}
-
-/// Tries again after a network error. The error that it gives up with is permanent.
-pub async fn retried<T, Work: Future<Output = Result<T, InfraError>>>(
-    log: &Log,
-    work: impl Fn() -> Work,
-) -> Result<T, InfraError> {
-    let mut waits = RETRY_AFTER.into_iter();
-    loop {
-        match (work().await, waits.next()) {
-            (Err(InfraError { message, cause: InfraCause::Transient { .. } }), Some(wait)) => {
-                log(&format!("{message}; trying again in {}s", wait.as_secs()));
-                tokio::time::sleep(wait).await;
-            }
-            (done, _) => return done.map_err(|error| InfraError::permanent(error.message)),
-        }
     }
 }
 

@@ -5,13 +5,13 @@ use bollard::query_parameters::TagImageOptions;
 
 use super::container::Container;
 use super::engine::failed;
-use super::image::retried;
 use super::{DockerDriver, registry};
 use crate::digest;
 use crate::errors::InfraError;
 use crate::sandbox::Log;
 use crate::sandbox::published::RECIPE_VARIABLE;
 use crate::sandbox::reference::Reference;
+use crate::sandbox::retry::retried;
 
 impl DockerDriver {
     pub async fn is_published(&self, name: &str, log: &Log) -> bool {

@@ -4,17 +4,14 @@
 //! and a tag that moves during the run changes nothing.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::manifest::{Network, Purpose};
 use super::pod::Pod;
 use super::{KubernetesSpec, Namespace};
-use crate::errors::{InfraCause, InfraError};
+use crate::errors::InfraError;
 use crate::sandbox::published::{self, RECIPE_VARIABLE};
+use crate::sandbox::retry::retried;
 use crate::sandbox::{ImageInfo, Log, Recipe, Settings};
-
-const RETRY_AFTER: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(8)];
-const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
 /// The image's name, and the tag that reeval publishes the recipe under.
 pub async fn name(
@@ -35,20 +32,7 @@ pub async fn find(
 ) -> Result<ImageInfo, InfraError> {
     let (reference, tag) = name(&namespace.spec, recipe, settings).await?;
     log(&format!("trying {reference} in namespace {}", namespace.api.namespace));
-    let mut waits = RETRY_AFTER.into_iter();
-    let id = loop {
-        match (try_out(namespace, &reference, &tag).await, waits.next()) {
-            (
-                Err(InfraError { message, cause: InfraCause::Transient { retry_after } }),
-                Some(wait),
-            ) => {
-                let wait = retry_after.unwrap_or_default().clamp(wait, LONGEST_WAIT);
-                log(&format!("{message}; trying again in {}s", wait.as_secs()));
-                tokio::time::sleep(wait).await;
-            }
-            (tried, _) => break tried.map_err(|error| InfraError::permanent(error.message))?,
-        }
-    };
+    let id = retried(log, || try_out(namespace, &reference, &tag)).await?;
     Ok(ImageInfo {
         repo_digests: Vec::from_iter(id.contains('@').then(|| id.clone())),
         id,
