@@ -1,5 +1,6 @@
 // Checks on what a body passes to the SDK. Options in files are checked by the planner.
 import { inspect } from 'node:util'
+import { MisuseError } from './errors.js'
 import { isPlainObject, toJson } from './json.js'
 import { addon } from './native.js'
 
@@ -46,22 +47,27 @@ export function check(ok: unknown, what: string, wanted: string, got: unknown): 
   if (!ok) throw new TypeError(`${what} must be ${wanted}, got ${show(got)}`)
 }
 
+/** For what no agent can have supplied, so that its failure is an error of the eval. */
+export function checkUse(ok: unknown, what: string, wanted: string, got: unknown): asserts ok {
+  if (!ok) throw new MisuseError(`${what} must be ${wanted}, got ${show(got)}`)
+}
+
 export function checkText(what: string, value: unknown): asserts value is string {
   check(typeof value === 'string' && value.trim() !== '', what, 'a non-empty string', value)
 }
 
 /** Refuses anything but an object with some of these keys. */
 export function checkKeys(what: string, options: unknown, keys: readonly string[]): void {
-  check(isPlainObject(options), `the options of ${what}`, 'an object', options)
+  checkUse(isPlainObject(options), `the options of ${what}`, 'an object', options)
   const unknown = Object.keys(options).find((key) => !keys.includes(key))
   if (unknown !== undefined) {
-    throw new TypeError(`${what} has no option '${unknown}'. ${suggest(unknown, keys)}`)
+    throw new MisuseError(`${what} has no option '${unknown}'. ${suggest(unknown, keys)}`)
   }
 }
 
 /** Refuses options after a call's last parameter. The index and list that `map` adds are let by. */
 export function checkNoOptions(what: string, [extra]: unknown[]): void {
-  if (isPlainObject(extra)) throw new TypeError(`${what} takes no options, got ${show(extra)}`)
+  if (isPlainObject(extra)) throw new MisuseError(`${what} takes no options, got ${show(extra)}`)
 }
 
 export function checkCount(what: string, value: unknown): asserts value is number {

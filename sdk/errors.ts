@@ -12,6 +12,9 @@ export class InfraError extends Error {
 /** An infra error that another try would not cure. */
 export class SetupError extends InfraError {}
 
+/** The eval misused the API in a way that no agent could cause. It stays out of the pass rate. */
+export class MisuseError extends TypeError {}
+
 /** The harness or the sandbox cannot see what an assertion asks about, so neither answer is true. */
 export class HarnessCapabilityError extends Error {
   override name = 'HarnessCapabilityError'

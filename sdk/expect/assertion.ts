@@ -113,7 +113,7 @@ class Assertion {
 
     if (this.attempt && mode === 'track' && !isInfraError(error)) return
     if (this.attempt && mode === 'soft' && isFinding) {
-      this.attempt.failures.push(failure)
+      this.attempt.report(failure)
       return
     }
     if (isFinding) error.message = failure.message

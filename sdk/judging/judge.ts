@@ -96,7 +96,7 @@ export async function judge(
   const asked = { question, threshold: call.threshold, model: modelName(call.model) }
   if ('error' in scored) {
     const { error, permanent } = scored
-    attempt.failures.push({
+    attempt.report({
       kind: 'infra',
       message: `the judge ${asked.model} failed: ${error}`,
       permanent,

@@ -96,6 +96,11 @@ export class Attempt {
     if (this.stage !== 'ended') addon.attemptNote(this.token, toJson(note))
   }
 
+  /** Tells the core of something that went wrong without ending the body. */
+  report(failure: BodyError): void {
+    this.failures.push(failure)
+  }
+
   /** Takes an error that nothing caught. False if it is too late for it to count. */
   strayError(error: unknown, how?: string): boolean {
     if (error instanceof LeftBehind) {
