@@ -119,6 +119,18 @@ test("an install follows the project's .npmrc, and no dry run of npm's", async (
   assert.match(output, /No matching version found for node-/)
 })
 
+test('an install does not depend on what npm prints, which npm 12 changed', async () => {
+  const npm = await registry()
+  npm.release()
+  const bin = scratch()
+  const real = execFileSync('sh', ['-c', 'command -v npm'], { encoding: 'utf8' }).trim()
+  const wrapper = `#!/bin/sh\n'${real}' "$@" >/dev/null && echo '{ "tiny": {} }'\n`
+  fs.writeFileSync(path.join(bin, 'npm'), wrapper, { mode: 0o755 })
+  const env = { ...npm.options().env, PATH: [bin, process.env.PATH].join(path.delimiter) }
+  ;(await using('0.0.1').run(['--local'], { env })).passed('a')
+  assert.equal(npm.entries().length, 1)
+})
+
 test('a failed install says why', async () => {
   const npm = await registry()
   const { code, output } = await using('2.0.0').reeval(['run', '--local'], npm.options())

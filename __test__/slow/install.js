@@ -47,7 +47,7 @@ for (const node of [process.execPath, process.env.OTHER_NODE].filter(Boolean)) {
 test('a git URL builds the last commit from source', async (t) => {
   const { PATH, CARGO_HOME, RUSTUP_HOME } = process.env
   const user = folder({ PATH, CARGO_HOME, RUSTUP_HOME })
-  user.write({ 'package.json': '{}' })
+  user.write({ 'package.json': '{}', '.npmrc': 'allow-git=root\n' })
   user.succeed([...installers.npm, `git+${pathToFileURL(path.resolve(checkout))}`])
   await firstSteps(t, user)
 })

@@ -1,12 +1,13 @@
 //! The pieces that an agent is installed from. No install script is ever run on the host.
 
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use async_compression::tokio::bufread::BrotliDecoder;
-use serde::{Deserialize, Serialize};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ring::digest::{SHA512, digest};
+use serde::Serialize;
 use tokio::io::BufReader;
 
 use super::Platform;
@@ -59,21 +60,27 @@ impl Site<'_> {
         integrity: Option<&str>,
         into: PathBuf,
     ) -> Result<(), InfraError> {
-        #[derive(Deserialize)]
-        struct Packed {
-            filename: String,
-            integrity: String,
-        }
+        // What npm prints differs between its versions, so only the file that it leaves is read.
+        let packed = self.scratch.join("packed");
+        tokio::fs::create_dir(&packed).await.map_err(cannot_write)?;
         let mut npm = self.npm("pack");
-        npm.args(["--json", "--pack-destination"]).arg(self.scratch).args(["--", package]);
-        let [packed]: [Packed; 1] = serde_json::from_slice(&run(npm).await?).map_err(|error| {
-            InfraError::permanent(format!("cannot read what `npm pack {package}` printed: {error}"))
-        })?;
+        npm.arg("--pack-destination").arg(&packed).args(["--", package]);
+        run(npm).await?;
+        let cannot_unpack =
+            |error| InfraError::permanent(format!("cannot unpack {package}: {error}"));
+        let (archive, checksum) = blocking(move || {
+            let file = packed.read_dir()?.next().ok_or(io::ErrorKind::NotFound)??;
+            let archive = std::fs::read(file.path())?;
+            std::fs::remove_dir_all(packed)?;
+            let checksum = BASE64_STANDARD.encode(digest(&SHA512, &archive));
+            Ok((archive, format!("sha512-{checksum}")))
+        })
+        .await
+        .map_err(cannot_unpack)?;
         if let Some(expected) = integrity {
-            verify(package, expected, &packed.integrity)?;
+            verify(package, expected, &checksum)?;
         }
-        let (archive, unpacked) =
-            (self.scratch.join(packed.filename), self.scratch.join("package"));
+        let unpacked = self.scratch.join("package");
         blocking(move || {
             unpack(&archive, &unpacked)?;
             // Every package has one top folder, though not always of one name.
@@ -83,7 +90,7 @@ impl Site<'_> {
             std::fs::remove_dir_all(unpacked)
         })
         .await
-        .map_err(|error| InfraError::permanent(format!("cannot unpack {package}: {error}")))
+        .map_err(cannot_unpack)
     }
 
     async fn tree(&self, package_json: &str, into: &Path) -> Result<(), InfraError> {
@@ -151,8 +158,8 @@ fn cannot_write(error: io::Error) -> InfraError {
     InfraError::permanent(format!("cannot write to the cache: {error}"))
 }
 
-fn unpack(archive: &Path, into: &Path) -> io::Result<()> {
-    tar::Archive::new(flate2::read::MultiGzDecoder::new(File::open(archive)?)).unpack(into)
+fn unpack(archive: &[u8], into: &Path) -> io::Result<()> {
+    tar::Archive::new(flate2::read::MultiGzDecoder::new(archive)).unpack(into)
 }
 
 fn move_contents(from: &Path, into: &Path) -> io::Result<()> {
