@@ -130,6 +130,66 @@ test('a .env file in another encoding is refused by name', async () => {
   assert.match(stderr, /\.env isn't UTF-8 text/)
 })
 
+test('a file in Windows-1252 or UTF-16 is refused by name, however it is loaded', async () => {
+  const ansi = (text) => Buffer.from(text, 'latin1')
+  const script = ansi(`export default 'Größe'`)
+  const imported = {
+    'typed.ts': script,
+    'native.mjs': script,
+    'common.cjs': ansi(`module.exports = 'Größe'`),
+    'data.json': ansi('["Größe"]'),
+    'wide.json': Buffer.from('\ufeff["Größe"]', 'utf16le'),
+    'bare.ts': Buffer.from('export default 1', 'utf16le'),
+  }
+  const folder = project({ 'evals/own.eval.ts': script })
+  for (const [name, content] of Object.entries(imported)) {
+    folder.write({
+      [`lib/${name}`]: content,
+      [`lib/via-${name}.ts`]: `import './${name}'`,
+      [`evals/${name}.eval.ts`]: `import '../lib/via-${name}.ts'`,
+    })
+  }
+  const refusals = async (of) => {
+    const { code, stderr } = await of.reeval(['run', '--dry-run'])
+    assert.equal(code, 2, stderr)
+    return [...stderr.matchAll(/(\S+) isn't UTF-8 text/g)].map(([, name]) => name).sort()
+  }
+  const expected = ['evals/own.eval.ts', ...Object.keys(imported).map((name) => `lib/${name}`)]
+  assert.deepEqual(await refusals(folder), expected.sort())
+
+  folder.write({ 'reeval.config.ts': `import './lib/data.json'\n${config()}` })
+  assert.deepEqual(await refusals(folder), ['lib/data.json'])
+  folder.write({ 'reeval.config.ts': ansi(`// Größe\n${config()}`) })
+  assert.deepEqual(await refusals(folder), ['reeval.config.ts'])
+
+  const computed = project({
+    'evals/de.json': imported['data.json'],
+    'evals/a.eval.ts': `import { evaluate } from 'reeval'
+for (const language of ['de']) evaluate((await import(\`./\${language}.json\`)).default[0], () => {})`,
+  })
+  assert.deepEqual(await refusals(computed), ['evals/de.json'])
+})
+
+test('a top-level await that never settles names its file, and a slow one loads', async () => {
+  const never = 'await new Promise(() => {})\n'
+  const [files, inConfig] = await Promise.all(
+    [
+      {
+        'evals/never.ts': never,
+        'evals/stuck.eval.ts': `import './never'`,
+        'evals/slow.eval.ts': 'await new Promise((resolve) => setTimeout(resolve, 1200))',
+      },
+      { 'reeval.config.ts': never + config() },
+    ].map((written) => project(written).reeval(['run', '--dry-run'])),
+  )
+  assert.deepEqual([files.code, inConfig.code], [2, 2])
+  assert.match(
+    files.stderr,
+    /^reeval: evals\/stuck\.eval\.ts: a top-level await never settles.*\n$/,
+  )
+  assert.match(inConfig.stderr, /^reeval: reeval\.config\.ts: a top-level await never settles/)
+})
+
 test('every file that fails to load is reported, with its line', async () => {
   const top = `import { directory, evaluate, file, group, secret, skill } from 'reeval'\n`
   const files = {

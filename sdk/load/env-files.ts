@@ -1,28 +1,21 @@
-import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { messageOf } from '../errors.js'
 import { load } from '../lazy.js'
+import { readText } from './text.js'
 
 /** The variables that were set before any file was loaded. */
 export const shellNames = Object.keys(process.env)
 
 /** A file's variables, or null if there is no such file. */
 export function readEnvFile(path: string): Record<string, string> | null {
-  let bytes: Buffer
+  let text: string
   try {
-    bytes = readFileSync(path)
+    text = readText(path, path)
   } catch (error) {
     // A folder named .env is a Python environment.
     const { code } = error as NodeJS.ErrnoException
     if (code === 'ENOENT' || code === 'EISDIR') return null
-    throw new Error(`can't read ${path}: ${messageOf(error)}`)
-  }
-  let text: string
-  try {
-    text = new TextDecoder('utf-8', { fatal: true }).decode(bytes)
-    if (text.includes('\0')) throw new Error('UTF-16')
-  } catch {
-    throw new Error(`${path} isn't UTF-8 text. Save it with the UTF-8 encoding.`)
+    throw code ? new Error(`can't read ${path}: ${messageOf(error)}`) : error
   }
   return (load('dotenv') as typeof import('dotenv')).parse(text)
 }

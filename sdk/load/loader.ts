@@ -1,5 +1,5 @@
 // Loads the config and the eval files: once each, in this process.
-import { existsSync, readFileSync } from 'node:fs'
+import { existsSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
 import type { Jiti } from 'jiti'
 import { builders } from '../author/builders.js'
@@ -17,7 +17,9 @@ import { decoratedFields } from './decorated-fields.js'
 import { shellNames } from './env-files.js'
 import { noteDeclared } from './imported-evals.js'
 import { liveBindings } from './live-bindings.js'
-import { sourcesOf } from './sources.js'
+import { checkOtherImports, sourcesOf } from './sources.js'
+import { unlessStalled } from './stalls.js'
+import { readText } from './text.js'
 
 const SUBPATHS = ['harness', 'sandbox', 'judge', 'gateway', 'testing']
 
@@ -61,9 +63,17 @@ function loaderIn(dir: string): Jiti {
 async function evaluateFile(filename: string): Promise<unknown> {
   // Left to itself jiti tries plain JavaScript natively, and runs it a second time if it throws.
   const options = { filename, async: true, forceTranspile: true }
-  const source = readFileSync(filename, 'utf8')
-  if (source.includes('\0')) throw new Error("it isn't UTF-8 text. Save it with that encoding.")
-  return loaderIn(dirname(filename)).evalModule(source, options)
+  const source = readText(filename)
+  const loader = loaderIn(dirname(filename))
+  try {
+    return await unlessStalled(
+      fromRoot(filename),
+      Promise.resolve(loader.evalModule(source, options)),
+    )
+  } finally {
+    // Refuses an import in another encoding, which explains any error that it has caused.
+    sourcesOf(filename, loaderIn)
+  }
 }
 
 function describeLoadError(error: unknown): string {
@@ -119,5 +129,6 @@ export async function loadFiles(paths: string[]): Promise<Suite> {
   const files: SuiteFile[] = []
   // One at a time: a declaration belongs to the file that is loading.
   for (const path of paths) files.push(await loadFile(path))
+  if (files.every((file) => !file.error)) checkOtherImports(project.root)
   return { ...project, files, environments: declaredEnvironments, missingDefaultHosts, shellNames }
 }

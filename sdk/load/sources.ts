@@ -1,10 +1,12 @@
 // An eval file's local imports, whose hashes decide whether two runs are comparable.
-import { readFileSync } from 'node:fs'
+import { existsSync } from 'node:fs'
 import { isBuiltin } from 'node:module'
-import { dirname } from 'node:path'
+import { dirname, sep } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import type { Jiti } from 'jiti'
 import type { SuiteFile } from '../generated/suite.js'
+import { load } from '../lazy.js'
+import { readText } from './text.js'
 
 // Read from the text, because a helper that is already loaded leaves no trace of its next
 // importer. A match inside a string or comment counts only if it names a real file.
@@ -31,7 +33,8 @@ const sources = new Map<string, Source>()
 function read(file: string, resolverIn: (dir: string) => Jiti): Source {
   let source = sources.get(file)
   if (source) return source
-  const text = SCRIPT.test(file) ? readFileSync(file, 'utf8') : ''
+  const whole = readText(file)
+  const text = SCRIPT.test(file) ? whole : ''
   source = { imports: [], callsJudge: JUDGE_CALL.test(text) }
   for (const [, , specifier = ''] of text.matchAll(IMPORT)) {
     if (isProvided(specifier)) continue
@@ -54,4 +57,13 @@ export function sourcesOf(
     for (const imported of source.imports) found.add(imported)
   }
   return { sources: [...found], callsJudge }
+}
+
+/** Checks the encoding of what was loaded by a computed name, which no text shows. */
+export function checkOtherImports(root: string): void {
+  for (const file of Object.keys(load.cache)) {
+    const isLocal = file.startsWith(root + sep) && !DEPENDENCY.test(file.slice(root.length))
+    if (isLocal && !sources.has(file) && LOADABLE.test(`file:${file}`) && existsSync(file))
+      readText(file)
+  }
 }
