@@ -6,6 +6,7 @@ import net from 'node:net'
 import path from 'node:path'
 import { after, before, describe, test } from 'node:test'
 import { DEFAULT_EGRESS_ALLOW } from '../dist/index.js'
+import { agentNetwork, agentProject, needsAgents } from './support/agents.js'
 import { needsNetwork, network } from './support/network.js'
 import { config, project, scratch, until } from './support/project.js'
 
@@ -49,7 +50,7 @@ describe('a user who is not root, with no Docker', needsNetwork, () => {
     const at = (port) => ({ plain: [port], secure: [] })
     service = await host.http('localhost', (_, response) => response.end('service'), at(3000))
     other = await host.http('localhost', (_, response) => response.end('other'), at(3001))
-    const [runtime, elsewhere, results] = [scratch(), scratch(), scratch()]
+    const [runtime, elsewhere, results, cache] = [scratch(), scratch(), scratch(), scratch()]
     const sockets = {
       runtime: await socketServer(path.join(runtime, 'bus')),
       engine: await socketServer(path.join(elsewhere, 'engine.sock')),
@@ -74,8 +75,8 @@ describe('a user who is not root, with no Docker', needsNetwork, () => {
       runtimeSocket: overSocket(sockets.runtime),
       engineSocket: overSocket(sockets.engine),
       straySocket: overSocket(stray),
-      envFile: `wc -c < ${made.dir}/.env.local`,
-      projectFile: `cat ${made.dir}/package.json`,
+      envFile: `cat ${made.dir}/.env.local`,
+      besideAgent: `cd ${cache}/agents/* && { touch planted 2>&1 | grep -o Read-only; }`,
       runner: "pgrep -fc 'dist/bi[n].js'",
       tool: 'tool',
       folders: 'echo "$HOME" "$PWD" "$TMPDIR"',
@@ -99,6 +100,8 @@ describe('a user who is not root, with no Docker', needsNetwork, () => {
     const env = {
       DOCKER_HOST: `unix://${sockets.engine}`,
       XDG_RUNTIME_DIR: runtime,
+      HOME: scratch(),
+      REEVAL_CACHE_DIR: cache,
       TMPDIR: path.join(runtime, 'tmp'),
       PATH: `${process.env.PATH}:${runtime}/bin`,
     }
@@ -122,14 +125,11 @@ describe('a user who is not root, with no Docker', needsNetwork, () => {
     test(`'${egress}': the runtime folder, the engine, .env and the runner are hidden`, () => {
       const { runtimeSocket, engineSocket, envFile, runner } = seen[egress]
       assert.deepEqual([runtimeSocket, engineSocket], [CANNOT_CONNECT, CANNOT_CONNECT])
-      assert.deepEqual([envFile, runner], ['0', '0'])
+      assert.deepEqual([envFile, runner], [1, '0'])
     })
 
-    test(`'${egress}': the user's files and programs are not`, () => {
-      assert.deepEqual(
-        [seen[egress].projectFile, seen[egress].tool],
-        ['{ "type": "module" }', 'tool'],
-      )
+    test(`'${egress}': the user's programs run, and the agent's own cannot be changed`, () => {
+      assert.deepEqual([seen[egress].tool, seen[egress].besideAgent], ['tool', 'Read-only'])
     })
   }
 
@@ -156,6 +156,20 @@ describe('a user who is not root, with no Docker', needsNetwork, () => {
   })
 })
 
+test("Codex's own sandbox works inside it", needsAgents, async (t) => {
+  const host = await agentNetwork()
+  t.after(() => host.close())
+  const run = await agentProject(`
+    for (const [sandbox, files] of [['workspace-write', 'made\\n'], ['read-only', '']]) {
+      const harness = codex({ model: 'gpt-5.5', script: [[{ exec: 'touch made; echo ran-$?' }]] })
+      evaluate(sandbox, { harness, permissions: { codex: { sandbox } } }, async (c) => {
+        expect(JSON.stringify((await c.send('Go.')).transcript)).toContain(files ? 'ran-0' : 'ran-1')
+        expect((await c.exec('ls')).stdout).toBe(files)
+      })
+    }`).run(['--local'], host.options())
+  for (const sandbox of ['workspace-write', 'read-only']) run.passed(sandbox)
+})
+
 describe('where namespaces cannot be had', needsNetwork, () => {
   const evalUnder = (egress) =>
     project({
@@ -165,13 +179,14 @@ describe('where namespaces cannot be had', needsNetwork, () => {
         })`,
     })
 
-  test("'proxy' evals still run, through the gateway", async (t) => {
+  test("'proxy' evals still run, through the gateway, and the record says that nothing was hidden", async (t) => {
     const host = await network()
     t.after(() => host.close())
     await host.http('a.test')
     const run = await evalUnder('proxy').run(['--local'], host.options({ prefix: NO_NAMESPACES }))
     run.passed('a')
     assert.equal(run.attempt('a').egress.contacted[0].host, 'a.test')
+    assert.match(run.record.plan.sandboxWarnings[0].message, /no namespaces.*nothing is hidden/)
   })
 
   test('a restricted policy is refused with the cause', async () => {

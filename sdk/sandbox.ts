@@ -38,9 +38,21 @@ export function kubernetes(options: KubernetesOptions): KubernetesSandbox {
   return descriptor({ kind: 'kubernetes' }, options)
 }
 
-/** Runs on this machine as you, with a temporary workspace and home. It is not a container. */
+/**
+ * Runs on this machine as you, with a temporary workspace and home. It is not a container.
+ * On Linux the rest of the machine is read-only, and the project and your credentials are hidden.
+ *
+ * @example
+ * local({ read: ['../packages/cli'], write: ['~/.cache/ms-playwright'] })
+ */
 export function local(options?: LocalOptions): LocalSandbox {
-  return descriptor({ kind: 'local' }, options)
+  const sandbox = descriptor({ kind: 'local' }, options)
+  const resolved = (path: string) => (/^~(\/|$)/.test(path) ? path : hostPath(path))
+  for (const key of ['read', 'write'] as const) {
+    const paths = sandbox[key]
+    if (Array.isArray(paths)) sandbox[key] = paths.map(resolved)
+  }
+  return sandbox
 }
 
 /** A temporary directory, for `fakeHarness`. It isolates nothing and enforces no egress policy. */

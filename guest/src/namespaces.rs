@@ -7,6 +7,7 @@ use std::io::{self, Read};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
+use rustix::path::Arg;
 use rustix::process::{Pid, WaitOptions, getegid, geteuid, waitpid};
 
 use crate::protocol::AGENT_ID;
@@ -48,6 +49,7 @@ impl fmt::Display for Refusal<'_> {
 }
 
 /// Forks into new user, PID and mount namespaces, and a network namespace if asked.
+/// Every mount but `/proc` is read-only in them.
 /// The process must have one thread. Nothing here allocates, so it may run in a forked child.
 pub fn enter(mapping: &Mapping, network: bool) -> Result<Side, Refusal<'static>> {
     let at = |step| move |errno| Refusal { step, errno };
@@ -67,10 +69,37 @@ pub fn enter(mapping: &Mapping, network: bool) -> Result<Side, Refusal<'static>>
             mount_change(c"/", MountPropagationFlags::REC | MountPropagationFlags::DOWNSTREAM)
         })
         .map_err(at("create a mount namespace"))?;
+    set_read_only(c"/", true, Depth::All)
+        .map_err(at("make its mounts read-only, which takes Linux 5.12"))?;
     let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     mount(c"proc", c"/proc", c"proc", flags, None::<&CStr>)
         .map_err(at("mount /proc in a PID namespace"))?;
     Ok(Side::Inside)
+}
+
+/// Whether a change to a mount reaches those beneath it.
+#[derive(Clone, Copy)]
+pub enum Depth {
+    Top,
+    All,
+}
+
+pub fn set_read_only(mount: impl Arg, read_only: bool, depth: Depth) -> rustix::io::Result<()> {
+    let flag = |is_wanted| if is_wanted { libc::MOUNT_ATTR_RDONLY } else { 0 };
+    let (attr_set, attr_clr) = (flag(read_only), flag(!read_only));
+    let change = libc::mount_attr { attr_set, attr_clr, propagation: 0, userns_fd: 0 };
+    let flags = match depth {
+        Depth::Top => 0,
+        Depth::All => libc::AT_RECURSIVE,
+    };
+    mount.into_with_c_str(|mount| {
+        let (call, size) = (libc::SYS_mount_setattr, size_of_val(&change));
+        // SAFETY: the kernel only reads the path and `size` bytes of the change, which outlive the call.
+        let returned = unsafe {
+            libc::syscall(call, libc::AT_FDCWD, mount.as_ptr(), flags, &raw const change, size)
+        };
+        checked(returned as i32).map(drop)
+    })
 }
 
 /// Tries [`enter`] in a child process, and says why it failed.

@@ -72,8 +72,12 @@ pub struct Isolation {
     pub cut_network: bool,
     /// Files and folders that look empty from inside.
     pub hidden: Vec<PathBuf>,
-    /// Paths that stay in view even beneath a hidden folder.
+    /// Paths that stay in view beneath a hidden folder, unless they are hidden themselves.
     pub kept: Vec<PathBuf>,
+    /// Paths that are in view and read-only, whatever else is said of them or of those above.
+    pub read: Vec<PathBuf>,
+    /// The only paths of the machine, beside the sandbox's folder, that can be changed.
+    pub write: Vec<PathBuf>,
 }
 
 /// What the guest must know to lead connections to the gateway. It decides nothing by them.

@@ -126,6 +126,14 @@ maxConcurrent?: number, };
  */
 export type LocalOptions = { 
 /**
+ * Paths of this machine that are in view, even where they would be hidden.
+ */
+read?: Array<string>, 
+/**
+ * Paths of this machine that are in view, and writable.
+ */
+write?: Array<string>, 
+/**
  * The sandbox's name in plans and records.
  */
 id?: string, 
@@ -133,3 +141,16 @@ id?: string,
  * The most attempts that use this sandbox at once.
  */
 maxConcurrent?: number, };
+
+/**
+ * Files and folders of this machine. Each is absolute, relative, or starts with `~/`.
+ */
+export type OpenedPaths = { 
+/**
+ * In view, even where the local sandbox would hide them.
+ */
+read?: Array<string>, 
+/**
+ * In view, and writable.
+ */
+write?: Array<string>, };

@@ -11,7 +11,7 @@ use super::planner::Planner;
 use super::settings::Settings;
 use super::site::Site;
 use super::values::{CompareLimit, GateOption, Runs};
-use crate::sandbox::SandboxSpec;
+use crate::sandbox::{LocalSpec, SandboxSpec};
 
 /// A cell before it is filled in.
 #[derive(Clone)]
@@ -84,11 +84,13 @@ impl Planner<'_> {
     /// `--local` replaces every sandbox that is not local already.
     pub fn sandbox_of(&self, settings: &Settings, defined: &Defined) -> Arc<SandboxSpec> {
         let sandbox = settings.sandbox_for(defined);
-        match **sandbox {
-            SandboxSpec::Local(_) => sandbox.clone(),
-            _ if self.request.local => Arc::new(SandboxSpec::local()),
-            _ => sandbox.clone(),
-        }
+        let own = match &**sandbox {
+            SandboxSpec::Local(own) => own.clone(),
+            _ if self.request.local => LocalSpec::default(),
+            _ => return sandbox.clone(),
+        };
+        let opened = own.opened.joined(&self.config.local, self.env);
+        Arc::new(SandboxSpec::Local(LocalSpec { opened, ..own }))
     }
 }
 

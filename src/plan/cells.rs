@@ -150,6 +150,9 @@ impl Planner<'_> {
                 },
             ));
         }
+        if let SandboxSpec::Local(spec) = &*cell.sandbox {
+            refusals.extend(spec.opened.refusals());
+        }
         if matches!(*cell.sandbox, SandboxSpec::Fake(_)) {
             let needs = [
                 (!harness.is_fake(), format!("the real harness {}", harness.id())),

@@ -22,6 +22,7 @@ use crate::errors::Problem;
 use crate::harness::Harness;
 use crate::host_env::HostEnv;
 use crate::model::{Meter, Router};
+use crate::sandbox::local::OpenedPaths;
 use crate::shape;
 
 const DEFAULT_RETRIES: u32 = 2;
@@ -39,6 +40,7 @@ pub struct Config {
     pub routers: Option<Vec<Router>>,
     pub analysis: AnalysisSettings,
     pub refuse_unbrokered: bool,
+    pub local: OpenedPaths,
     pub meter: Arc<Meter>,
 }
 
@@ -107,6 +109,7 @@ impl Config {
             routers,
             analysis: analysis.unwrap_or_default(),
             refuse_unbrokered: own.secrets.and_then(|s| s.unbrokered) == Some(Unbrokered::Error),
+            local: own.local.unwrap_or_default().relative_to(&suite.root),
             meter: Arc::new(plan.meter()),
             plan,
             profiles,

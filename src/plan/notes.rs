@@ -97,15 +97,9 @@ impl Planner<'_> {
             SandboxSpec::Local(_) => {
                 self.warn(
                     "the local sandbox is not a container: the agent runs as you, and can read \
-                     and write what you can"
+                     most of your files"
                         .into(),
                 );
-                if let Some(cause) = cell.sandbox.cannot_enforce_egress() {
-                    self.warn(format!(
-                        "the local sandbox has no namespaces here ({cause}), so your .env files, \
-                         sockets and processes are not hidden from the agent"
-                    ));
-                }
                 if matches!(asked_for, SandboxSpec::Docker(_))
                     && asked_for.id().contains([':', '+'])
                 {

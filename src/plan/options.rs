@@ -12,6 +12,7 @@ use ts_rs::TS;
 use super::values::{
     Across, Fraction, GateOption, InheritEnv, Runs, Selection, SnapshotOption, Transcript, Turns,
 };
+use crate::sandbox::local::OpenedPaths;
 use crate::units::Span;
 
 /// What every level may set: the config, a profile's `defaults`, a group and an eval.
@@ -113,6 +114,8 @@ pub struct ConfigOptions {
     pub record: Option<RecordMode>,
     pub history: Option<HistoryOptions>,
     pub secrets: Option<SecretsOptions>,
+    /// Paths that are open to every local sandbox, under `--local` too.
+    pub local: Option<OpenedPaths>,
     pub debug: Option<DebugOptions>,
     pub default_profile: Option<DefaultProfile>,
     #[ts(skip)]

@@ -83,6 +83,10 @@ pub struct KubernetesOptions {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[ts(export, export_to = "sandbox.ts", optional_fields)]
 pub struct LocalOptions {
+    /// Paths of this machine that are in view, even where they would be hidden.
+    pub read: Option<Vec<PathBuf>>,
+    /// Paths of this machine that are in view, and writable.
+    pub write: Option<Vec<PathBuf>>,
     /// The sandbox's name in plans and records.
     #[ts(optional, type = "string")]
     pub id: Option<Id>,

@@ -275,9 +275,10 @@ impl Sandboxes {
                 let launching = cluster.launch(&image.id, &options, gateway.listed_addresses());
                 return Sandbox::connect(Box::pin(launching).await?, gateway).await;
             }
-            SandboxSpec::Local(_) => local::launch(local::Options {
+            SandboxSpec::Local(spec) => local::launch(local::Options {
                 guest: self.settings.host_guest().await?,
-                env: env.clone(),
+                settings: &self.settings,
+                opened: &spec.opened,
                 agent_dir: prepared.agent.as_ref().map(|agent| agent.dir.clone()),
                 cut_network: !options.keep_network,
                 hidden: options.hidden,

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::KubernetesSpec;
+use super::local::{self, OpenedPaths};
 use super::options::{
     DockerOptions, FakeSandboxOptions, InstallOption, LocalOptions, Size, capability,
 };
@@ -83,6 +84,14 @@ pub struct InstallStep {
 pub struct LocalSpec {
     pub id: String,
     pub max_concurrent: Option<usize>,
+    #[serde(flatten)]
+    pub opened: OpenedPaths,
+}
+
+impl Default for LocalSpec {
+    fn default() -> Self {
+        Self { id: "local".into(), max_concurrent: None, opened: OpenedPaths::default() }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -105,7 +114,7 @@ impl Default for SandboxSpec {
 impl SandboxSpec {
     /// `local()`, which `--local` puts in place of every sandbox.
     pub fn local() -> Self {
-        Self::Local(LocalSpec { id: "local".into(), max_concurrent: None })
+        Self::Local(LocalSpec::default())
     }
 
     /// Reads a factory's data. Each error starts with the field, `sandbox` or `sandbox.<key>`.
@@ -130,9 +139,11 @@ impl SandboxSpec {
                 DockerSpec::new(engine, read_options(options)?, base_dir).map(Self::Docker)
             }
             Some("local") => {
-                let LocalOptions { id, max_concurrent } = read_options(options)?;
+                let LocalOptions { id, max_concurrent, read, write } = read_options(options)?;
+                let (read, write) = (read.unwrap_or_default(), write.unwrap_or_default());
                 Ok(Self::Local(LocalSpec {
                     id: id.map_or("local".into(), |id| id.0),
+                    opened: OpenedPaths { read, write }.relative_to(base_dir),
                     max_concurrent: max_concurrent.map(NonZeroUsize::get),
                 }))
             }
@@ -184,8 +195,16 @@ impl SandboxSpec {
         }
     }
 
-    /// What the plan says about privileges beyond the default.
+    /// What the plan and the record say about privileges beyond the default.
     pub fn warnings(&self) -> Vec<String> {
+        if let Self::Local(_) = self {
+            return Vec::from_iter(local::unavailable().map(|cause| {
+                format!(
+                    "the local sandbox has no namespaces here ({cause}), so nothing is hidden: \
+                     the agent can read and change all that you can, the evals included"
+                )
+            }));
+        }
         let Self::Docker(DockerSpec { id, root, capabilities, .. }) = self else { return vec![] };
         let mut warnings = Vec::new();
         if *root {
@@ -202,7 +221,7 @@ impl SandboxSpec {
     pub fn cannot_enforce_egress(&self) -> Option<String> {
         match self {
             Self::Docker(_) | Self::Kubernetes(_) => None,
-            Self::Local(_) => super::local::unavailable(),
+            Self::Local(_) => local::unavailable(),
             Self::Fake(_) => Some("the fake sandbox runs commands on the host".into()),
         }
     }

@@ -141,7 +141,7 @@ fn on_host(local: &Local, env: &mut Variables) -> Reply<Site> {
     let (identities, system_files) = match &local.isolation {
         Some(isolation) => {
             let was_root = geteuid().is_root();
-            let identities = os::isolate(&local.folder, isolation, env)?;
+            let identities = os::isolate(&local.folder, isolation)?;
             let system_files = SystemFiles::Overlaid { copies: state.clone() };
             let user = env.get("USER").filter(|_| !was_root).map_or(AGENT_USER, String::as_str);
             // ssh and the JVM take their home from the account, not from `HOME`.

@@ -52,6 +52,8 @@ pub fn run() -> io::Result<()> {
         framing::receive_blocking(&mut input)
     });
     let served = serve(setup, input, output, socket);
+    // In namespaces the folder is a mount, and the process outside them removes it.
+    let temporary = temporary.filter(|_| !rustix::process::getpid().is_init());
     temporary.map_or(Ok(()), |path| folder::remove(&path)).and(served)
 }
 

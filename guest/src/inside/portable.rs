@@ -10,7 +10,6 @@ use std::sync::Mutex;
 use reeval_guest::protocol::{Container, Isolation, Reply};
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 
-use super::boot::Variables;
 use super::locked;
 use super::processes::Tree;
 
@@ -76,7 +75,7 @@ impl Trees {
     }
 }
 
-pub fn isolate(_: &Path, _: &Isolation, _: &mut Variables) -> Reply<Identities> {
+pub fn isolate(_: &Path, _: &Isolation) -> Reply<Identities> {
     Err(LINUX_ONLY.into())
 }
 

@@ -1,6 +1,8 @@
 //! The local sandbox: the guest as a child process, in namespaces where the system allows them.
 
 mod child;
+mod opened;
+mod paths;
 
 use std::path::{Path, PathBuf};
 
@@ -8,33 +10,18 @@ use once_cell::sync::Lazy;
 use reeval_guest::protocol::{Isolation, Local};
 
 pub(super) use self::child::{start_guest, temporary_folder};
-use super::{Launched, Place};
+pub use self::opened::OpenedPaths;
+use super::{Launched, Place, Settings};
 use crate::errors::InfraError;
-use crate::host_env::HostEnv;
 
-/// Hidden wherever they exist: they hold the sockets of engines, key agents and the desktop.
-const RUNTIME_FOLDERS: [&str; 3] = ["/run", "/var/run", "/tmp/.X11-unix"];
-/// Variables that name such a folder or socket.
-const RUNTIME_VARIABLES: [&str; 4] =
-    ["XDG_RUNTIME_DIR", "DOCKER_HOST", "CONTAINER_HOST", "SSH_AUTH_SOCK"];
-/// Where engines keep their sockets beneath the user's home.
-const ENGINE_SOCKETS: [&str; 6] = [
-    ".docker/run",
-    ".docker/desktop",
-    ".colima",
-    ".config/colima",
-    ".rd/docker.sock",
-    ".local/share/containers/podman/machine",
-];
-
-#[derive(Default)]
-pub struct Options {
+pub struct Options<'a> {
     /// The guest built for this machine.
     pub guest: PathBuf,
-    pub env: HostEnv,
+    pub settings: &'a Settings,
+    pub opened: &'a OpenedPaths,
     pub agent_dir: Option<PathBuf>,
     pub cut_network: bool,
-    /// The `.env` files that were loaded.
+    /// Files of the project, which may lie outside its root.
     pub hidden: Vec<PathBuf>,
 }
 
@@ -50,30 +37,36 @@ pub fn unavailable() -> Option<String> {
 }
 
 pub fn launch(options: Options) -> Result<Launched, InfraError> {
-    let Options { guest, env, agent_dir, cut_network, mut hidden } = options;
-    let folder = temporary_folder(&env, None)?;
+    let env = &options.settings.env;
+    let folder = temporary_folder(env, None)?;
     let isolation = match unavailable() {
-        Some(cause) if cut_network => {
+        Some(cause) if options.cut_network => {
             let message = format!("the local sandbox cannot cut its network here: {cause}");
             return Err(InfraError::permanent(message));
         }
         Some(_) => None,
-        None => {
-            hidden.extend(runtime_paths(&env));
-            Some(Isolation { cut_network, hidden, kept: agent_dir.iter().cloned().collect() })
-        }
+        None => Some(isolation(&options, &folder)),
     };
     let place = Place::Local(Local { folder: folder.clone(), isolation });
-    let agent_dir = agent_dir.unwrap_or_default().to_string_lossy().into_owned();
-    Ok(Launched { agent_dir, ..start_guest(&guest, &env, place, folder)? })
+    let agent_dir = options.agent_dir.unwrap_or_default().to_string_lossy().into_owned();
+    Ok(Launched { agent_dir, ..start_guest(&options.guest, env, place, folder)? })
 }
 
-fn runtime_paths(env: &HostEnv) -> Vec<PathBuf> {
-    let named = RUNTIME_VARIABLES.iter().filter_map(|name| env.get(name));
-    let named = named.map(|value| value.strip_prefix("unix://").unwrap_or(value));
-    let in_home = env.get("HOME").map(|home| ENGINE_SOCKETS.map(|path| Path::new(home).join(path)));
-    (RUNTIME_FOLDERS.into_iter().chain(named).map(PathBuf::from))
-        .chain(in_home.into_iter().flatten())
-        .filter(|path| path.is_absolute())
-        .collect()
+fn isolation(options: &Options, folder: &Path) -> Isolation {
+    let Settings { root, env, .. } = options.settings;
+    // The cache has the history of each git() source, and other attempts lie beside this one.
+    let mut around = vec![options.settings.cache_dir()];
+    around.extend(folder.parent().map(Into::into));
+    around.extend(paths::repositories(root));
+    around.extend(options.hidden.iter().cloned());
+    // A home that is a repository of dotfiles also holds the user's programs.
+    let home = env.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
+    around.retain(|folder| !home.as_ref().is_some_and(|home| home.starts_with(folder)));
+
+    let mut hidden = [vec![root.clone()], around, paths::private(env)].concat();
+    hidden.retain(|path| path.is_absolute() && path.parent().is_some());
+    let OpenedPaths { mut read, write } = options.opened.clone();
+    read.extend(options.agent_dir.clone());
+    let kept = paths::programs(root, env.get("PATH").unwrap_or_default());
+    Isolation { cut_network: options.cut_network, hidden, kept, read, write }
 }

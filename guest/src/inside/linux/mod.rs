@@ -5,14 +5,16 @@ mod interfaces;
 mod isolation;
 pub mod pod;
 mod trees;
+mod view;
 
 use std::os::fd::OwnedFd;
 
 pub use self::identity::Identities;
 pub use self::interfaces::keep_to_loopback;
-pub use self::isolation::{cover, isolate};
+pub use self::isolation::isolate;
 pub use self::pod::heard_from_host;
 pub use self::trees::Trees;
+pub use self::view::cover;
 
 /// A wider pipe to the engine means fewer wake-ups a megabyte. A socket refuses, and needs none.
 pub fn widen_pipe(pipe: &OwnedFd) {
