@@ -61,11 +61,11 @@ describe('a container', needsClient, () => {
   })
 
   test('holds the agent to its memory and its number of processes', async () => {
-    const { passed, attempt } = await inDocker(`
+    const { passed } = await inDocker(`
       evaluate('memory', { sandbox: docker({ id: 'small', memory: '64m', swap: 0 }) }, async (c) => {
         const take = (size) => c.exec(\`head -c \${size} /dev/zero | tail >/dev/null\`)
         expect((await take('8m')).exitCode).toBe(0)
-        await take('200m')
+        expect((await take('200m')).exitCode).toBe(137)
       })
       evaluate('pids', { sandbox: docker({ id: 'few', pids: 40 }) }, async (c) => {
         const fork = (count) => c.exec(\`for n in $(seq \${count}); do sleep 1 & done; wait\`)
@@ -74,8 +74,7 @@ describe('a container', needsClient, () => {
       })
     `).run()
     passed('pids')
-    assert.equal(attempt('memory').outcome, 'infra_error')
-    assert.match(attempt('memory').error.message, /ran out of memory.* killed 1 /)
+    passed('memory')
   })
 
   test(

@@ -32,6 +32,11 @@ export function deepFreeze<T>(value: T): T {
   return value
 }
 
+export function depthOf(value: unknown): number {
+  if (typeof value !== 'object' || value === null) return 0
+  return 1 + Math.max(0, ...Object.values(value).map(depthOf))
+}
+
 export function mapValues<T, U>(
   object: Record<string, T>,
   map: (value: T) => U,

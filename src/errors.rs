@@ -48,8 +48,10 @@ pub enum InfraCause {
     Transient { retry_after: Option<Duration> },
     /// Every attempt that uses the same key would fail too.
     KeyRejected,
-    /// The kernel killed this many processes for want of memory.
-    OutOfMemory { kills: u64 },
+    /// What the sandbox holds or runs is at fault. Once the agent has acted, that is scored.
+    SandboxContents,
+    /// The kernel ended the whole sandbox for want of memory. Scored in the same way.
+    OutOfMemory,
 }
 
 impl InfraError {
@@ -59,6 +61,10 @@ impl InfraError {
 
     pub fn transient(message: impl Into<String>) -> Self {
         Self { message: message.into(), cause: InfraCause::Transient { retry_after: None } }
+    }
+
+    pub fn of_contents(message: impl Into<String>) -> Self {
+        Self { message: message.into(), cause: InfraCause::SandboxContents }
     }
 
     /// Says what was being done: `<doing>: <message>`.

@@ -30,13 +30,14 @@ describe('a pod', needsCluster, () => {
         expect(await say(c, 'echo alive')).toBe('alive')
       })
       evaluate('memory', { sandbox: ${small("id: 'tiny', memory: '64m'")} }, async (c) => {
-        await c.exec('head -c 400m /dev/zero | tail >/dev/null')
+        await c.send('Go.')
+        await expect(c.exec('head -c 400m /dev/zero | tail >/dev/null')).toSucceed()
       })
     `)
     const { passed, attempt } = await p.run([], space.options())
     passed('confined')
-    assert.equal(attempt('memory').outcome, 'infra_error')
-    assert.match(attempt('memory').error.message, /ran out of memory.*kubernetes\(\{ memory/)
+    assert.equal(attempt('memory').outcome, 'fail')
+    assert.equal(attempt('memory').error.resource.limit, 64 << 20)
   })
 
   for (const level of ['privileged', 'baseline']) {

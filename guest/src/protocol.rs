@@ -147,7 +147,8 @@ pub enum Request {
         port: u16,
     },
     FreePort,
-    OomKills,
+    /// Answered with [`Health`].
+    Health,
     /// Answered with a [`Destination`] when a client next dials out; the channel then carries it.
     NextConnection,
     /// Answered with each name that is looked up.
@@ -174,6 +175,14 @@ pub struct Finished {
     pub truncated: bool,
     pub stdout_length: usize,
     pub stderr_length: usize,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Health {
+    /// How many processes the kernel has killed for exceeding a container's memory.
+    pub oom_kills: u64,
+    /// The disk is full, and not of the sandbox's own files.
+    pub disk_filled_by_others: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -54,7 +54,7 @@ fakeSandbox: boolean,
 keepForQuestions: boolean, };
 
 /**
- * Why a body failed: what it threw, or else its first soft failure.
+ * Something that went wrong in an eval's code.
  */
 export type BodyError = { kind: BodyErrorKind, message: string, 
 /**
@@ -70,11 +70,11 @@ at?: string,
  */
 frame?: string, };
 
-export type BodyErrorKind = "assertion" | "judge" | "infra";
+export type BodyErrorKind = "assertion" | "judge" | "infra" | "misuse";
 
 export type CallError = { kind: CallErrorKind, message: string, };
 
-export type CallErrorKind = "usage" | "infra" | "aborted";
+export type CallErrorKind = "usage" | "misuse" | "infra" | "aborted";
 
 export type CellInfo = { key: string, harness: string, environment: string, sandbox: string, role: 'control' | 'variant', variant?: string, };
 
@@ -114,6 +114,14 @@ timedOut?: boolean,
  */
 truncated?: boolean, };
 
+export type Executed = { result: ExecResult, 
+/**
+ * Its stdout and stderr as the record keeps them, if that is not whole.
+ */
+clipped: [string, string] | null, };
+
+export type FailureSource = "body" | "check" | "cleanUp" | "service";
+
 export type FinishedAttempt = { attempt: number, key: string, info: AttemptInfo, case: number | null, passed: boolean, };
 
 /**
@@ -122,9 +130,9 @@ export type FinishedAttempt = { attempt: number, key: string, info: AttemptInfo,
 export type HostCall = { "call": "loadEnv", root: string, } | { "call": "loadConfig", root: string, configFile: string, command: string, profile: string | null, ci: boolean, } | { "call": "loadFiles", files: Array<string>, } | { "call": "readEnvFiles", paths: Array<string>, } | { "call": "callFunction", handle: number, args: unknown[], } | { "call": "runBody" } & BodyCall | { "call": "abortBody", attempt: number, reason: string, } | { "call": "endAttempt", attempt: number, } | { "call": "service", attempt: number, handle: number, exchange: number, method: string, url: string, headers: Array<[string, string]>, hasBody: boolean, } | { "call": "readResponse", exchange: number, } | { "call": "cancelService", exchange: number, } | { "call": "askQuestions", questions: Array<PlannedQuestion>, attempts: Array<FinishedAttempt>, } | { "call": "holdSignals" } | { "call": "ping" } | { "call": "endRun" };
 
 /**
- * What the SDK tells the record as it happens, so that a timeout loses none of it.
+ * What the SDK tells the core as it happens, so that a timeout loses none of it.
  */
-export type Note = { "note": "assertion", assertion: Assertion, } | { "note": "judgement", judgement: Judgement, 
+export type Note = { "note": "failure", error: BodyError, source: FailureSource, } | { "note": "assertion", assertion: Assertion, } | { "note": "judgement", judgement: Judgement, 
 /**
  * What the judge was shown, for `judge-input.json`.
  */

@@ -21,9 +21,13 @@ export type Attempt = { key: string, id: string, cell: string, n: number,
 /**
  * The order of starting, from 1.
  */
-seq: number | null, startedAt: string | null, imageId: string | null, env: VariableNames, context: Array<Hash>, egress: Egress | null, servedModels: Array<string> | null, effort: string | null, servedEffort: string | null, outcome: Outcome, durationMs: number, usage: TokenUsage | null, 
+seq: number | null, startedAt: string | null, imageId: string | null, env: VariableNames, context: Array<Hash>, egress: Egress | null, servedModels: Array<string> | null, effort: string | null, servedEffort: string | null, outcome: Outcome, durationMs: number, 
 /**
- * The agent's own figure, else the one from the config's `prices`.
+ * Of all its tries.
+ */
+usage: TokenUsage | null, 
+/**
+ * Of all its tries: the agent's own figure, else the one from the config's `prices`.
  */
 usd?: number, error: AttemptError | null, turns: Array<Turn>, timings: Timings, activity: Activity, checks: Array<Check>, assertions: Array<Assertion>, judgements: Array<Judgement>, observations?: Record<string, unknown>, 
 /**
@@ -31,7 +35,7 @@ usd?: number, error: AttemptError | null, turns: Array<Turn>, timings: Timings, 
  */
 beyondPolicy?: Array<string>, startRetries?: Array<Retry>, 
 /**
- * Earlier tries, which ended in a transient infra error.
+ * Earlier tries, which ended in an infra error or were cancelled.
  */
 retries?: Array<Retry>, changedFiles: Array<ChangedFile>, files: AttemptFiles, };
 
@@ -67,7 +71,7 @@ bestOf?: boolean,
 /**
  * In a shard, the `n` of the attempts that fall to it.
  */
-share?: Array<number>, pass: number, fail: number, infraError: number, cancelled: number, skipped: number, passRate: number | null, outcome: Outcome, lift?: Lift, checks?: Array<CheckRate>, };
+share?: Array<number>, pass: number, fail: number, infraError: number, evalError: number, cancelled: number, skipped: number, passRate: number | null, outcome: Outcome, lift?: Lift, checks?: Array<CheckRate>, };
 
 export type ChangedFile = { path: string, 
 /**
@@ -165,7 +169,7 @@ skills: Array<string>, plugins?: Array<string>, files: Array<Hash>,
  */
 rules?: string, workspace?: string, };
 
-export type ErrorKind = "assertion" | "judge" | "timeout" | "aborted" | "infra";
+export type ErrorKind = "assertion" | "judge" | "timeout" | "sandbox" | "aborted" | "infra" | "misuse";
 
 export type Eval = { id: string, key: string, slug: string, file: string, line: number | null, group: Array<string>, name: string, fingerprint: string, sources: Array<Hash>, tags: Array<string>, compare?: Compare, outcome: Outcome, todo: boolean, skipReason?: string, passRate: number | null, cells: Array<Cell>, attempts: Array<Attempt>, answers?: Array<Answer>, family?: Membership, };
 
@@ -274,7 +278,7 @@ export type Method = "wilson" | "newcombe-wilson" | "newcombe-paired" | "t-cases
 /**
  * Of an attempt, a cell, an eval or a family.
  */
-export type Outcome = "pass" | "fail" | "infra_error" | "skipped";
+export type Outcome = "pass" | "fail" | "infra_error" | "eval_error" | "skipped";
 
 export type PlanSize = { evals: number, cells: number, attempts: number, estimateMs: number, sandboxWarnings: Array<SandboxWarning>, };
 
@@ -286,9 +290,17 @@ export type Redaction = { version: number, };
 
 export type Request = { filters: Array<string>, tags: Array<string>, traits: Array<string>, profile: string | null, runs: number | null, local: boolean, force: boolean, baseline?: string, record?: boolean, noInsights?: boolean, };
 
-export type Resource = { "cause": "oom", kills: number, };
+export type Resource = { "cause": "oom", kills: number, 
+/**
+ * The sandbox's `memory`, in bytes.
+ */
+limit?: number, };
 
-export type Retry = { error: string, waitedMs: number, };
+export type Retry = { error: string, waitedMs: number, 
+/**
+ * The try in full, with its own cost.
+ */
+attempt?: Attempt, };
 
 export type Role = "control" | "variant";
 
@@ -369,7 +381,7 @@ export type Summary = { evals: number, attempts: number, pass: number, fail: num
 /**
  * The part of `fail` in cells that have no gate.
  */
-notGated: number, infraError: number, cancelled: number, skipped: number, };
+notGated: number, infraError: number, evalError: number, cancelled: number, skipped: number, };
 
 export type Timings = { setupMs: number, agentMs: number, diffMs: number, checksMs: number, judgeMs: number, 
 /**

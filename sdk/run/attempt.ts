@@ -1,11 +1,12 @@
 // One try of an attempt, on the SDK's side: what its body has done so far, and its line to the core.
-import { AttemptOver, InfraError, LeftBehind } from '../errors.js'
+import { AttemptOver, InfraError, LeftBehind, MisuseError } from '../errors.js'
 import type {
   AttemptCall,
   AttemptInfo,
   BodyCall,
   BodyError,
   ExecResult,
+  FailureSource,
   Note,
   Reply,
 } from '../generated/calls.js'
@@ -17,11 +18,12 @@ import { authorPlace } from '../stack.js'
 import { describeError, failureAt } from './failure.js'
 import type { Capture, Turn } from './types.js'
 
-const ERRORS = { usage: Error, infra: InfraError, aborted: AttemptOver }
+const ERRORS = { usage: Error, misuse: MisuseError, infra: InfraError, aborted: AttemptOver }
 
 /** What a judge or a question can be shown. It outlives the sandbox. */
 export class Evidence {
   readonly turns: Turn[] = []
+  /** With no more of their output than the record keeps. */
   readonly checks: (ExecResult & { command: string })[] = []
   readonly observations = new Map<string, JSONValue>()
   readonly captures = new Map<string, { capture: Capture; png: Buffer }>()
@@ -44,8 +46,6 @@ export class Attempt {
   readonly pending = new Set<Pending>()
   /** For each call that is under way, what rejects it. */
   readonly underWay = new Set<() => void>()
-  /** What went wrong without ending the body, oldest first. */
-  readonly failures: BodyError[] = []
   /** How often each label has been used. */
   readonly labels = new Map<string, number>()
   /** What `expect.assertions` or `expect.hasAssertions` asked for. */
@@ -96,21 +96,23 @@ export class Attempt {
     if (this.stage !== 'ended') addon.attemptNote(this.token, toJson(note))
   }
 
-  /** Tells the core of something that went wrong without ending the body. */
-  report(failure: BodyError): void {
-    this.failures.push(failure)
+  /** Tells the core of something that went wrong. What that means for the attempt is its affair. */
+  report(error: BodyError, source?: FailureSource): void {
+    this.failed = true
+    source ??= this.stage === 'body' ? 'check' : 'cleanUp'
+    this.note({ note: 'failure', error, source })
   }
 
   /** Takes an error that nothing caught. False if it is too late for it to count. */
   strayError(error: unknown, how?: string): boolean {
     if (error instanceof LeftBehind) {
-      this.failures.push(failureAt('assertion', error.message, authorPlace(error.stack)))
+      this.report(failureAt('assertion', error.message, authorPlace(error.stack)))
       return true
     }
     if (error instanceof AttemptOver || error === this.controller.signal.reason) return true
     if (this.stage === 'ended') return this.failed
     const failure = describeError(error)
-    this.failures.push(how ? { ...failure, message: `${how}: ${failure.message}` } : failure)
+    this.report(how ? { ...failure, message: `${how}: ${failure.message}` } : failure)
     this.onCrash()
     return true
   }

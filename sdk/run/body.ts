@@ -2,7 +2,7 @@
 import { createHook } from 'node:async_hooks'
 import type { Body } from '../author/declare.js'
 import { AttemptOver } from '../errors.js'
-import type { BodyCall, BodyError } from '../generated/calls.js'
+import type { BodyCall } from '../generated/calls.js'
 import { heldAt } from '../load/data.js'
 import { addon } from '../native.js'
 import { Attempt, atEndOfRun, attempts, keptForQuestions } from './attempt.js'
@@ -37,62 +37,52 @@ async function finishAssertions(attempt: Attempt): Promise<void> {
   for (const pending of attempt.pending) {
     await pending.done.catch(() => {})
     attempt.pending.delete(pending)
-    if (pending.unawaited) attempt.failures.push(pending.unawaited())
+    if (pending.unawaited) attempt.report(pending.unawaited())
   }
 }
 
-/** Whatever follows an outage may be its effect, and an outage cannot excuse an earlier failure. */
-function verdict(failures: BodyError[], thrown?: BodyError): BodyError | undefined {
-  const [first] = failures
-  if (first?.kind === 'infra') return first
-  const outage = failures.find((failure) => failure.kind === 'infra')
-  return outage ? first : (thrown ?? first)
-}
-
-export async function runBody(request: BodyCall): Promise<BodyError | undefined> {
+export async function runBody(request: BodyCall): Promise<void> {
   const attempt = new Attempt(request)
   attempts.set(attempt.token, attempt)
-  let thrown: BodyError | undefined
   await new Promise<void>((resolve) => {
     attempt.onCrash = resolve
     within(attempt, async () => {
+      let returned = false
       try {
         await heldAt<Body>(request.body)(createContext(attempt), request.case)
+        returned = true
       } catch (error) {
-        thrown = describeError(error)
+        attempt.report(describeError(error), 'body')
       }
       await finishAssertions(attempt)
-      thrown ??= attempt.checkAssertionCount?.()
+      const miscount = returned && attempt.checkAssertionCount?.()
+      if (miscount) attempt.report(miscount, 'body')
       resolve()
     })
   })
   await strayErrorsReported()
-  // The core has stopped waiting, and will hear of an outage when it ends the attempt.
-  if (attempt.controller.signal.aborted) return undefined
-  const failure = verdict(attempt.failures.splice(0), thrown)
-  attempt.failed ||= failure !== undefined
-  return failure
 }
 
-export function abortBody(token: number, reason: string): void {
+/** Returns once whatever was waiting, such as a judge's call, has said why it had not ended. */
+export async function abortBody(token: number, reason: string): Promise<void> {
   const attempt = attempts.get(token)
   if (!attempt) return
   attempt.failed = true
   within(attempt, () => attempt.controller.abort(new AttemptOver(reason)))
+  await strayErrorsReported()
 }
 
-export async function endAttempt(token: number): Promise<BodyError | undefined> {
+export async function endAttempt(token: number): Promise<void> {
   const attempt = attempts.get(token)
-  if (!attempt) return undefined
+  if (!attempt) return
   attempt.stage = 'ending'
-  if (attempt.controller.signal.aborted) await strayErrorsReported()
-  const { evidence, options, deferred, failures } = attempt
+  const { evidence, options, deferred } = attempt
   if (attempt.request.keepForQuestions) keptForQuestions.set(token, { evidence, options })
   for (let cleanUp = deferred.pop(); cleanUp; cleanUp = deferred.pop()) {
     try {
       await within(attempt, cleanUp)
     } catch (error) {
-      failures.push(describeError(error))
+      attempt.report(describeError(error))
     }
     await strayErrorsReported()
   }
@@ -102,11 +92,9 @@ export async function endAttempt(token: number): Promise<BodyError | undefined> 
   }
   flushOutput(token)
   attempt.stage = 'ended'
-  attempt.failed ||= failures.length > 0
   attempts.delete(token)
   // Stops what a crashed body left running, if it listens.
   within(attempt, () => attempt.controller.abort(new AttemptOver('the attempt is over')))
-  return failures[0]
 }
 
 export async function endRun(): Promise<void> {

@@ -1,8 +1,8 @@
 // `c`: what a body can ask of its attempt.
-import { check, checkKeys, checkNoOptions, checkPort, checkText } from '../arguments.js'
-import type { Background, ExecResult } from '../generated/calls.js'
+import { check, checkKeys, checkNoOptions, checkPort, checkText, checkUse } from '../arguments.js'
+import type { Background, Executed } from '../generated/calls.js'
 import type { RequestLog } from '../generated/egress.js'
-import { deepFreeze, isPlainObject, type JSONValue } from '../json.js'
+import { deepFreeze, depthOf, isPlainObject, type JSONValue } from '../json.js'
 import { lazy, load } from '../lazy.js'
 import type { Attempt } from './attempt.js'
 import { hostTest } from './hosts.js'
@@ -14,6 +14,8 @@ const judging = lazy<typeof import('../judging/judge.js')>(() => load('./judging
 
 const MAX_OBSERVATIONS = 50
 const MAX_OBSERVATION_BYTES = 4096
+/** JSON readers refuse a whole document in which any part is very deep. */
+const MAX_OBSERVATION_DEPTH = 32
 
 type TurnData = Omit<Turn, 'exec' | 'readFile' | 'diff'> & {
   diff: Turn['diff']
@@ -34,15 +36,17 @@ function killer(attempt: Attempt, { process }: Background): () => Promise<void> 
 
 async function exec(attempt: Attempt, command: string, given: ExecCall) {
   check(typeof command === 'string', 'c.exec: the command', 'a string', command)
-  check(isPlainObject(given as unknown), 'c.exec: the options', 'an object', given)
+  checkUse(isPlainObject(given as unknown), 'c.exec: the options', 'an object', given)
   const { stdin, ...options } = given
   const bytes = stdin === undefined ? undefined : toBytes('c.exec: stdin', stdin)
-  const result = await attempt.call<ExecResult | Background>(
+  const answer = await attempt.call<Executed | Background>(
     { call: 'exec', command, options },
     bytes,
   )
-  if ('process' in result) return { kill: killer(attempt, result) }
-  attempt.evidence.checks.push({ command, ...result })
+  if ('process' in answer) return { kill: killer(attempt, answer) }
+  const { result, clipped } = answer
+  const [stdout, stderr] = clipped ?? [result.stdout, result.stderr]
+  attempt.evidence.checks.push({ command, ...result, stdout, stderr })
   origins.set(result, command)
   return result
 }
@@ -87,6 +91,11 @@ function observe(attempt: Attempt, name: string, given: JSONValue): void {
     throw new RangeError(`c.observe: an attempt may record ${MAX_OBSERVATIONS} names`)
   }
   const value = JSON.parse(json)
+  if (depthOf(value) > MAX_OBSERVATION_DEPTH) {
+    throw new RangeError(
+      `c.observe: '${name}' is nested over ${MAX_OBSERVATION_DEPTH} deep. Record a summary of it.`,
+    )
+  }
   observations.set(name, value)
   attempt.note({ note: 'observation', name, value })
 }
@@ -143,7 +152,7 @@ export function createContext(attempt: Attempt): AttemptContext {
     requests: (pattern) => requests(attempt, pattern),
     observe: (name, value) => observe(attempt, name, value),
     defer(cleanUp) {
-      check(typeof cleanUp === 'function', 'c.defer: the argument', 'a function', cleanUp)
+      checkUse(typeof cleanUp === 'function', 'c.defer: the argument', 'a function', cleanUp)
       // A body that outlived its timeout may still make things that need cleaning up.
       if (attempt.stage === 'ended') queueMicrotask(cleanUp)
       else attempt.deferred.push(cleanUp)

@@ -1,5 +1,5 @@
 import { cut, show } from '../arguments.js'
-import { isInfraError, SetupError } from '../errors.js'
+import { isInfraError, MisuseError, SetupError } from '../errors.js'
 import type { BodyError, BodyErrorKind } from '../generated/calls.js'
 import { authorPlace, codeFrame, describePlace, type Place } from '../stack.js'
 
@@ -26,11 +26,16 @@ export function errorText(error: unknown, causes = CAUSES_SHOWN): string {
   return `${text}\ncaused by: ${errorText(error.cause, causes - 1)}`
 }
 
+export function kindOf(error: unknown): BodyErrorKind {
+  if (error instanceof MisuseError) return 'misuse'
+  return isInfraError(error) ? 'infra' : 'assertion'
+}
+
 /** What eval code threw, as the record keeps it. */
 export function describeError(error: unknown): BodyError {
   if (!(error instanceof Error)) return { kind: 'assertion', message: `threw ${show(error)}` }
-  const kind = isInfraError(error) ? 'infra' : 'assertion'
   const failure =
-    described.get(error) ?? failureAt(kind, errorText(error), authorPlace(error.stack ?? ''))
+    described.get(error) ??
+    failureAt(kindOf(error), errorText(error), authorPlace(error.stack ?? ''))
   return error instanceof SetupError ? { ...failure, permanent: true } : failure
 }

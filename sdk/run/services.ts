@@ -34,7 +34,9 @@ async function asAuthor<T>(id: number, attempt: Attempt, work: () => T): Promise
     return await within(attempt, work)
   } catch (error) {
     exchanges.delete(id)
-    const { message, at } = describeError(error)
+    const failure = describeError(error)
+    if (failure.kind === 'infra') attempt.report(failure, 'service')
+    const { message, at } = failure
     throw new Error(at ? `${message} (${at})` : message)
   }
 }

@@ -29,7 +29,8 @@ pub type ServiceFunction =
 /// What serves a host of `services`. It sees real secrets, and its response is scrubbed.
 #[derive(Clone)]
 pub enum ServiceTarget {
-    Origin(Url),
+    /// With what to tell when the origin is down.
+    Origin(Url, Arc<dyn Fn(Refusal) + Send + Sync>),
     Function(ServiceFunction),
 }
 
@@ -78,8 +79,14 @@ impl Next {
             gateway.relay_for(target).filter(|relay| self.secure && relay.takes(request.headers()));
         let mut response = match (gateway.service(target), relay) {
             (Some(ServiceTarget::Function(serve)), _) => serve(request).await,
-            (Some(ServiceTarget::Origin(origin)), _) => {
-                self.send_to_origin(origin, request).await?
+            (Some(ServiceTarget::Origin(origin, is_down)), _) => {
+                let sent = self.send_to_origin(origin, request).await;
+                if sent.as_ref().is_err_and(|refusal| !refusal.is_block())
+                    && let Err(cause) = self.try_origin(origin).await
+                {
+                    is_down(cause);
+                }
+                sent?
             }
             (None, Some(relay)) => relay.send(request).await?,
             (None, None) => {
@@ -95,6 +102,22 @@ impl Next {
             Some(hiding) => response::scrub(response, hiding),
             None => response,
         })
+    }
+
+    /// A request may fail for what it holds. A connection that holds nothing of it cannot.
+    async fn try_origin(&self, origin: &Url) -> Result<(), Refusal> {
+        let url: Uri =
+            origin.as_str().parse().map_err(|_| Refusal::Malformed("its URL is not valid"))?;
+        let ((target, secure), network) = (Target::of_url(&url)?, &self.exchange.gateway.network);
+        let addresses = network.resolve(&target, secure, None).await?;
+        match network.proxy_for(&target, secure)? {
+            Some(proxy) if !secure => network.dial_proxy(&target, &proxy).await.map(drop),
+            None if !secure => network.dial(&target, &addresses, false).await.map(drop),
+            _ => {
+                let stream = network.dial(&target, &addresses, true).await?;
+                network.secure(&target, stream, false).await.map(drop)
+            }
+        }
     }
 
     /// The user chose this origin, so no address rule applies to it.

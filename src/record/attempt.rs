@@ -37,9 +37,10 @@ pub struct Attempt {
     pub served_effort: Option<String>,
     pub outcome: Outcome,
     pub duration_ms: u64,
+    /// Of all its tries.
     #[schemars(with = "Value")]
     pub usage: Option<Usage>,
-    /// The agent's own figure, else the one from the config's `prices`.
+    /// Of all its tries: the agent's own figure, else the one from the config's `prices`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[ts(optional)]
     pub usd: Option<f64>,
@@ -60,7 +61,7 @@ pub struct Attempt {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[ts(as = "Option<_>", optional)]
     pub start_retries: Vec<Retry>,
-    /// Earlier tries, which ended in a transient infra error.
+    /// Earlier tries, which ended in an infra error or were cancelled.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[ts(as = "Option<_>", optional)]
     pub retries: Vec<Retry>,
@@ -69,7 +70,13 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// Of all its tries, the last one's first.
     pub fn stored_files(&self) -> impl Iterator<Item = &FileRef> {
+        let earlier = self.retries.iter().filter_map(|retry| retry.attempt.as_deref());
+        [self].into_iter().chain(earlier).flat_map(Self::own_files)
+    }
+
+    fn own_files(&self) -> impl Iterator<Item = &FileRef> {
         let AttemptFiles {
             setup_log,
             transcript,
@@ -82,6 +89,23 @@ impl Attempt {
         } = &self.files;
         ([transcript, setup_log, raw_transcript, diff, judge_input, tape, connections].into_iter())
             .chain(self.checks.iter().map(|check| &check.log))
+            .flatten()
+            .chain(artifacts)
+    }
+
+    pub(super) fn own_files_mut(&mut self) -> impl Iterator<Item = &mut FileRef> {
+        let AttemptFiles {
+            setup_log,
+            transcript,
+            raw_transcript,
+            diff,
+            judge_input,
+            tape,
+            connections,
+            artifacts,
+        } = &mut self.files;
+        ([transcript, setup_log, raw_transcript, diff, judge_input, tape, connections].into_iter())
+            .chain(self.checks.iter_mut().map(|check| &mut check.log))
             .flatten()
             .chain(artifacts)
     }
@@ -119,6 +143,8 @@ pub enum Outcome {
     Pass,
     Fail,
     InfraError,
+    /// The eval misused the API. It fails the run, and stays out of the pass rate.
+    EvalError,
     #[default]
     Skipped,
 }
@@ -167,15 +193,24 @@ pub enum ErrorKind {
     Assertion,
     Judge,
     Timeout,
+    /// The agent left the sandbox in a state that cannot be checked.
+    Sandbox,
     Aborted,
     Infra,
+    Misuse,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(tag = "cause", rename_all = "lowercase")]
 #[ts(export_to = "run.ts")]
 pub enum Resource {
-    Oom { kills: u64 },
+    Oom {
+        kills: u64,
+        /// The sandbox's `memory`, in bytes.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[ts(optional)]
+        limit: Option<u64>,
+    },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, TS)]
@@ -397,6 +432,10 @@ pub struct Answer {
 pub struct Retry {
     pub error: String,
     pub waited_ms: u64,
+    /// The try in full, with its own cost.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    pub attempt: Option<Box<Attempt>>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]

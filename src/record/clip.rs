@@ -6,10 +6,11 @@ use super::Attempt;
 use crate::digest::sha256;
 
 const KB: usize = 1024;
+pub const LONGEST_KEPT: usize = 128 * KB;
 
 /// Past 128 KB, keeps the first 96 KB and the last 16 KB around a marker.
 pub fn clip(bytes: &[u8]) -> Cow<'_, [u8]> {
-    if bytes.len() <= 128 * KB {
+    if bytes.len() <= LONGEST_KEPT {
         return bytes.into();
     }
     // Cuts between characters, if it is text.

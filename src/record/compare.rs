@@ -146,7 +146,7 @@ impl Measure {
             _ if attempt.turns.is_empty() => None,
             Self::ToolCalls => Some(attempt.activity.calls().into()),
             Self::AgentMs => Some(timings.agent_ms.saturating_sub(timings.provider_wait_ms)),
-            Self::Tokens => attempt.usage.map(|usage| usage.total()),
+            Self::Tokens => attempt.last_usage().map(|usage| usage.total()),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::paths::{self, DURATIONS, INSIGHTS, SUMMARY};
-use super::{Artifacts, Attempt, AttemptFiles, FileRef, Outcome, Run, Stored};
+use super::{Artifacts, Attempt, FileRef, Outcome, Run, Stored};
 use crate::plan::KeptArtifacts;
 use crate::secrets::Redactor;
 
@@ -25,8 +25,7 @@ impl Run {
         for attempt in run.evals.iter_mut().flat_map(|eval| &mut eval.attempts) {
             let passed = attempt.outcome == Outcome::Pass;
             if artifacts == Artifacts::None || (artifacts == Artifacts::Failures && passed) {
-                attempt.files = AttemptFiles::default();
-                attempt.checks.iter_mut().for_each(|check| check.log = None);
+                attempt.forget_files();
             }
         }
         run

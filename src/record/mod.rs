@@ -32,10 +32,12 @@ mod store;
 #[cfg(test)]
 pub mod testing;
 pub mod transfer;
+mod tries;
+mod verdict;
 
 pub use archive::Saved;
 pub use attempt::*;
-pub use clip::clip;
+pub use clip::{LONGEST_KEPT, clip};
 pub use compare::FEWEST_FOR_EFFECT;
 pub use comparison::{Comparison, Row, RowStatus};
 pub use connections::Connection;
@@ -52,6 +54,7 @@ pub use reopen::Kept;
 pub use schema::*;
 pub use shard::Shard;
 pub use store::{Listed, Store, Stored};
+pub use verdict::{AttemptVerdict, Evidence, verdict};
 
 /// One attempt of a plan.
 #[derive(

@@ -17,7 +17,7 @@ use super::journal::{Draft, Entry, Journal};
 use super::paths::{self, JOURNAL, Scratch};
 use super::{
     Answer, Attempt, AttemptFile, FileRef, Gating, Git, Origin, Outcome, Request, Run, Saved,
-    Shard, Slot, Status, archive, header,
+    Shard, Slot, Status, archive, header, tries,
 };
 use crate::digest::sha256;
 use crate::gateway::RequestLog;
@@ -25,6 +25,7 @@ use crate::host_env::HostEnv;
 use crate::plan::{History, Plan, RecordMode};
 use crate::sandbox::ImageInfo;
 use crate::secrets::Redactor;
+use crate::units;
 
 pub(super) const SUSPECT_PATCH: &str = "the changes hold what may be a secret";
 const LARGEST_PATCH: usize = 4 << 20;
@@ -101,12 +102,14 @@ impl Recorder {
         })
     }
 
-    /// If its files cannot be written, the attempt itself is still kept for `finish`.
+    /// Records a try, which ends its attempt unless there is a `next_try_in`. If its files cannot
+    /// be written, the try itself is still kept for `finish`.
     pub fn attempt(
         &mut self,
         slot: Slot,
         attempt: Attempt,
         files: Vec<(AttemptFile, Bytes)>,
+        next_try_in: Option<Duration>,
     ) -> io::Result<&Attempt> {
         let eval = &self.draft.run.evals[slot.eval];
         let mut attempt = attempt.placed(eval, &eval.cells[slot.cell], slot.n);
@@ -114,14 +117,23 @@ impl Recorder {
         for (index, judgement) in attempt.judgements.iter_mut().enumerate() {
             judgement.key = format!("{index}:{}", &sha256(&judgement.question)[..12]);
         }
-        let folder = self.draft.run.folder(slot);
-        self.debug.close(slot, &folder, attempt.outcome != Outcome::Pass);
+        if let Some(waiting) = self.draft.attempts.get(&slot) {
+            attempt = attempt.after(waiting);
+        }
+        let mut folder = self.draft.run.folder(slot);
+        match next_try_in {
+            Some(_) => folder = tries::folder_of_try(&folder, attempt.retries.len() + 1),
+            None => self.debug.close(slot, &folder, attempt.outcome != Outcome::Pass),
+        }
         let connections = self
             .connections
             .remove(&slot)
             .map(|it| (AttemptFile::Connections, it.into_lines().into()));
         let stored = (files.into_iter().chain(connections))
             .try_for_each(|(kind, bytes)| attach(&mut attempt, &self.dir, &folder, kind, &bytes));
+        if let Some(wait) = next_try_in {
+            attempt = attempt.into_waiting(units::millis(wait));
+        }
         let noted = self.note(Entry::Attempt(slot, attempt.into()));
         stored.and(noted).map(|()| &self.draft.attempts[&slot])
     }
@@ -151,7 +163,7 @@ impl Recorder {
     }
 
     pub fn debug_request(&mut self, slot: Slot, request: &RequestLog) {
-        if !self.draft.attempts.contains_key(&slot) {
+        if !self.has_ended(slot) {
             self.connections.entry(slot).or_default().add(request);
         }
 
@@ -160,9 +172,13 @@ impl Recorder {
 
     fn debug_append(&mut self, slot: Slot, name: &'static str, line: &str) {
         // A connection can outlive its attempt by a moment, and must not start the file afresh.
-        if !self.draft.attempts.contains_key(&slot) {
+        if !self.has_ended(slot) {
             self.debug.append(slot, name, || self.draft.run.folder(slot), line);
         }
+    }
+
+    fn has_ended(&self, slot: Slot) -> bool {
+        self.draft.attempts.get(&slot).is_some_and(|attempt| attempt.outcome != Outcome::Skipped)
     }
 
     /// Kept in a ring, which is written if the attempt does not pass.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::compare::FEWEST_FOR_EFFECT;
-use super::{Attempt, Cell, CheckVerdict, Eval, Run};
+use super::{Attempt, Cell, CheckVerdict, Eval, Resource, Run};
 use crate::units;
 
 const FEWEST_FOR_FLAKY: u32 = 6;
@@ -44,6 +44,15 @@ fn about_eval(eval: &Eval) -> Vec<Remark> {
         let text = "a connection failed, yet the gateway refused nothing. Only names lead out of \
                     the sandbox: use a name, and list any port but 80 and 443 as host:port.";
         add("proxy-only-egress", false, None, text.into());
+    }
+    let resources = eval.attempts.iter().filter_map(|it| it.error.as_ref()?.resource.as_ref());
+    if let starved @ [Resource::Oom { limit, .. }, ..] = &*resources.collect::<Vec<_>>() {
+        let limit = limit.map(|limit| format!(" of {}", units::bytes(limit))).unwrap_or_default();
+        let text = format!(
+            "{} ran out of memory. Raise the sandbox's `memory`{limit} if the task needs more.",
+            units::counted(starved.len(), "attempt")
+        );
+        add("out-of-memory", false, None, text);
     }
     let startups = eval.attempts.iter().flat_map(|it| &it.turns).flat_map(|it| &it.mcp_startup);
     if let Some(slow) = startups.max_by_key(|it| it.ms).filter(|it| it.ms >= SLOW_MCP_MS) {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::journal::{self, Draft, Journal};
 use super::paths::{self, JOURNAL, Scratch, at};
-use super::{Attempt, Cell, Recorder, Run, RunInfo, Slot, Status, Stored, header};
+use super::{Attempt, Cell, Recorder, Run, RunInfo, Slot, Status, Stored, header, tries};
 use crate::errors::Problem;
 use crate::host_env::HostEnv;
 use crate::plan::Plan;
@@ -39,8 +39,15 @@ impl Recorder {
             return Err(refuse("it is still running. Stop it, or wait for it to end.".into()));
         }
         let fresh = header::describe(plan, &info, &redactor);
-        let draft = carry_over(stored.run, fresh, keep).map_err(refuse)?;
+        let (mut draft, again) = carry_over(stored.run, fresh, keep).map_err(refuse)?;
+        let kept = draft.attempts.iter().map(|(slot, it)| (*slot, it.score(), it.seq)).collect();
+        let to_run: Vec<Slot> =
+            draft.run.slots().filter(|slot| !draft.attempts.contains_key(slot)).collect();
         let swap = || {
+            for (slot, attempt) in again {
+                let waiting = attempt.set_aside(&stored.dir, &draft.run.folder(slot))?;
+                draft.attempts.insert(slot, waiting);
+            }
             if stored.dir != staged && stored.dir.exists() {
                 std::fs::rename(&stored.dir, &staged).map_err(at(&staged))?;
             }
@@ -48,13 +55,12 @@ impl Recorder {
             if let Some(record) = &stored.record_file {
                 std::fs::remove_file(record).map_err(at(record))?;
             }
-            for slot in draft.run.slots().filter(|slot| !draft.attempts.contains_key(slot)) {
-                let _ = std::fs::remove_dir_all(staged.join(draft.run.folder(slot)));
+            for slot in to_run {
+                tries::clear_for_next_try(&staged.join(draft.run.folder(slot)));
             }
             io::Result::Ok(journal)
         };
         let journal = swap().map_err(|error| refuse(error.to_string()))?;
-        let kept = draft.attempts.iter().map(|(slot, it)| (*slot, it.score(), it.seq)).collect();
         let recorder = Self::writing(plan, info, env, draft, journal, claim);
         Ok((recorder.map_err(|error| refuse(error.to_string()))?, kept))
     }
@@ -67,7 +73,13 @@ fn claim(scratch: &Scratch, id: &str) -> io::Result<Option<File>> {
 }
 
 /// Puts the kept attempts of `old` in their places in `fresh`, which describes today's plan.
-fn carry_over(old: Run, fresh: Run, keep: impl Fn(&Attempt) -> bool) -> Result<Draft, String> {
+/// Also gives the attempts that have been tried, and are to run again.
+fn carry_over(
+    old: Run,
+    fresh: Run,
+    keep: impl Fn(&Attempt) -> bool,
+) -> Result<(Draft, Vec<(Slot, Attempt)>), String> {
+    let mut again = Vec::new();
     let mut draft = Draft::new(Run {
         run_id: old.run_id,
         resumed_at: old.resumed_at.into_iter().chain([fresh.started_at.into()]).collect(),
@@ -85,12 +97,17 @@ fn carry_over(old: Run, fresh: Run, keep: impl Fn(&Attempt) -> bool) -> Result<D
     for eval in old.evals {
         let mut kept_ids = HashSet::new();
         let place = places.get(&eval.id).copied();
-        for attempt in eval.attempts.into_iter().filter(|it| it.has_ended() && keep(it)) {
+        for attempt in eval.attempts {
             let now = place.and_then(|at| {
                 let mut cells = draft.run.evals[at].cells.iter().enumerate();
                 let (cell, planned) = cells.find(|(_, cell)| cell.key == attempt.cell)?;
                 planned.has(attempt.n).then_some((Slot { eval: at, cell, n: attempt.n }, planned))
             });
+            if !(attempt.has_ended() && keep(&attempt)) {
+                let was_tried = attempt.started_at.is_some() || !attempt.retries.is_empty();
+                again.extend(now.filter(|_| was_tried).map(|(slot, _)| (slot, attempt)));
+                continue;
+            }
             let Some((slot, planned)) = now else {
                 return Err(format!("the plan no longer has {}. Start a new run.", attempt.key));
             };
@@ -112,7 +129,7 @@ fn carry_over(old: Run, fresh: Run, keep: impl Fn(&Attempt) -> bool) -> Result<D
             draft.run.evals[at].answers = about_kept.collect();
         }
     }
-    Ok(draft)
+    Ok((draft, again))
 }
 
 impl Cell {

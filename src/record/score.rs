@@ -29,7 +29,7 @@ impl Run {
 
     /// What the run says as a whole. A failure beats an infra error.
     pub fn outcome(&self) -> Outcome {
-        if !self.errors.is_empty() || self.status == Status::Budget {
+        if !self.errors.is_empty() || self.summary.eval_error > 0 || self.status == Status::Budget {
             return Outcome::Fail;
         }
         // A cell with no gate cannot fail the run, but one that could not be measured is no pass.
@@ -55,7 +55,7 @@ impl Run {
     pub fn exit_code(&self) -> u8 {
         match self.outcome() {
             Outcome::Pass | Outcome::Skipped => 0,
-            Outcome::Fail => 1,
+            Outcome::Fail | Outcome::EvalError => 1,
             Outcome::InfraError => 3,
         }
     }
@@ -94,6 +94,7 @@ impl Run {
                 summary.fail += cell.fail as usize;
                 summary.not_gated += if cell.gate == Gate::None { cell.fail as usize } else { 0 };
                 summary.infra_error += cell.infra_error as usize;
+                summary.eval_error += cell.eval_error as usize;
                 summary.cancelled += cell.cancelled as usize;
                 summary.skipped += cell.skipped as usize;
             }
@@ -176,7 +177,7 @@ impl Cell {
 
     /// Fewer than `runs` once a `bestOf` is decided.
     pub fn attempts(&self) -> u32 {
-        self.pass + self.fail + self.infra_error + self.cancelled + self.skipped
+        self.pass + self.fail + self.infra_error + self.eval_error + self.cancelled + self.skipped
     }
 
     pub(super) fn has_own_gate(&self) -> bool {
@@ -189,18 +190,21 @@ impl Cell {
     }
 
     fn score(&mut self, attempts: &[&Attempt]) {
-        (self.pass, self.fail, self.infra_error, self.cancelled, self.skipped) = Default::default();
+        (self.pass, self.fail, self.cancelled, self.skipped) = Default::default();
+        (self.infra_error, self.eval_error) = Default::default();
         for attempt in attempts {
             *match attempt.outcome {
                 _ if attempt.is_cancelled() => &mut self.cancelled,
                 Outcome::Pass => &mut self.pass,
                 Outcome::Fail => &mut self.fail,
                 Outcome::InfraError => &mut self.infra_error,
+                Outcome::EvalError => &mut self.eval_error,
                 Outcome::Skipped => &mut self.skipped,
             } += 1;
         }
         self.pass_rate = self.count().rate();
         self.outcome = match (self.best_of, self.gate) {
+            _ if self.eval_error > 0 => Outcome::EvalError,
             (true, _) if self.pass >= self.majority() => Outcome::Pass,
             (true, _) if self.fail >= self.majority() => Outcome::Fail,
             (true, _) => unmeasured(self.infra_error),
@@ -243,7 +247,8 @@ pub(super) fn unmeasured(infra_errors: u32) -> Outcome {
 
 /// Skipped only if all are.
 pub(super) fn worst(outcomes: impl IntoIterator<Item = Outcome>) -> Outcome {
-    let order = [Outcome::Skipped, Outcome::Pass, Outcome::InfraError, Outcome::Fail];
+    let order =
+        [Outcome::Skipped, Outcome::Pass, Outcome::InfraError, Outcome::Fail, Outcome::EvalError];
     let rank = |outcome: &Outcome| order.iter().position(|it| it == outcome);
     outcomes.into_iter().max_by_key(rank).unwrap_or_default()
 }

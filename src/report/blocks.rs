@@ -147,7 +147,7 @@ pub(super) fn explain_cell(
     let explains =
         cell.fail > 0 && cell.outcome == Outcome::Fail && (eval.gates(cell) || !is_compare);
     let notes = notes(cell, attempts, is_compare);
-    if !explains && cell.infra_error == 0 && notes.is_empty() {
+    if !explains && cell.infra_error + cell.eval_error == 0 && notes.is_empty() {
         return;
     }
     if !label.is_empty() {
@@ -157,7 +157,7 @@ pub(super) fn explain_cell(
     if explains {
         failures::explain(page, indent, cell, attempts);
     }
-    failures::infra_errors(page, indent, attempts);
+    failures::unscored_errors(page, indent, attempts);
     notes.into_iter().for_each(|note| page.line(indent, note));
     let wrong = |it: &&Attempt| {
         it.outcome == Outcome::InfraError || (explains && it.score() == Some(false))

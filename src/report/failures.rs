@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::egress::{endpoint, phases};
 use super::page::{Line, Page, Tone};
 use crate::gateway::Blocked;
-use crate::record::{AssertionStatus, Attempt, AttemptError, Cell, CheckRate, ErrorKind, Outcome};
+use crate::record::{AssertionStatus, Attempt, AttemptError, Cell, CheckRate, ErrorKind};
 
 const MOST_CHECKS: usize = 20;
 const MOST_ERRORS: usize = 3;
@@ -36,6 +36,7 @@ pub(super) fn explain(page: &mut Page, indent: usize, cell: &Cell, attempts: &[&
         let what = match kind {
             ErrorKind::Timeout => "timeout",
             ErrorKind::Judge => "judge",
+            ErrorKind::Sandbox => "sandbox",
             _ => "error",
         };
         Line::new(Tone::Bad, format!("✗ {what}"))
@@ -103,10 +104,11 @@ fn repeats_an_assertion(error: &AttemptError, attempt: &Attempt) -> bool {
     messages.any(|message| error.message.contains(message.trim_end_matches('…')))
 }
 
-pub(super) fn infra_errors(page: &mut Page, indent: usize, attempts: &[&Attempt]) {
-    let broken = attempts.iter().filter(|attempt| attempt.outcome == Outcome::InfraError);
-    errors(page, indent, broken.filter_map(|it| it.error.as_ref()), |_| {
-        Line::new(Tone::Warn, "! infra error")
+pub(super) fn unscored_errors(page: &mut Page, indent: usize, attempts: &[&Attempt]) {
+    let unscored = attempts.iter().filter(|it| it.has_ended() && it.score().is_none());
+    errors(page, indent, unscored.filter_map(|it| it.error.as_ref()), |kind| match kind {
+        ErrorKind::Misuse => Line::new(Tone::Bad, "! eval error"),
+        _ => Line::new(Tone::Warn, "! infra error"),
     });
 }
 

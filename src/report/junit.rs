@@ -51,7 +51,9 @@ fn case(name: &str, outcome: Outcome, message: &str, draw: impl FnOnce(&mut Page
     let mut status = match outcome {
         Outcome::Pass => TestCaseStatus::success(),
         Outcome::Fail => TestCaseStatus::non_success(NonSuccessKind::Failure),
-        Outcome::InfraError => TestCaseStatus::non_success(NonSuccessKind::Error),
+        Outcome::InfraError | Outcome::EvalError => {
+            TestCaseStatus::non_success(NonSuccessKind::Error)
+        }
         Outcome::Skipped => TestCaseStatus::skipped(),
     };
     status

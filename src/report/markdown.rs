@@ -44,7 +44,7 @@ pub fn markdown(run: &Run) -> String {
 fn mark(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Pass => "✅",
-        Verdict::Fail => "❌",
+        Verdict::Fail | Verdict::EvalError => "❌",
         Verdict::InfraError | Verdict::Cancelled => "⚠️",
         Verdict::Skipped | Verdict::Todo | Verdict::NotGated => "➖",
     }

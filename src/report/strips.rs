@@ -110,6 +110,7 @@ impl Strips {
                     Some(Outcome::Pass) => (Tone::Good, "✓"),
                     Some(Outcome::Fail) => (Tone::Bad, "✗"),
                     Some(Outcome::InfraError) => (Tone::Warn, "!"),
+                    Some(Outcome::EvalError) => (Tone::Bad, "!"),
                     Some(Outcome::Skipped) => (Tone::Dim, "↓"),
                     None => (Tone::Dim, "·"),
                 };

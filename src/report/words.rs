@@ -13,6 +13,7 @@ pub enum Verdict {
     Pass,
     Fail,
     InfraError,
+    EvalError,
     Cancelled,
     Skipped,
     Todo,
@@ -41,6 +42,7 @@ impl Verdict {
             Self::Pass => "pass",
             Self::Fail => "fail",
             Self::InfraError => "infra error",
+            Self::EvalError => "eval error",
             Self::Cancelled => "cancelled",
             Self::Skipped => "skipped",
             Self::Todo => "todo",
@@ -51,7 +53,7 @@ impl Verdict {
     pub fn tone(self) -> Tone {
         match self {
             Self::Pass => Tone::Good,
-            Self::Fail => Tone::Bad,
+            Self::Fail | Self::EvalError => Tone::Bad,
             Self::InfraError | Self::Cancelled => Tone::Warn,
             Self::NotGated => Tone::Accent,
             Self::Skipped | Self::Todo => Tone::Dim,
@@ -69,6 +71,7 @@ impl From<Outcome> for Verdict {
             Outcome::Pass => Self::Pass,
             Outcome::Fail => Self::Fail,
             Outcome::InfraError => Self::InfraError,
+            Outcome::EvalError => Self::EvalError,
             Outcome::Skipped => Self::Skipped,
         }
     }
@@ -82,6 +85,7 @@ pub struct Tally {
     pass: usize,
     fail: usize,
     infra_error: usize,
+    eval_error: usize,
     cancelled: usize,
     skipped: usize,
     not_gated: usize,
@@ -103,6 +107,7 @@ impl Tally {
                 Verdict::Pass => &mut tally.pass,
                 Verdict::Fail => &mut tally.fail,
                 Verdict::InfraError => &mut tally.infra_error,
+                Verdict::EvalError => &mut tally.eval_error,
                 Verdict::Cancelled => &mut tally.cancelled,
                 Verdict::Skipped | Verdict::Todo => &mut tally.skipped,
                 Verdict::NotGated => &mut tally.not_gated,
@@ -118,6 +123,7 @@ impl Tally {
             (Tone::Bad, plural(self.errors, "run error")),
             (Tone::Bad, plural(self.failed_gates, "failed gate")),
             (Tone::Bad, plural(self.regressions, "regression")),
+            (Tone::Bad, plural(self.eval_error, "eval error")),
             (Tone::Bad, plain(self.fail, "fail")),
             (Tone::Good, plain(self.pass, "pass")),
             (Tone::Accent, plain(self.not_gated, "not gated")),

@@ -8,17 +8,18 @@ use futures_util::FutureExt;
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 
-use super::Shared;
-use super::calls::{AttemptInfo, BodyCall, BodyError, BodyErrorKind, CellInfo, HostCall, Token};
+use super::calls::{AttemptInfo, BodyCall, CellInfo, HostCall, Token};
 use super::journal::Entry;
 use super::kit::Kit;
-use super::live::{Draft, Halt, Live};
+use super::live::{Draft, Live};
+use super::{Shared, health};
 use crate::errors::{InfraCause, InfraError};
 use crate::harness::{AgentReport, EventKind};
 use crate::model::Usage;
 use crate::plan::SnapshotWhen;
 use crate::record::{
-    Activity, Attempt, AttemptError, AttemptFile, ErrorKind, Outcome, Resource, Retry, Slot,
+    self, Activity, Attempt, AttemptError, AttemptFile, AttemptVerdict, ErrorKind, Evidence,
+    Outcome, Retry, Slot,
 };
 use crate::sandbox::SandboxSpec;
 use crate::units;
@@ -39,56 +40,21 @@ pub struct Tried {
 
 impl Tried {
     pub fn infra_error(error: InfraError) -> Self {
-        let mut tried = Self::default();
-        tried.settle(Err(Ended::Halted(Halt::Infra(error))));
-        tried
+        Self::default().with(record::verdict(&[Evidence::Broke(error)]))
     }
 
-    fn settle(&mut self, verdict: Result<(), Ended>) {
-        let failed = |kind, message| (Outcome::Fail, Some(AttemptError::new(kind, message)));
-        (self.attempt.outcome, self.attempt.error) = match verdict {
-            Ok(()) => (Outcome::Pass, None),
-            Err(Ended::Halted(Halt::OverLimit(why))) => failed(ErrorKind::Timeout, why),
-            Err(Ended::Halted(Halt::Cancelled(why))) => failed(ErrorKind::Aborted, why),
-            Err(Ended::Halted(Halt::Infra(error))) => {
-                let mut recorded = AttemptError::new(ErrorKind::Infra, &error.message);
-                if let InfraCause::OutOfMemory { kills } = error.cause {
-                    recorded.resource = Some(Resource::Oom { kills });
-                }
-                self.infra = Some(error);
-                (Outcome::InfraError, Some(recorded))
-            }
-            Err(Ended::Threw(BodyError { kind, message, at, frame, permanent })) => {
-                let kind = match kind {
-                    BodyErrorKind::Assertion => ErrorKind::Assertion,
-                    BodyErrorKind::Judge => ErrorKind::Judge,
-                    BodyErrorKind::Infra => {
-                        let error = match permanent {
-                            Some(true) => InfraError::permanent(message),
-                            _ => InfraError::transient(message),
-                        };
-                        return self.settle(Err(Ended::Halted(Halt::Infra(error))));
-                    }
-                };
-                (
-                    Outcome::Fail,
-                    Some(AttemptError { at, frame, ..AttemptError::new(kind, message) }),
-                )
-            }
-        };
+    fn with(mut self, AttemptVerdict { outcome, error, cause }: AttemptVerdict) -> Self {
+        let message = error.as_ref().map(|error| error.message.clone());
+        self.infra = message.zip(cause).map(|(message, cause)| InfraError { message, cause });
+        (self.attempt.outcome, self.attempt.error) = (outcome, error);
+        self
     }
-}
-
-/// Why a try did not pass.
-enum Ended {
-    Halted(Halt),
-    Threw(BodyError),
 }
 
 /// Tries until the result says something about the agent, or no tries are left. It counts once.
 pub async fn run(run: Arc<Shared>, slot: Slot, kit: Kit) -> Tried {
     run.journal.send(Entry::Started(slot));
-    let mut earlier = Vec::new();
+    let mut earlier_tries = 0;
     loop {
         let (started_at, began) = (Timestamp::now(), Instant::now());
         let mut tried = match Live::enter(run.clone(), slot, kit.clone()) {
@@ -97,22 +63,22 @@ pub async fn run(run: Arc<Shared>, slot: Slot, kit: Kit) -> Tried {
         };
         tried.attempt.started_at = Some(started_at);
         tried.attempt.duration_ms = units::millis(began.elapsed());
-        if let Some(InfraError { message, cause: InfraCause::Transient { retry_after } }) =
-            &tried.infra
-            && earlier.len() < run.plan.retries as usize
-            && run.meter.exhausted().is_none()
-        {
-            let wait = backoff(earlier.len(), *retry_after);
-            let why = message.lines().next().unwrap_or_default();
-            let text = format!("infra error: {why} · trying again in {}", units::duration(wait));
-            run.journal.send(Entry::Step(slot, text));
-            if run.interrupted.run_until_cancelled(tokio::time::sleep(wait)).await.is_some() {
-                earlier.push(Retry { error: message.clone(), waited_ms: units::millis(wait) });
-                continue;
-            }
+        let may_try_again =
+            earlier_tries < run.plan.retries as usize && run.meter.exhausted().is_none();
+        let Some(InfraError { message, cause: InfraCause::Transient { retry_after } }) =
+            tried.infra.as_ref().filter(|_| may_try_again)
+        else {
+            return tried;
+        };
+        let wait = backoff(earlier_tries, *retry_after);
+        let why = message.lines().next().unwrap_or_default();
+        let text = format!("infra error: {why} · trying again in {}", units::duration(wait));
+        run.journal.send(Entry::Step(slot, text));
+        if run.interrupted.run_until_cancelled(tokio::time::sleep(wait)).await.is_none() {
+            return tried;
         }
-        tried.attempt.retries = earlier;
-        return tried;
+        run.journal.send(Entry::Tried(slot, Box::new(tried.attempt), tried.files, Some(wait)));
+        earlier_tries += 1;
     }
 }
 
@@ -128,41 +94,35 @@ impl Live {
         let info = self.info();
         let verdict = tokio::select! {
             verdict = self.reach_verdict(info.clone()) => verdict,
-            never = self.take_pulse() => match never {},
+            never = health::watch(&self) => match never {},
         };
         let report = self.tear_down().await;
-        let mut tried = self.write_up(report);
-        tried.body = Some((self.token, info));
-        tried.settle(verdict);
-        tried
+        Tried { body: Some((self.token, info)), ..self.write_up(report) }.with(verdict)
     }
 
-    async fn reach_verdict(&self, info: AttemptInfo) -> Result<(), Ended> {
-        let thrown = self.run_body(info).await;
-        let deferred = self.run_deferred().await;
+    async fn reach_verdict(&self, info: AttemptInfo) -> AttemptVerdict {
+        self.run_body(info).await;
+        self.run_deferred().await;
+        let interrupted = &self.run.interrupted;
         self.stop.cancel();
         self.calls.close();
         self.run.abandoned.run_until_cancelled(self.calls.wait()).await;
 
-        let out_of_memory = self.out_of_memory().await;
-        // The time may have run out on a sandbox that was already gone, as when its node is.
-        if let Some(lost) = self.sandbox.get().and_then(|sandbox| sandbox.lost().now_or_never()) {
-            self.halt_for_outage(lost);
+        if let Some(sandbox) = self.sandbox.get() {
+            let checked = interrupted.run_until_cancelled(health::check(self, sandbox)).await;
+            let mut kills = checked.unwrap_or(0);
+            // The time may have run out on a sandbox that was already gone, as when its node is.
+            if let Some(lost) = sandbox.lost().now_or_never() {
+                kills += u64::from(lost.cause == InfraCause::OutOfMemory);
+                self.halt_for_outage(lost);
+            }
+            if kills > 0 {
+                self.witness(Evidence::OutOfMemory { kills, limit: self.cell.sandbox.memory() });
+            }
         }
-        let verdict = match (out_of_memory, self.halted(), thrown.or(deferred)) {
-            // The time ran out while a judge was down.
-            (None, Some(Halt::OverLimit(_)), Some(error)) if error.kind == BodyErrorKind::Infra => {
-                Err(Ended::Threw(error))
-            }
-            (_, Some(halt @ Halt::Cancelled(_)), _) | (None, Some(halt), _) => {
-                Err(Ended::Halted(halt))
-            }
-            (Some(error), ..) => Err(Ended::Halted(Halt::Infra(error))),
-            (None, None, Some(error)) => Err(Ended::Threw(error)),
-            (None, None, None) => Ok(()),
-        };
+        let verdict = self.verdict();
         self.snapshot_if(SnapshotWhen::End, "workspace").await;
-        if verdict.is_err() {
+        if verdict.outcome != Outcome::Pass {
             self.snapshot_if(SnapshotWhen::Failure, "workspace").await;
         }
         verdict
@@ -186,7 +146,7 @@ impl Live {
     }
 
     /// Returns when the body does, or when the attempt is halted.
-    async fn run_body(&self, info: AttemptInfo) -> Option<BodyError> {
+    async fn run_body(&self, info: AttemptInfo) {
         let (run, eval) = (&self.run, self.run.eval(self.slot));
         let call = HostCall::RunBody(Box::new(BodyCall {
             attempt: self.token,
@@ -203,58 +163,35 @@ impl Live {
         let halt = tokio::select! {
             biased;
             () = self.stop.cancelled() => None,
-            () = run.interrupted.cancelled() => Some(Halt::Cancelled("the run was interrupted".into())),
-            error = async { self.sandbox.wait().await.lost().await } => Some(Halt::Infra(error)),
-            ended = run.host.call(call) => match ended {
-                Ok(thrown) => return thrown,
-                Err(why) => Some(Halt::Infra(InfraError::permanent(why))),
+            () = run.interrupted.cancelled() => Some(Evidence::Cancelled("the run was interrupted".into())),
+            error = async { self.sandbox.wait().await.lost().await } => Some(Evidence::Broke(error)),
+            ended = run.host.call::<IgnoredAny>(call) => match ended {
+                Ok(_) => return,
+                Err(why) => Some(Evidence::Broke(InfraError::permanent(why))),
             },
-            () = self.clock.runs_out(timeout, || self.agent.provider_wait()) => Some(Halt::OverLimit(format!(
+            () = self.clock.runs_out(timeout, || self.agent.provider_wait()) => Some(Evidence::OverLimit(format!(
                 "timed out after {}. Raise the eval's `timeout` if it needs longer.",
                 units::duration(timeout)
             ))),
         };
         halt.into_iter().for_each(|halt| self.halt(halt));
-        let reason = match self.halted()? {
-            Halt::Infra(error) => error.message,
-            Halt::OverLimit(why) | Halt::Cancelled(why) => why,
-        };
+        let reason = self.verdict().error.map(|error| error.message).unwrap_or_default();
         run.ask::<IgnoredAny>(HostCall::AbortBody { attempt: self.token, reason }).await;
         // A stopped turn must be over before deferred functions clean up after it.
         self.calls.close();
         run.abandoned.run_until_cancelled(self.calls.wait()).await;
-        None
     }
 
-    async fn run_deferred(&self) -> Option<BodyError> {
-        let ending = self.run.ask(HostCall::EndAttempt { attempt: self.token });
-        let message = match tokio::time::timeout(DEFER_TIMEOUT, ending).await {
-            Ok(ended) => match ended? {
-                Ok(thrown) => return thrown,
-                Err(why) => why,
-            },
-            Err(_) => {
+    async fn run_deferred(&self) {
+        let ending = self.run.ask::<IgnoredAny>(HostCall::EndAttempt { attempt: self.token });
+        let message = match self.run.within(DEFER_TIMEOUT, ending).await {
+            Some(None | Some(Ok(_))) => return,
+            Some(Some(Err(why))) => why,
+            None => {
                 format!("c.defer: a function did not end in {}", units::duration(DEFER_TIMEOUT))
             }
         };
-        Some(BodyError {
-            kind: BodyErrorKind::Assertion,
-            message,
-            permanent: None,
-            at: None,
-            frame: None,
-        })
-    }
-
-    async fn out_of_memory(&self) -> Option<InfraError> {
-        let kills =
-            self.run.interrupted.run_until_cancelled(self.sandbox.get()?.oom_kills()).await?;
-        let message = format!(
-            "the sandbox ran out of memory, and the kernel killed {kills} of its processes. Raise \
-             {}({{ memory }}).",
-            self.cell.sandbox.engine()
-        );
-        (kills > 0).then_some(InfraError { message, cause: InfraCause::OutOfMemory { kills } })
+        self.witness(Evidence::CheckFailed(AttemptError::new(ErrorKind::Assertion, message)));
     }
 
     async fn tear_down(&self) -> AgentReport {
@@ -291,7 +228,7 @@ impl Live {
         attempt.usd = report.usd;
         attempt.timings.provider_wait_ms = units::millis(report.provider_wait);
         attempt.start_retries = (report.start_retries.into_iter())
-            .map(|(error, waited)| Retry { error, waited_ms: units::millis(waited) })
+            .map(|(error, waited)| Retry { error, waited_ms: units::millis(waited), attempt: None })
             .collect();
         if self.cell.policies.agent.is_restricted() {
             let was_used = |tool: &&str| {

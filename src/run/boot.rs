@@ -88,7 +88,7 @@ impl Live {
             ..Command::shell(&step.run)
         };
         let output = sandbox.exec(command).await?;
-        let printed = self.log_of(&output);
+        let printed = self.kept_of(&output).concat();
         self.draft.lock().setup_log.extend(&printed);
         self.detail("env", format!("setup $ {}  exit {}", step.run, output.exit_code));
         let Some(why) = output.failure(step.timeout) else { return Ok(()) };

@@ -42,9 +42,11 @@ pub struct CallError {
 #[serde(rename_all = "camelCase")]
 #[ts(export, export_to = "calls.ts")]
 pub enum CallErrorKind {
-    /// The caller's mistake, or user code that threw. A body may catch it.
+    /// A refusal that the agent may have caused, or user code that threw. A body may catch it.
     Usage,
-    /// The core has already made the attempt an infra error, whatever the body does next.
+    /// A mistake of the eval's that no agent could cause. A body may catch it.
+    Misuse,
+    /// The core has already ended the attempt, whatever the body does next.
     Infra,
     /// The attempt is over.
     Aborted,
@@ -75,12 +77,12 @@ pub enum HostCall {
         #[ts(type = "unknown[]")]
         args: Vec<Value>,
     },
-    /// Answer, once the body and its unawaited assertions are done: `BodyError`, or null.
+    /// Answer, once the body and its unawaited assertions are done: null.
     RunBody(Box<BodyCall>),
     /// Aborts `c.signal`. Answer: null.
     AbortBody { attempt: Token, reason: String },
     /// Runs the deferred functions, also if the body never settled, and forgets the attempt.
-    /// Answer: the first `BodyError` among them or among its stray errors, or null.
+    /// Answer: null.
     EndAttempt { attempt: Token },
     /// Calls a `services` function. The SDK pulls the request's body with `readRequest`.
     /// Answer: `ServiceResponse`.
@@ -165,7 +167,7 @@ pub struct FinishedAttempt {
     pub passed: bool,
 }
 
-/// Why a body failed: what it threw, or else its first soft failure.
+/// Something that went wrong in an eval's code.
 #[derive(Debug, Clone, Deserialize, TS)]
 #[ts(export, export_to = "calls.ts")]
 pub struct BodyError {
@@ -190,8 +192,24 @@ pub enum BodyErrorKind {
     Assertion,
     /// A verdict was under its threshold.
     Judge,
-    /// `InfraError` or a judge outage: the attempt is tried again.
+    /// `InfraError` or a judge outage.
     Infra,
+    /// `MisuseError`.
+    Misuse,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(export, export_to = "calls.ts")]
+pub enum FailureSource {
+    /// The body threw it.
+    Body,
+    /// A soft assertion, a judge or a stray error, beside a body that goes on.
+    Check,
+    /// A deferred function, or what was left under way.
+    CleanUp,
+    /// A `services` function threw `InfraError`.
+    Service,
 }
 
 #[derive(Debug, Deserialize, TS)]
@@ -212,7 +230,7 @@ pub enum AttemptCall {
     /// that changed during this turn) and `offeredTools`.
     Send { prompt: String },
     /// `options` are the author's `ExecOptions`, unchecked, with `stdin` moved to the bytes.
-    /// Answer: `ExecResult`, or `Background` for a background command.
+    /// Answer: `Executed`, or `Background` for a background command.
     Exec {
         command: String,
         #[ts(type = "unknown")]
@@ -279,16 +297,28 @@ pub struct ExecResult {
 
 #[derive(Debug, Serialize, TS)]
 #[ts(export, export_to = "calls.ts")]
+pub struct Executed {
+    pub result: ExecResult,
+    /// Its stdout and stderr as the record keeps them, if that is not whole.
+    pub clipped: Option<(String, String)>,
+}
+
+#[derive(Debug, Serialize, TS)]
+#[ts(export, export_to = "calls.ts")]
 pub struct Background {
     pub process: usize,
     pub port: Option<u16>,
 }
 
-/// What the SDK tells the record as it happens, so that a timeout loses none of it.
+/// What the SDK tells the core as it happens, so that a timeout loses none of it.
 #[derive(Debug, Deserialize, TS)]
 #[serde(tag = "note", rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[ts(export, export_to = "calls.ts")]
 pub enum Note {
+    Failure {
+        error: BodyError,
+        source: FailureSource,
+    },
     Assertion {
         assertion: Assertion,
     },

@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use jiff::Timestamp;
+use serde_json::Value;
 use tokio::task::JoinHandle;
 use tokio_util::io::ReaderStream;
 
-use super::calls::{Background, ExecOptions, ExecResult};
+use super::calls::{Background, ExecOptions, ExecResult, Executed};
 use super::dispatch::Fault;
+use super::health;
 use super::live::Live;
 use super::ports::until_listening;
 use super::variables::overlay;
@@ -24,13 +26,33 @@ const SERVE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How much of a background command's output is kept, to say why it ended.
 const TAIL_BYTES: usize = 16 << 10;
 
+/// `cwd` and `env` may hold what the agent wrote. A mistake in the rest is the eval's own.
+pub fn exec_options(mut given: Value) -> Result<ExecOptions, Fault> {
+    let read = |given: &Value| crate::shape::read::<ExecOptions>("c.exec options", given);
+    let options = read(&given).map_err(|why| {
+        if let Some(fields) = given.as_object_mut() {
+            fields.retain(|name, _| name != "cwd" && name != "env");
+        }
+        read(&given).map_or_else(Fault::Misuse, |_| Fault::Usage(why))
+    })?;
+    if options.background == Some(true) && (options.retries.is_some() || options.interval.is_some())
+    {
+        return Err(Fault::Misuse(
+            "c.exec options: `retries` and `interval` are for foreground commands. Remove them, \
+             or `background`."
+                .into(),
+        ));
+    }
+    Ok(options)
+}
+
 impl Live {
     pub async fn exec(
         &self,
         line: &str,
         options: ExecOptions,
         stdin: Option<Bytes>,
-    ) -> Result<ExecResult, Fault> {
+    ) -> Result<Executed, Fault> {
         let sandbox = self.ready().await?;
         let command = self.command(&sandbox, line, &options, stdin)?;
         self.doing(format!("$ {line}"));
@@ -44,13 +66,22 @@ impl Live {
             output = sandbox.exec(command.clone()).await?;
         }
         drop(window);
-        self.record_check(line, &output, began.elapsed());
-        Ok(ExecResult {
-            exit_code: output.exit_code,
-            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
-            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
-            timed_out: output.timed_out.then_some(true),
-            truncated: output.truncated.then_some(true),
+        let (took, kept) = (began.elapsed(), self.kept_of(&output));
+        self.record_check(line, &output, kept.concat(), took);
+        if output.exit_code != 0 {
+            health::check(self, &sandbox).await;
+        }
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let is_long = output.stdout.len().max(output.stderr.len()) > record::LONGEST_KEPT;
+        Ok(Executed {
+            result: ExecResult {
+                exit_code: output.exit_code,
+                stdout: text(&output.stdout),
+                stderr: text(&output.stderr),
+                timed_out: output.timed_out.then_some(true),
+                truncated: output.truncated.then_some(true),
+            },
+            clipped: is_long.then(|| (text(&kept[0]), text(&kept[1]))),
         })
     }
 
@@ -60,13 +91,6 @@ impl Live {
         options: ExecOptions,
         stdin: Option<Bytes>,
     ) -> Result<Background, Fault> {
-        if options.retries.is_some() || options.interval.is_some() {
-            return Err(Fault::Usage(
-                "c.exec options: `retries` and `interval` are for foreground commands. Remove \
-                 them, or `background`."
-                    .into(),
-            ));
-        }
         let sandbox = self.ready().await?;
         let command = self.command(&sandbox, line, &options, stdin)?;
         let (process, ..) = self.spawn(&sandbox, command).await?;
@@ -102,14 +126,15 @@ impl Live {
             code = failed => format!("exited with code {} before it listened on port {port}", code?),
         };
         process.kill().await;
+        health::check(self, &sandbox).await;
         let printed = last_lines(&tail.await.unwrap_or_default());
         Err(Fault::Usage(format!("c.serve: `{line}` {why}\n{printed}").trim_end().to_owned()))
     }
 
     /// Both streams, masked before they are cut so that no half of a secret is left.
-    pub fn log_of(&self, output: &ExecOutput) -> Vec<u8> {
-        let keep = |stream: &Bytes| record::clip(&self.run.redactor.bytes(stream)).into_owned();
-        [keep(&output.stdout), keep(&output.stderr)].concat()
+    pub fn kept_of(&self, output: &ExecOutput) -> [Vec<u8>; 2] {
+        [&output.stdout, &output.stderr]
+            .map(|stream| record::clip(&self.run.redactor.bytes(stream)).into_owned())
     }
 
     fn command(
@@ -133,7 +158,7 @@ impl Live {
         Ok(Command { env, cwd, stdin, timeout, ..Command::shell(line) })
     }
 
-    fn record_check(&self, line: &str, output: &ExecOutput, took: Duration) {
+    fn record_check(&self, line: &str, output: &ExecOutput, log: Vec<u8>, took: Duration) {
         let ending = match output.exit_code {
             _ if output.timed_out => "timed out".to_owned(),
             code => format!("exit {code}"),
@@ -141,7 +166,6 @@ impl Live {
         let text = format!("$ {line}  {ending} {}", units::duration(took));
         self.detail("check", text.clone());
         self.step(text);
-        let log = self.log_of(output);
         self.payload("check", &String::from_utf8_lossy(&log));
         let (mut draft, duration_ms) = (self.draft.lock(), units::millis(took));
         if !log.is_empty() {

@@ -6,16 +6,22 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::calls::{AttemptCall, CallError, CallErrorKind, Message, Note, Reply, Token};
+use super::calls::{
+    AttemptCall, BodyError, BodyErrorKind, CallError, CallErrorKind, FailureSource, Message, Note,
+    Reply, Token,
+};
+use super::commands::exec_options;
+use super::health;
 use super::host::read_json;
-use super::live::{Halt, Live};
+use super::live::Live;
 use crate::errors::InfraError;
-use crate::record::{AttemptFile, Verdict};
-use crate::sandbox::{FileEntry, FileError};
+use crate::record::{AttemptError, AttemptFile, ErrorKind, Evidence, Verdict};
+use crate::sandbox::{FileEntry, FileError, check_path};
 
 /// Why a call has no value.
 pub enum Fault {
     Usage(String),
+    Misuse(String),
     Infra(InfraError),
     Stopped,
 }
@@ -48,7 +54,7 @@ pub async fn call(token: Token, message: Message) -> Message {
     let answer = if stops_itself { answer.await } else { live.unless_stopped(answer).await };
     answer.unwrap_or_else(|fault| {
         if let Fault::Infra(error) = &fault {
-            live.halt(Halt::Infra(error.clone()));
+            live.halt(Evidence::Broke(error.clone()));
         }
         refusal(fault)
     })
@@ -62,8 +68,7 @@ async fn answer(
     Ok(match call {
         AttemptCall::Send { prompt } => value(live.send(prompt).await?),
         AttemptCall::Exec { command, options } => {
-            let options: super::calls::ExecOptions =
-                crate::shape::read("c.exec options", &options).map_err(Fault::Usage)?;
+            let options = exec_options(options)?;
             if options.background == Some(true) {
                 value(live.exec_in_background(&command, options, bytes).await?)
             } else {
@@ -78,8 +83,14 @@ async fn answer(
         }
         AttemptCall::ReadFile { path } => with_bytes(live.ready().await?.read_file(&path).await?),
         AttemptCall::WriteFile { path } => {
-            let file = FileEntry::new(path, bytes.unwrap_or_default());
-            value(live.ready().await?.write_files(vec![file], true).await?)
+            check_path(&path).map_err(Fault::Misuse)?;
+            let (file, sandbox) =
+                (FileEntry::new(path, bytes.unwrap_or_default()), live.ready().await?);
+            let written = sandbox.write_files(vec![file], true).await;
+            if written.is_err() {
+                health::check(live, &sandbox).await;
+            }
+            value(written?)
         }
         AttemptCall::ListFiles => value(live.ready().await?.list_files().await?),
         AttemptCall::ForwardPort { port: Some(port), timeout_ms } => {
@@ -114,6 +125,7 @@ async fn answer(
 pub fn note(token: Token, json: &str) -> Result<(), String> {
     let Some(live) = Live::find(token) else { return Ok(()) };
     match read_json(json)? {
+        Note::Failure { error, source } => witness(&live, error, source),
         Note::Assertion { assertion } => live.draft.lock().attempt.assertions.push(assertion),
         Note::Judgement { judgement, input, duration_ms } => {
             let (verdict, relation) = match judgement.verdict {
@@ -136,6 +148,30 @@ pub fn note(token: Token, json: &str) -> Result<(), String> {
     Ok(())
 }
 
+fn witness(live: &Live, error: BodyError, source: FailureSource) {
+    let BodyError { kind, message, permanent, at, frame } = error;
+    let recorded = |kind| AttemptError { at, frame, ..AttemptError::new(kind, &message) };
+    let failed =
+        if source == FailureSource::Body { Evidence::BodyThrew } else { Evidence::CheckFailed };
+    live.witness(match kind {
+        BodyErrorKind::Assertion => failed(recorded(ErrorKind::Assertion)),
+        BodyErrorKind::Judge => failed(recorded(ErrorKind::Judge)),
+        BodyErrorKind::Misuse => Evidence::Misused(recorded(ErrorKind::Misuse)),
+        BodyErrorKind::Infra => {
+            let error = match permanent {
+                Some(true) => InfraError::permanent(&message),
+                _ => InfraError::transient(&message),
+            };
+            match source {
+                FailureSource::Service => return live.halt_for_outage(error),
+                // A judge that was still down when the time ran out.
+                FailureSource::Check if live.stop.is_cancelled() => Evidence::HadBroken(error),
+                _ => Evidence::Broke(error),
+            }
+        }
+    });
+}
+
 impl Live {
     pub async fn unless_stopped<T, E: Into<Fault>>(
         &self,
@@ -156,6 +192,7 @@ fn with_bytes(bytes: Option<Bytes>) -> Message {
 fn refusal(fault: Fault) -> Message {
     let (kind, message) = match fault {
         Fault::Usage(message) => (CallErrorKind::Usage, message),
+        Fault::Misuse(message) => (CallErrorKind::Misuse, message),
         Fault::Infra(error) => (CallErrorKind::Infra, error.message),
         Fault::Stopped => (CallErrorKind::Aborted, "the attempt is over".to_owned()),
     };

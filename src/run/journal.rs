@@ -33,7 +33,8 @@ pub enum Entry {
     Notice(String),
     Output(Option<Slot>, String),
     Image(Box<ImageInfo>),
-    Finished(Slot, Box<Attempt>, Vec<(AttemptFile, Bytes)>),
+    /// A try, with the wait before the next if there is to be one.
+    Tried(Slot, Box<Attempt>, Vec<(AttemptFile, Bytes)>, Option<Duration>),
     Answers(usize, Vec<Answer>),
     RunError(String),
 }
@@ -122,7 +123,7 @@ impl Outlets {
                 self.reporter.event(&Event::Output { slot, text: &clean(&text) });
             }
             Entry::Image(image) => self.recorder.image(*image),
-            Entry::Finished(slot, attempt, files) => self.finished(slot, &attempt, files),
+            Entry::Tried(slot, attempt, files, wait) => self.tried(slot, &attempt, files, wait),
             Entry::Answers(eval, answers) => {
                 self.recorder.answers(eval, redaction::record(&redactor, &answers));
             }
@@ -149,13 +150,20 @@ impl Outlets {
         }
     }
 
-    fn finished(&mut self, slot: Slot, attempt: &Attempt, files: Vec<(AttemptFile, Bytes)>) {
+    fn tried(
+        &mut self,
+        slot: Slot,
+        attempt: &Attempt,
+        files: Vec<(AttemptFile, Bytes)>,
+        next_try_in: Option<Duration>,
+    ) {
         let attempt = redaction::record(&self.redactor, attempt);
         let files = files.into_iter().map(|(kind, content)| {
             let content = redaction::file(&self.redactor, &kind, content);
             (kind, content)
         });
-        match self.recorder.attempt(slot, attempt, files.collect()) {
+        match self.recorder.attempt(slot, attempt, files.collect(), next_try_in) {
+            Ok(_) if next_try_in.is_some() => {}
             Ok(saved) => self.reporter.event(&Event::AttemptFinished(slot, saved)),
             Err(_) if self.stop_run.is_cancelled() => {}
             Err(error) => {

@@ -22,22 +22,12 @@ use crate::errors::InfraError;
 use crate::gateway::{Gateway, GatewayConfig};
 use crate::harness::{Agent, AgentOptions, TranscriptEvent};
 use crate::plan::Cell;
-use crate::record::{Attempt, AttemptFile, Slot};
+use crate::record::{self, Attempt, AttemptFile, AttemptVerdict, Evidence, Slot};
 use crate::sandbox::{Process, Sandbox};
 
 /// The SDK names an attempt by its token, with no other context to go by.
 static RUNNING: Lazy<Mutex<HashMap<Token, Arc<Live>>>> = Lazy::new(Mutex::default);
 static NEXT_TOKEN: AtomicU32 = AtomicU32::new(1);
-
-/// What ends an attempt whatever its body does.
-#[derive(Debug, Clone)]
-pub enum Halt {
-    Infra(InfraError),
-    /// It used up its time or its tokens, and so fails.
-    OverLimit(String),
-    /// The run was stopped, so it says nothing about the agent.
-    Cancelled(String),
-}
 
 /// The attempt's record so far.
 #[derive(Default)]
@@ -76,7 +66,7 @@ pub struct Live {
     /// Cancelled when those calls must return.
     pub stop: CancellationToken,
     pub draft: Mutex<Draft>,
-    halt: Mutex<Option<Halt>>,
+    evidence: Mutex<Vec<Evidence>>,
 }
 
 impl Live {
@@ -121,14 +111,15 @@ impl Live {
             return Err(InfraError::permanent(refusal));
         }
         let agent = Agent::new(cell.harness.clone(), options, &run.env, &mut config)?;
+        let evidence = Vec::from_iter(cell.harness.is_fake().then_some(Evidence::FakeAgent));
         let live = Arc::new(Self {
             token,
             slot,
             gateway: Gateway::new(run.network.clone(), config),
+            clock: Clock::start(run.suspensions.clone()),
             run,
             cell,
             kit,
-            clock: Clock::start(),
             variables,
             mcp_names,
             agent,
@@ -140,7 +131,7 @@ impl Live {
             calls: TaskTracker::new(),
             stop: CancellationToken::new(),
             draft: Mutex::default(),
-            halt: Mutex::default(),
+            evidence: Mutex::new(evidence),
         });
         RUNNING.lock().insert(token, live.clone());
         Ok(live)
@@ -158,25 +149,28 @@ impl Live {
         RUNNING.lock().remove(&self.token);
     }
 
-    /// The first reason stands. One that comes after the body has ended is of no account.
-    pub fn halt(&self, reason: Halt) {
-        let mut halt = self.halt.lock();
+    pub fn witness(&self, evidence: Evidence) {
+        self.evidence.lock().push(evidence);
+    }
+
+    /// Ends the attempt whatever its body does. A reason that comes after its end is of no account.
+    pub fn halt(&self, reason: Evidence) {
+        let mut evidence = self.evidence.lock();
         if !self.stop.is_cancelled() {
-            *halt = Some(reason);
+            evidence.push(reason);
             self.stop.cancel();
         }
     }
 
-    /// Time that ran out while the provider or the sandbox was failing is not the agent's fault.
+    /// For a fault that may have been under way for a while, and so may explain a timeout.
     pub fn halt_for_outage(&self, error: InfraError) {
-        self.halt(Halt::Infra(error.clone()));
-        if let Some(halt @ Halt::OverLimit(_)) = &mut *self.halt.lock() {
-            *halt = Halt::Infra(error);
-        }
+        self.halt(Evidence::Broke(error.clone()));
+        self.witness(Evidence::HadBroken(error));
     }
 
-    pub fn halted(&self) -> Option<Halt> {
-        self.halt.lock().clone()
+    /// As the evidence stands.
+    pub fn verdict(&self) -> AttemptVerdict {
+        record::verdict(&self.evidence.lock())
     }
 
     pub fn step(&self, text: String) {

@@ -11,13 +11,13 @@ pub mod calls;
 mod clock;
 mod commands;
 pub mod dispatch;
+mod health;
 pub mod host;
 pub mod journal;
 mod kit;
 mod live;
 pub mod output;
 mod ports;
-mod pulse;
 mod questions;
 mod queue;
 mod redaction;
@@ -26,24 +26,28 @@ mod scheduler;
 mod services;
 mod signals;
 mod snapshot;
+mod suspension;
 mod turns;
 mod variables;
 mod votes;
 pub mod watchdog;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
 pub use self::agenda::Agenda;
 use self::calls::HostCall;
+use self::clock::Clock;
 use self::host::Host;
 use self::journal::Journal;
 pub use self::kit::{bare_recipe, recipe};
 use self::replay::Replay;
 pub use self::scheduler::{Ending, schedule};
 pub use self::signals::Signals;
+use self::suspension::Suspensions;
 use crate::gateway::Network;
 use crate::host_env::HostEnv;
 use crate::model::Meter;
@@ -68,6 +72,7 @@ pub struct Shared {
     pub leases: Leases,
     pub concurrency: usize,
     pub asks_questions: bool,
+    pub suspensions: Arc<Suspensions>,
     /// Cancelled when running attempts must stop.
     pub interrupted: CancellationToken,
     /// Cancelled when JavaScript is no longer waited for.
@@ -81,6 +86,16 @@ impl Shared {
 
     fn cell(&self, slot: Slot) -> &Arc<Cell> {
         &self.eval(slot).cells[slot.cell]
+    }
+
+    /// A timeout that does not count the time for which the runner is suspended.
+    async fn within<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+        let clock = Clock::start(self.suspensions.clone());
+        tokio::select! {
+            biased;
+            done = work => Some(done),
+            () = clock.reaches(limit) => None,
+        }
     }
 
     /// `None` once JavaScript has been abandoned.

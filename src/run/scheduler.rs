@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 
 use super::attempt::{self, Tried};
 use super::calls::HostCall;
+use super::clock::Clock;
 use super::journal::Entry;
 use super::kit::Kits;
 use super::questions::Questions;
@@ -38,6 +39,7 @@ pub async fn schedule(run: &Arc<Shared>, signals: &mut Signals) -> Ending {
     let mut signal: Option<(Signal, Instant)> = None;
     let mut work = std::pin::pin!(work(run));
     let mut blocked = std::pin::pin!(watchdog::until_blocked(run).fuse());
+    let mut suspensions = std::pin::pin!(run.suspensions.watch());
     let mut out_of_grace = std::pin::pin!(async {
         run.abandoned.cancelled().await;
         tokio::time::sleep(LAST_GRACE).await;
@@ -45,6 +47,7 @@ pub async fn schedule(run: &Arc<Shared>, signals: &mut Signals) -> Ending {
     let status = loop {
         tokio::select! {
             status = &mut work => break status,
+            never = &mut suspensions => match never {},
             () = &mut out_of_grace => break Status::Interrupted,
             error = &mut blocked => {
                 run.journal.send(Entry::RunError(error));
@@ -100,7 +103,7 @@ struct Scheduler {
     running: JoinSet<(Slot, Place, Tried)>,
     votes: HashMap<(usize, usize), Votes>,
     questions: Questions,
-    began: Instant,
+    began: Clock,
     started: u64,
     over_budget: bool,
 }
@@ -109,12 +112,12 @@ impl Scheduler {
     fn new(run: Arc<Shared>, kits: Kits) -> Self {
         Self {
             queue: Queue::new(run.concurrency),
+            began: Clock::start(run.suspensions.clone()),
             run,
             kits,
             running: JoinSet::new(),
             votes: HashMap::new(),
             questions: Questions::default(),
-            began: Instant::now(),
             started: 0,
             over_budget: false,
         }
@@ -192,7 +195,7 @@ impl Scheduler {
     }
 
     fn spent_budget(&self) -> Option<String> {
-        let passed = self.run.plan.budget.duration.filter(|limit| self.began.elapsed() >= limit.0);
+        let passed = self.run.plan.budget.duration.filter(|limit| self.began.awake() >= limit.0);
         let passed =
             passed.map(|limit| format!("budget.duration reached: {}", units::duration(limit.0)));
         passed.or_else(|| self.run.meter.exhausted().map(Into::into))
@@ -207,7 +210,7 @@ impl Scheduler {
             self.queue_votes(slot.eval, slot.cell);
         }
         let Tried { attempt, files, infra, .. } = tried;
-        run.journal.send(Entry::Finished(slot, Box::new(attempt), files));
+        run.journal.send(Entry::Tried(slot, Box::new(attempt), files, None));
         if let Some(error) = infra.filter(|error| error.cause == InfraCause::KeyRejected)
             && run.replay.is_none()
         {
@@ -215,7 +218,7 @@ impl Scheduler {
             let shares_it = |turn: &Turn| refused.shares_key_with(&run.cell(turn.slot).harness);
             for turn in self.queue.take(shares_it) {
                 let attempt = Box::new(Tried::infra_error(error.clone()).attempt);
-                run.journal.send(Entry::Finished(turn.slot, attempt, Vec::new()));
+                run.journal.send(Entry::Tried(turn.slot, attempt, Vec::new(), None));
             }
         }
     }

@@ -17,7 +17,9 @@ use super::Shared;
 use super::calls::{HostCall, ServiceResponse, Token};
 use super::host::Host;
 use super::journal::{Entry, Journal};
-use crate::gateway::{self, Body, HostPattern, ServiceTarget};
+use super::live::Live;
+use crate::errors::InfraError;
+use crate::gateway::{self, Body, HostPattern, Refusal, ServiceTarget};
 use crate::plan::{Handle, Service};
 use crate::record::Slot;
 
@@ -59,7 +61,16 @@ impl Exchanges {
         services: &[(HostPattern, Service)],
     ) -> Vec<(HostPattern, ServiceTarget)> {
         let target = |service: &Service| match *service {
-            Service::Origin(ref origin) => ServiceTarget::Origin(origin.clone()),
+            Service::Origin(ref origin) => {
+                let (attempt, named) = (self.attempt, origin.origin().ascii_serialization());
+                let is_down = move |cause: Refusal| {
+                    if let Some(live) = Live::find(attempt) {
+                        let message = format!("the service at {named} is down: {cause}");
+                        live.halt_for_outage(InfraError::transient(message));
+                    }
+                };
+                ServiceTarget::Origin(origin.clone(), Arc::new(is_down))
+            }
             Service::Function(handle) => {
                 let exchanges = self.clone();
                 ServiceTarget::Function(Arc::new(move |request| {

@@ -6,12 +6,13 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::dispatch::Fault;
-use super::live::{Halt, Live};
+use super::health;
+use super::live::Live;
 use crate::errors::InfraError;
 use crate::harness::{TranscriptEvent, TurnStatus};
 use crate::model::OverLimit;
 use crate::plan::SnapshotWhen;
-use crate::record::{Activity, ChangedFile, Turn};
+use crate::record::{Activity, ChangedFile, Evidence, Turn};
 use crate::sandbox::{Diff, Sandbox};
 use crate::units;
 
@@ -41,6 +42,7 @@ impl Live {
         self.doing(format!("turn {number}"));
         self.payload("harness", &prompt);
 
+        self.witness(Evidence::TurnBegan);
         let (started_at, began) = (Timestamp::now(), Instant::now());
         let report = self.agent.send(&prompt, self.stop.clone()).await;
         let took = began.elapsed();
@@ -65,12 +67,13 @@ impl Live {
             draft.transcript.extend(report.events.iter().cloned());
         }
         match (report.over_limit, report.infra) {
-            (Some(OverLimit::Attempt(why)), _) => self.halt(Halt::OverLimit(why)),
-            (Some(OverLimit::Budget(why)), _) => self.halt(Halt::Cancelled(why)),
+            (Some(OverLimit::Attempt(why)), _) => self.halt(Evidence::OverLimit(why)),
+            (Some(OverLimit::Budget(why)), _) => self.halt(Evidence::Cancelled(why)),
             (None, Some(error)) => self.halt_for_outage(error),
             (None, None) => self.discount_timeout(),
         }
 
+        self.run.interrupted.run_until_cancelled(health::check(self, &sandbox)).await;
         let mut diff = self.diff(&sandbox).await?;
         if self.stop.is_cancelled() {
             return Err(Fault::Stopped);
@@ -89,7 +92,7 @@ impl Live {
     /// The clock gives back no more waiting than `timeout`, so past that the agent was cut short.
     fn discount_timeout(&self) {
         let waited = self.agent.provider_wait();
-        if waited > self.cell.timeout && matches!(self.halted(), Some(Halt::OverLimit(_))) {
+        if waited > self.cell.timeout && self.stop.is_cancelled() {
             self.halt_for_outage(InfraError::transient(format!(
                 "timed out, having lost {} to model calls that failed or were held up",
                 units::duration(waited)

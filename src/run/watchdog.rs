@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::de::IgnoredAny;
 
 use super::Shared;
 use super::calls::{HostCall, Token};
-use super::live::{Halt, Live};
+use super::clock::Clock;
+use super::live::Live;
+use crate::record::Evidence;
 use crate::units;
 
 const PULSE: Duration = Duration::from_millis(250);
@@ -29,7 +31,7 @@ pub(super) async fn until_blocked(run: &Shared) -> String {
     loop {
         tokio::time::sleep(PULSE).await;
         let mut pong = std::pin::pin!(run.host.call::<IgnoredAny>(HostCall::Ping));
-        let asked = Instant::now();
+        let asked = Clock::start(run.suspensions.clone());
         let mut bystanders: Vec<Arc<Live>> = Vec::new();
         while tokio::time::timeout(PULSE, &mut pong).await.is_err() {
             let culprit = Live::find(ON_THE_STACK.load(Ordering::Relaxed));
@@ -38,7 +40,7 @@ pub(super) async fn until_blocked(run: &Shared) -> String {
                 Some(live) => live.cell.timeout.clamp(LEAST_PATIENCE, MOST_PATIENCE),
                 None => MOST_PATIENCE,
             };
-            if asked.elapsed() >= patience {
+            if asked.awake() >= patience {
                 return blame(run, culprit.as_deref(), patience);
             }
             if bystanders.is_empty() {
@@ -58,6 +60,6 @@ fn blame(run: &Shared, culprit: Option<&Live>, patience: Duration) -> String {
         units::duration(patience)
     );
     let Some(live) = culprit else { return format!("code outside any attempt {what}") };
-    live.halt(Halt::OverLimit(format!("it {what}")));
+    live.halt(Evidence::OverLimit(format!("it {what}")));
     format!("{} {what}", run.eval(live.slot).id)
 }

@@ -186,6 +186,15 @@ impl SandboxSpec {
         matches!(self, Self::Docker(_) | Self::Kubernetes(_))
     }
 
+    /// In bytes.
+    pub fn memory(&self) -> Option<u64> {
+        match self {
+            Self::Docker(spec) => Some(spec.memory),
+            Self::Kubernetes(spec) => Some(spec.memory),
+            Self::Local(_) | Self::Fake(_) => None,
+        }
+    }
+
     pub fn max_concurrent(&self) -> Option<usize> {
         match self {
             Self::Docker(spec) => spec.max_concurrent,

@@ -2,6 +2,7 @@
 
 mod boot;
 mod commands;
+mod disk;
 mod files;
 mod names;
 mod network;

@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use reeval_guest::channel::{Acceptor, Reader, Writer, widen_socket};
 use reeval_guest::framing::{self, UNLIMITED};
-use reeval_guest::protocol::{Reply, Request};
+use reeval_guest::protocol::{Health, Reply, Request};
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::io::SyncIoBridge;
 
 use super::boot::Setup;
 use super::commands::Commands;
+use super::disk::Disk;
 use super::network::{self, Network};
 use super::os::{self, Identities};
 use super::processes::Processes;
@@ -27,16 +28,19 @@ struct Guest {
     commands: Commands,
     network: Network,
     workspace: Workspace,
+    disk: Disk,
     transient: Option<Trust>,
 }
 
 /// Returns when the stream has closed and every process is dead.
 pub async fn serve(setup: Setup, input: OwnedFd, output: OwnedFd) -> io::Result<()> {
-    let Setup { identities, listeners, workspace, open_files, transient, ready: _ } = setup;
+    let Setup { identities, listeners, workspace, open_files, transient, ready } = setup;
     let processes = Processes::new(identities, open_files)?;
     let commands = Commands::new(processes.clone());
     let network = listeners.start()?;
-    let guest = Arc::new(Guest { identities, processes, commands, network, workspace, transient });
+    let disk = Disk::new(&ready);
+    let guest =
+        Arc::new(Guest { identities, processes, commands, network, workspace, disk, transient });
 
     for end in [&input, &output] {
         rustix::io::ioctl_fionbio(end, true)?;
@@ -117,7 +121,7 @@ impl Guest {
             }
             Request::Connect { port } => network::connect(port, reader, writer).await,
             Request::FreePort => writer.send_message(&network::free_port()).await,
-            Request::OomKills => writer.send_message(&Reply::Ok(self.identities.oom_kills())).await,
+            Request::Health => writer.send_message(&Reply::Ok(self.health().await)).await,
             Request::NextConnection => self.network.next_connection(reader, writer).await,
             Request::Lookups => self.network.report_lookups(writer).await,
             Request::Goodbye => {
@@ -126,6 +130,15 @@ impl Guest {
                 writer.send_message(&removed.cannot("remove this boot's certificates")).await
             }
         }
+    }
+
+    async fn health(self: Arc<Self>) -> Health {
+        let (oom_kills, is_in_doubt) = (self.identities.oom_kills(), self.disk.is_in_doubt());
+        let agent = self.identities.choose(false);
+        let look = move || self.disk.is_full_of_others(|work| agent.with_files(work));
+        let disk_filled_by_others =
+            is_in_doubt && tokio::task::spawn_blocking(look).await.unwrap_or(false);
+        Health { oom_kills, disk_filled_by_others }
     }
 
     /// Runs blocking work on a thread that has the agent's rights over files.

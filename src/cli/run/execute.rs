@@ -90,6 +90,7 @@ pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
         leases,
         concurrency,
         asks_questions: !args.no_insights,
+        suspensions: Arc::default(),
         interrupted,
         abandoned: CancellationToken::new(),
     });

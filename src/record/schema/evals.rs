@@ -104,6 +104,7 @@ pub struct Cell {
     pub pass: u32,
     pub fail: u32,
     pub infra_error: u32,
+    pub eval_error: u32,
     pub cancelled: u32,
     pub skipped: u32,
     pub pass_rate: Option<f64>,

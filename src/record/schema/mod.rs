@@ -367,6 +367,7 @@ pub struct Summary {
     /// The part of `fail` in cells that have no gate.
     pub not_gated: usize,
     pub infra_error: usize,
+    pub eval_error: usize,
     pub cancelled: usize,
     pub skipped: usize,
 }

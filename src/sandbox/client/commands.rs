@@ -112,7 +112,7 @@ impl Sandbox {
         let input = command.stdin.take();
         let link = self.link.clone();
         let (mut reader, control) = link.open(&Request::Spawn(self.program(command, true))).await?;
-        let id = link.reply(&mut reader, SMALL).await?.map_err(InfraError::permanent)?;
+        let id = link.reply(&mut reader, SMALL).await?.map_err(InfraError::of_contents)?;
         let [stdin, stdout, stderr] =
             [StandardStream::In, StandardStream::Out, StandardStream::Err]
                 .map(|stream| Request::Attach { process: id, stream });

@@ -52,11 +52,11 @@ pub enum FileError {
     Infra(#[from] InfraError),
 }
 
-/// For files that reeval itself must place.
+/// For files that reeval itself must reach.
 impl From<FileError> for InfraError {
     fn from(error: FileError) -> Self {
         match error {
-            FileError::Refused(message) => Self::permanent(message),
+            FileError::Refused(message) => Self::of_contents(message),
             FileError::Infra(error) => error,
         }
     }
@@ -131,12 +131,18 @@ impl Sandbox {
 
     fn resolve(&self, path: &str) -> Result<String, FileError> {
         let (base, rest) = self.split_base(path);
-        beneath(rest).map(|rest| format!("{base}/{rest}")).map_err(|why| {
-            FileError::Refused(format!(
-                "the path {path:?} {why}. Name a file relative to the workspace, or beneath ~/."
-            ))
-        })
+        let rest = beneath(rest).map_err(|why| FileError::Refused(bad_path(path, why)))?;
+        Ok(format!("{base}/{rest}"))
     }
+}
+
+/// Whether a file could be written at `path`, in any sandbox.
+pub fn check_path(path: &str) -> Result<(), String> {
+    beneath(path.strip_prefix("~/").unwrap_or(path)).map(drop).map_err(|why| bad_path(path, why))
+}
+
+fn bad_path(path: &str, why: &str) -> String {
+    format!("the path {path:?} {why}. Name a file relative to the workspace, or beneath ~/.")
 }
 
 /// `path` in its plainest form, if it names something beneath the folder that it starts from.

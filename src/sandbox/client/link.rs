@@ -96,7 +96,7 @@ impl Link {
     ) -> Result<T, InfraError> {
         let (mut reader, mut writer) = self.open(request).await?;
         writer.finish();
-        self.reply(&mut reader, limit).await?.map_err(InfraError::permanent)
+        self.reply(&mut reader, limit).await?.map_err(InfraError::of_contents)
     }
 
     /// An honest guest answers every request in full, so any failure to read one ends the sandbox.

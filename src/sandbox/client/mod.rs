@@ -14,13 +14,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reeval_guest::protocol::{Boot, Ready, Request};
+use reeval_guest::protocol::{Boot, Health, Ready, Request};
 pub use reeval_guest::protocol::{Container, Place, Signal};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use self::commands::{Command, ExecOutput, Process, ProcessOutput};
 pub use self::diff::{Diff, DiffFile, DiffStatus};
-pub use self::files::{Content, FileEntry, FileError};
+pub use self::files::{Content, FileEntry, FileError, check_path};
 use self::link::{Link, SMALL};
 pub use self::network::Connection;
 use crate::errors::InfraError;
@@ -122,9 +122,9 @@ impl Sandbox {
         GuestPlatform { musl: self.ready.musl }
     }
 
-    /// How many processes the kernel has killed for exceeding a container's memory.
-    pub async fn oom_kills(&self) -> u64 {
-        self.link.ask(&Request::OomKills, SMALL).await.unwrap_or(0)
+    /// A sandbox that is lost has nothing to report.
+    pub async fn health(&self) -> Health {
+        self.link.ask(&Request::Health, SMALL).await.unwrap_or_default()
     }
 
     /// Resolves if the stream dies or the guest breaks the protocol, and never after a goodbye.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bollard::container::{AttachContainerResults, LogOutput};
@@ -11,7 +12,7 @@ use bollard::errors::Error;
 use bollard::models::{ContainerCreateBody, Mount, MountType};
 use bollard::query_parameters::{
     AttachContainerOptions, CommitContainerOptions, CreateContainerOptions,
-    DownloadFromContainerOptions, RemoveContainerOptions, UploadToContainerOptions,
+    DownloadFromContainerOptions, EventsOptions, RemoveContainerOptions, UploadToContainerOptions,
     WaitContainerOptions,
 };
 use bytes::Bytes;
@@ -23,11 +24,14 @@ use super::confinement::{AGENT_DIR, Purpose};
 use super::engine::{Engine, failed, message, status};
 use super::leftovers;
 use super::socket::Socket;
-use crate::errors::InfraError;
+use crate::errors::{InfraCause, InfraError};
 use crate::sandbox::{self, DockerSpec, Driver, Launched, Place, last_lines};
 
 /// The most of the guest's stderr that is kept.
 const STDERR_LIMIT: usize = 16 << 10;
+/// A kill for memory longer ago than this is not why a container was lost.
+const RECENTLY: Duration = Duration::from_secs(10);
+const EVENT_DELAY: Duration = Duration::from_millis(500);
 
 /// Removed in the background when its last holder drops it.
 pub struct Container {
@@ -255,6 +259,26 @@ impl Driver for Running {
             ));
         }
         Some(words).filter(|words| !words.is_empty())
+    }
+
+    /// Memory that no process holds, as in `/dev/shm`, leaves the kernel only the guest to kill.
+    async fn explain(&self, lost: InfraError) -> InfraError {
+        let Some(container) = self.container.lock().clone() else { return lost };
+        // The container is removed as it exits, but the engine remembers its events.
+        let filters = [("container", container.id.clone()), ("event", "oom".into())];
+        let options = EventsOptions {
+            since: Some((jiff::Timestamp::now() - RECENTLY).as_second().to_string()),
+            until: None,
+            filters: Some(filters.map(|(name, value)| (name.into(), vec![value])).into()),
+        };
+        let mut events = std::pin::pin!(self.engine.api.events(Some(options)));
+        match tokio::time::timeout(EVENT_DELAY, events.next()).await {
+            Ok(Some(Ok(_))) => InfraError {
+                message: "the sandbox ran out of memory, and the kernel ended it".into(),
+                cause: InfraCause::OutOfMemory,
+            },
+            _ => lost,
+        }
     }
 
     async fn teardown(&self) {

@@ -173,7 +173,12 @@ impl PodView {
         let own = Some(&status.why).filter(|why| !why.reason.is_empty() && self.has_ended());
         if let Some(why) = own.or(condition("DisruptionTarget", "True")) {
             let ended = format!("the cluster ended pod {name} ({why})");
-            return Stage::Over(InfraError::transient(ended));
+            // The kubelet's words for a pod that wrote more than its own limit allows.
+            let signs = ["exceeds the total limit", "exceeded its local ephemeral storage limit"];
+            return Stage::Over(match signs.iter().any(|sign| why.message.contains(sign)) {
+                true => InfraError::of_contents(ended),
+                false => InfraError::transient(ended),
+            });
         }
         if self.metadata.deletion_timestamp.is_some() {
             return Stage::deleted(name);
@@ -227,7 +232,7 @@ impl Container {
                     "the sandbox ran out of memory, and the kernel ended pod {pod}. Raise \
                      kubernetes({{ memory }})."
                 ),
-                cause: InfraCause::OutOfMemory { kills: 1 },
+                cause: InfraCause::OutOfMemory,
             }),
             (_, 0) if !is_main => return None,
             _ if why.message.contains("exec format error") => {
@@ -365,6 +370,11 @@ mod tests {
             "the cluster ended pod p (Evicted: The node was low on memory.)"
         );
         assert_eq!(evicted.cause, TRANSIENT);
+        let over_its_limit = error(stage(json!({
+            "phase": "Failed", "reason": "Evicted",
+            "message": "Pod ephemeral local storage usage exceeds the total limit of containers 1Gi.",
+        })));
+        assert_eq!(over_its_limit.cause, InfraCause::SandboxContents);
         let unexplained = stage(json!({ "phase": "Failed", "containerStatuses": killed }));
         assert!(matches!(unexplained, Stage::Exited(_)));
     }
@@ -373,7 +383,7 @@ mod tests {
     fn a_container_that_was_killed_whole_for_memory_is_not_retried() {
         let state = json!({ "terminated": { "exitCode": 137, "reason": "OOMKilled" } });
         let killed = error(container("containerStatuses", CONTAINER, state));
-        assert_eq!(killed.cause, InfraCause::OutOfMemory { kills: 1 });
+        assert_eq!(killed.cause, InfraCause::OutOfMemory);
     }
 
     #[test]
