@@ -73,12 +73,16 @@ describe('a container that the agent spoils', needsDocker, () => {
   )
 
   gives(
-    'a workspace that cannot be read fails, though the body catches the error',
+    'a workspace that cannot be entered fails the next turn',
     [
-      () => ({ harness: doing('mkdir src; touch src/a; chmod -R 644 .') }),
-      (c) => c.send('Go.').catch(() => {}),
+      () => ({ harness: doing('mkdir src; touch src/a; chmod -R 644 .', 'touch b') }),
+      async (c) => {
+        await c.send('Go.')
+        await c.send('Go on.')
+        await expect(c).toHaveChanged('b')
+      },
     ],
-    isScored('sandbox', /denied/i),
+    ({ outcome }) => assert.equal(outcome, 'fail'),
   )
 
   gives(
@@ -146,7 +150,7 @@ describe('the order of events', () => {
 
 test('with a real agent, a failure before its first turn is not scored or tried again', async () => {
   const { attempt, code } = await running(
-    "harness: claudeCode({ script: [[{ reply: 'Done.' }]] }), sandbox: local()",
+    "harness: claudeCode({ model: 'claude-sonnet-5', script: [[{ reply: 'Done.' }]] }), sandbox: local()",
     "evaluate('a', async (c) => { expect('staging').toBe('up'); await c.send('Go.') })",
   ).run()
   const { outcome, error, retries } = attempt('a')
@@ -299,7 +303,7 @@ test('memory does not grow with output that the eval does not keep', async () =>
   const { attempt } = await running(
     '',
     `evaluate('a', async (c) => {
-      for (let n = 0; n < 30; n++) {
+      for (let n = 0; n < 16; n++) {
         await expect(c.exec('head -c 4m /dev/zero | tr "\\\\0" a')).toSucceed()
       }
       gc()
@@ -307,5 +311,5 @@ test('memory does not grow with output that the eval does not keep', async () =>
     })`,
   ).run([], { env: { NODE_OPTIONS: '--expose-gc' } })
   assertPassed(attempt('a'))
-  assert.ok(attempt('a').observations.heap < 80e6, `${attempt('a').observations.heap} bytes`)
+  assert.ok(attempt('a').observations.heap < 50e6, `${attempt('a').observations.heap} bytes`)
 })
