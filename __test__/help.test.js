@@ -19,16 +19,18 @@ async function helpTree(command) {
   return [[command, stdout, listed.length > 0], ...(await Promise.all(below)).flat()]
 }
 
-test('every command has examples, and docs/cli.md has every command and flag', async () => {
+test('every command has examples, and docs/cli.md has each flag under its own command', async () => {
   const manual = read('docs/cli.md')
+  const [everyCommand, ...sections] = manual.split(/^## /m)
   const tree = await helpTree([])
   assert.ok(tree.length > 7)
   for (const [command, help, hasCommands] of tree) {
     const name = ['reeval', ...command].join(' ')
     assert.ok(manual.includes(name), name)
     if (!hasCommands) assert.match(help, /^Examples:\n {2}.*reeval /m, name)
+    const own = sections.find((section) => new RegExp(`^\`reeval ${command[0]}\\b`).test(section))
     for (const flag of help.match(/(?<=^ +(-\w, )?)--[a-z-]+/gm)) {
-      assert.match(manual, new RegExp(`${flag}(?![\\w-])`), `${name} ${flag}`)
+      assert.match(everyCommand + own, new RegExp(`${flag}(?![\\w-])`), `${name} ${flag}`)
     }
   }
 })

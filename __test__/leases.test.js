@@ -184,10 +184,8 @@ test(
       assert.equal((await done).code, 3, seen.output)
       assert.match(seen.output, /the team server .* (does|did) not answer/)
     }
-    // On a busy machine the shorter time may be over before the agent has made its call.
-    await Promise.all(
-      [dies, returnsTooLate, freezes].map((fault) => fault(2).catch(() => fault(10))),
-    )
+    // Long enough for the agent to make its call on a busy machine.
+    await Promise.all([dies, returnsTooLate, freezes].map((fault) => fault(6)))
   },
 )
 

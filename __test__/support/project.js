@@ -103,9 +103,12 @@ export function project(files) {
 
   /** `reeval run`, which must get as far as a record. `attempt(name)` is an eval's first. */
   async function run(args = [], options) {
+    const began = Date.now()
     const result = await reeval(['run', ...args], options)
-    assert.notEqual(result.code, 2, result.output)
+    assert.ok(result.signal === null && result.code !== 2, result.output)
     const saved = await record()
+    const savedBegan = Date.parse(saved.resumedAt?.at(-1) ?? saved.startedAt)
+    assert.ok(savedBegan >= began, `the latest record is an earlier run's:\n${result.output}`)
     const evaluation = (name) =>
       saved.evals.find((entry) => entry.name === name) ?? assert.fail(`no eval "${name}"`)
     const attempt = (name) => evaluation(name).attempts[0]
