@@ -1,8 +1,11 @@
 // What passes between a real agent and its provider: failures, caps, routers and replay.
 import assert from 'node:assert/strict'
+import fs from 'node:fs'
+import path from 'node:path'
 import { test } from 'node:test'
 import { agentNetwork, agentProject, needsAgents, provider, transcript } from './support/agents.js'
 import { cursorHosts } from './support/cursor.js'
+import { until } from './support/project.js'
 
 const KEY = 'canary-2c8e4a6b0d1f3957'
 const CLAUDE = "harness: claudeCode({ model: 'claude-sonnet-5' })"
@@ -107,12 +110,46 @@ test('past budget.usd, model calls are refused and the run ends', needsAgents, a
   assert.deepEqual([record.status, calls.length, record.cost.usd], ['budget', 2, 0.8])
 })
 
+test('what an attempt spent before a kill counts against the budget', needsAgents, async () => {
+  const source = `evaluate('sends', async (c) => {
+    await c.send('Hello.')
+    if (process.env.HANG) await new Promise(() => {})
+  })`
+  const { net, p, run } = await withClaude(
+    () => ({ say: 'Hi.' }),
+    source,
+    'budget: { tokens: 1e6 }',
+  )
+  const killed = p.start(['run'], net.options({ env: { ANTHROPIC_API_KEY: KEY, HANG: '1' } }))
+  const id = await until(() => killed.seen.output.match(/run (\d{8}T\S+)/)?.[1], 'its id')
+  const spent = await until(
+    async () => (await p.record(id)).spent.tokens,
+    'a call to count',
+    300_000,
+  )
+  killed.child.kill('SIGKILL')
+  await killed.done
+  const { record } = await run('--resume')
+  assert.equal(record.spent.tokens, spent + record.cost.inputTokens + record.cost.outputTokens)
+})
+
 test(
-  'a recorded run replays under a changed check, with no key and no provider',
+  'a recorded run replays under a changed check, with no key and no provider, but not for another task',
   needsAgents,
   async () => {
-    const source = (expected, more = '') => `evaluate('writes', async (c) => {
-    await c.send('Write it.')
+    const environment =
+      "defineEnvironment('e', ({ skill }) => ({ skills: [skill.local('../skills')] }))"
+    const skill = (text) => ({ 'skills/tidy/SKILL.md': `---\ndescription: Tidies.\n---\n${text}` })
+    const source = (
+      expected,
+      more = '',
+      prompt = 'Write it.',
+      fixture = 'a',
+    ) => `evaluate('writes', {
+    environment: ${environment},
+  }, async (c) => {
+    await c.writeFile('fixture.txt', '${fixture}')
+    await c.send('${prompt}')
     ${more}
     await expect(c).toHaveFile('answer.txt', '${expected}')
   })`
@@ -123,22 +160,40 @@ test(
       return { call: { name: 'Write', input: { file_path, content: 'forty-two' } } }
     }
     const { net, p, calls, run } = await withClaude(answer, source('forty-one'))
+    p.write(skill('One.'))
     const recorded = await run('--local')
     assert.equal(recorded.attempt('writes').outcome, 'fail')
 
+    const flags = ['--local', '--replay', recorded.record.runId]
     const replay = (...args) => {
       p.write({
-        'evals/agents.eval.ts': `import { evaluate, expect } from 'reeval'\n${source(...args)}`,
+        'evals/agents.eval.ts': `import { defineEnvironment, evaluate, expect } from 'reeval'\n${source(...args)}`,
       })
-      return p.run(['--local', '--replay', recorded.record.runId], net.options())
+      return p.run([...flags, '--junit', 'junit.xml'], net.options())
     }
-    ;(await replay('forty-two')).passed('writes')
+    const replayed = await replay('forty-two')
+    replayed.passed('writes')
+    const shown = await Promise.all(
+      [['--md'], ['latest', 'writes']].map((it) => p.reeval(['show', ...it])),
+    )
+    for (const { stdout } of [replayed, ...shown]) assert.match(stdout, /^(\*\*)?replay of 2/m)
+    assert.match(fs.readFileSync(path.join(p.dir, 'junit.xml'), 'utf8'), /name="replayOf"/)
+
     const longer = (await replay('forty-two', "await c.send('Again.')")).attempt('writes')
     assert.equal(longer.outcome, 'infra_error')
     assert.match(
       longer.error.message,
       /model call 3 \(POST api.anthropic.com\/v1\/messages\) is one more than the 2/,
     )
+    const reworded = await replay('forty-two', '', 'Delete it.')
+    assert.equal(reworded.code, 3)
+    assert.match(reworded.attempt('writes').error.message, /the prompt of turn 1 changed since/)
+    const refitted = (await replay('forty-two', '', 'Write it.', 'b')).attempt('writes')
+    assert.match(refitted.error.message, /what c.writeFile wrote before turn 1 changed/)
+    p.write(skill('Two.'))
+    const refused = await p.reeval(['run', ...flags], net.options())
+    assert.equal(refused.code, 2)
+    assert.match(refused.stderr, /--replay: the environment of "writes" .* changed/)
     assert.equal(calls.length, 2)
   },
 )

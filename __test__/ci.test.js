@@ -92,6 +92,27 @@ evaluate.skip('later', () => {})`,
   })
 })
 
+test('an eval error fails the run whatever its gates, in every report, and is no baseline', async () => {
+  const p = project({
+    'evals/a.eval.ts': `import { evaluate } from 'reeval'
+evaluate('misuses', { gate: 'observe' }, (c) => c.writeFile('/x', ''))`,
+  })
+  const env = { CI: 'true', GITHUB_ACTIONS: 'true', NO_COLOR: '1' }
+  const { code, stdout, record } = await p.run(['--fail-on', 'never', '--junit', 'j.xml'], { env })
+  assert.equal(code, 1)
+  assertRecord(record)
+  assert.match(stdout, /^::error file=evals\/a.eval.ts,line=2,title=misuses/m)
+  assert.match(stdout, /^eval error +misuses[^]*^1 eval error$/m)
+  assert.match(read(p.dir, 'j.xml'), /errors="1" failures="0"/)
+  assert.match(read(p.dir, '.reeval/runs', record.runId, 'summary.md'), /^# reeval: 1 eval error$/m)
+  const [again, against] = await Promise.all([
+    p.reeval(['run', '--retry-errors']),
+    p.reeval(['run', '--baseline', 'latest']),
+  ])
+  assert.match(again.stderr, /needs a complete run with infra errors/)
+  assert.match(against.stderr, /is a run with an eval error, which is never a baseline/)
+})
+
 describe('three shards', () => {
   const files = {
     'reeval.config.ts': config(`gate: { passRate: 0.5, over: 'suite' }`),
@@ -148,6 +169,24 @@ evaluate.skip('later', () => {})`,
     )
   })
 
+  test("the merged run is the latest, and is recorded only if the shards' profile says so", async () => {
+    const p = project({
+      'reeval.config.ts': config("profiles: { pr: { record: 'manual' }, main: {} }"),
+      'evals/a.eval.ts': "import { evaluate } from 'reeval'\nevaluate('a', () => {})",
+    })
+    const json = async (...args) =>
+      JSON.parse((await p.reeval([...args, '--json'], { env: { CI: '1' } })).stdout)
+    for (const [profile, isRecorded] of [
+      ['pr', false],
+      ['main', true],
+    ]) {
+      const shard = await json('run', '--shard', '1/1', '--profile', profile)
+      const merged = await json('merge', shard.runId)
+      assert.equal(merged.paths.history !== null, isRecorded)
+      assert.equal((await p.record()).runId, merged.runId)
+    }
+  })
+
   test('a missing, repeated or foreign shard is named', async () => {
     const refusal = async (...runs) => {
       const { code, stderr } = await joiner.reeval(['merge', ...runs])
@@ -168,5 +207,7 @@ evaluate.skip('later', () => {})`,
       await refusal(first, second, 'edited.json'),
       /differ in the source of ".* › floor"/,
     )
+    joiner.write({ 'replay.json': JSON.stringify({ ...shards[2].record, replayOf: 'earlier' }) })
+    assert.match(await refusal(first, second, 'replay.json'), /differ in the run that they replay/)
   })
 })

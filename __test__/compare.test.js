@@ -44,7 +44,7 @@ for (const [control, variant] of [['f', 'p'], ['pf', 'pp'], ['fffff', 'ppppp'], 
 evaluate('worse', { runs: 5, compare: { ...arms, gate: 'none' } }, goes('ppppp', 'fffff'))
 evaluate('control gated', { compare: { ...arms, gate: 'all' } }, goes('f', 'p'))
 evaluate('lift met', { runs: 5, compare: { ...arms, minLift: 0.3 } }, goes('fffff', 'ppppp'))
-evaluate('lift missed', { runs: 5, compare: { ...arms, minLift: 0.5 } }, goes('fffff', 'ppppp'))
+evaluate('lift missed', { runs: 5, compare: { ...arms, minLift: 0.3 } }, goes('pffff', 'ppppp'))
 evaluate('by harness', { compare: arms, harness: [fakeHarness({ id: 'one' }), fakeHarness({ id: 'two' })] },
   (c) => goes(c.attempt.cell.harness === 'one' ? 'p' : 'f', 'p')(c))
 evaluate('effort', { runs: 4, compare: arms }, async (c) => {
@@ -57,9 +57,16 @@ evaluate.each([...'pf'])('plain %s', (c, result) => goes(result)(c))
 evaluate.each([...'pp'], { pool: false })('apart %#', goes('p'))`)
   })
 
-  test('a gate is held against the scored attempts', () => {
+  test('a gate is decided only if no unscored attempt could change it', () => {
     const names = ['all', 'floor met', 'floor missed', 'half scored', 'under half', 'already lost']
-    assert.deepEqual(names.map(outcome), ['fail', 'pass', 'fail', 'pass', 'infra_error', 'fail'])
+    assert.deepEqual(names.map(outcome), [
+      'fail',
+      'pass',
+      'fail',
+      'infra_error',
+      'infra_error',
+      'fail',
+    ])
     assert.equal(result.evaluation('half scored').passRate, 1)
     assert.match(result.stdout, /^pass {13}floor met {2}2 of 3 · needs 60%$/m)
     assert.match(result.stdout, /^infra error {6}under half {2}1 of 1 · 1 of 3 scored$/m)
@@ -96,7 +103,7 @@ evaluate.each([...'pp'], { pool: false })('apart %#', goes('p'))`)
 
   test('minLift is held against the lower bound', () => {
     assert.deepEqual(['lift met', 'lift missed'].map(outcome), ['pass', 'fail'])
-    assert.match(result.stdout, /lower bound is under the minLift of 50 points/)
+    assert.match(result.stdout, /lower bound is under the minLift of 30 points/)
   })
 
   test('a variant is measured against the control on its own harness', () => {
@@ -164,6 +171,57 @@ test("a family's pooled minLift fails the run, although each case passes", async
   )
   assert.equal(result.code, 1)
   assert.match(result.stdout, /^1 failed gate · 2 pass$/m)
+})
+
+test("a rate written beside the cases is the family's, and an inherited one each case's", async () => {
+  const cases = (options, results) =>
+    `evaluate('sums', { cases: [0, 1, 2, 3], ${options} }, (c, n) => goes('${results}'[n])(c))`
+  const rate = 'gate: { passRate: 0.75 }'
+  const each = `evaluate.each([...'pppf'])('each %#', { ${rate} }, (c, it) => goes(it)(c))`
+  const runs = await Promise.all([
+    run(`${cases(rate, 'pppf')}\n${each}`),
+    run(cases(rate, 'ppff')),
+    run(cases(rate, 'ppfi')),
+    run(cases('', 'pppf'), rate),
+    run(cases("gate: { passRate: 0.75, over: 'cell' }", 'pppf')),
+  ])
+  assert.deepEqual(
+    runs.map(({ code }) => code),
+    [0, 1, 3, 1, 1],
+  )
+  assert.match(
+    runs[0].stdout,
+    /^pass +sums {2}family[^]*✓ gate of the family {2}3 of 4 · needs 75%$/m,
+  )
+  assert.match(runs[1].stdout, /^1 failed gate · /m)
+  assert.match(runs[2].stdout, / · 1 undecided gate · 1 infra error$/m)
+})
+
+test('a minLift is not applied if a limit puts it out of reach, and refused if the eval does', async () => {
+  const lift = (runs) =>
+    `evaluate('lift', { runs: ${runs}, compare: { ...arms, minLift: 0.2 } }, goes('fffff', 'ppppp'))`
+  const family = `evaluate('cases', { cases: [1, 2, 3], compare: { ...arms, minLift: 0.2 } }, goes('f', 'p'))`
+  const [limited, filtered, refused] = await Promise.all([
+    run(`${lift(5)}\n${family}`, 'profiles: { pr: { limit: { runs: 1 } } }', ['--profile', 'pr']),
+    run(family, '', ['cases [1]']),
+    project({ 'evals/a.eval.ts': PRELUDE + lift(2) }).reeval(['run']),
+  ])
+  assert.deepEqual([limited.code, filtered.code, refused.code], [0, 0, 2])
+  assert.deepEqual(limited.stdout.match(/^warning: .*/gm), [
+    'warning: evals/a.eval.ts › lift: minLift is not applied, since no variant can reach 0.2 with 1 attempt a side',
+  ])
+  assert.equal(limited.record.families[0].lifts[0].minLift, 0.2)
+  assert.match(filtered.stdout, /› cases: minLift is not applied/)
+  assert.match(refused.stderr, /"lift"\): compare.minLift: 0.2 is out of reach: .* Set runs: 3,/)
+})
+
+test('dollars that leave an agent out are marked as partial', async () => {
+  const p = project({ 'evals/a.eval.ts': `${PRELUDE}evaluate('a', (c) => c.send('Go.'))` })
+  const { record } = await p.run()
+  const cost = { ...record.cost, usd: 0.5, unpriced: ['codex:luna'] }
+  p.write({ 'priced.json': JSON.stringify({ ...record, cost }) })
+  const { stdout } = await p.reeval(['show', 'priced.json'])
+  assert.match(stdout, /20 out · \$0.50 \(partial: no price for codex:luna\)/)
 })
 
 test('infra errors alone exit 3, and say how many were scored', async () => {

@@ -36,7 +36,11 @@ describe('a project with a recorded run, and a changed skill', () => {
   test('--fail-on regressed compares with the ancestor, and says what changed', () => {
     assert.equal(head.code, 1)
     assert.equal(head.record.baseline.base, base.runId)
-    assert.deepEqual(head.record.baseline.changes, ['skills/tidy'])
+    assert.deepEqual(head.record.baseline.changes, ['skills/tidy', 'eval source'])
+    assert.match(
+      head.stdout,
+      /^same +evals\/b.eval.ts › edited\n.* · edited · changed: eval source/m,
+    )
     assert.match(
       head.stdout,
       /^regressed +evals\/a.eval.ts › falls\n +1 of 1 → 0 of 1 · −100 points \(−100…12\) · p = 1.000 · 5 runs a side would make it sure · changed: skills\/tidy$/m,
@@ -56,7 +60,7 @@ describe('a project with a recorded run, and a changed skill', () => {
       'rises fixed',
       'holds same',
       'breaks infra error',
-      'edited changed (not comparable)',
+      'edited same',
     ])
     assert.deepEqual([gated.code, markdown.code], [1, 0])
     assert.doesNotMatch(gated.stdout, /holds/)
@@ -78,18 +82,20 @@ describe('a project with a recorded run, and a changed skill', () => {
     assert.match(last.stdout, /^ ✗ {2}evals/m)
   })
 
-  test('a failure that the baseline had too, or an infra error, is no regression', async () => {
+  test('a failure that the baseline had too is no regression, and an outage could hide one', async () => {
     const run = (...args) => p.reeval(['run', ...args], { env: { rises: 'f', breaks: 'i' } })
     const file = `evals/.history/${base.runId}.json`
     const runs = await Promise.all([
-      run('--fail-on', 'regressed', '--baseline', file),
+      p.reeval(['run', '--fail-on', 'regressed', '--baseline', file], { env: { rises: 'f' } }),
+      run('--fail-on', 'regressed'),
       run('--fail-on', 'unscored'),
       run('--fail-on', 'never'),
     ])
     assert.deepEqual(
       runs.map(({ code }) => code),
-      [0, 1, 0],
+      [0, 3, 1, 0],
     )
+    assert.match(runs[1].stdout, /^undecided +unscored attempts leave it open/m)
   })
 
   test('a local run neither gets a baseline nor becomes one', async () => {
@@ -124,7 +130,42 @@ evaluate('added', () => { expect(1).toBe(2) })`,
   assert.equal((await p.reeval(['compare', '--fail-on-regression'])).code, 1)
 })
 
-test('a CI job that is tried again does not pass against its own failure', async () => {
+test('neither an edit, a second try nor a new eval gets a failure past --fail-on regressed', async () => {
+  const p = steered(['one'])
+  const git = gitIn(p.dir)
+  const commit = () => {
+    git('add', 'evals')
+    git('commit', '--allow-empty', '--message', 'Next')
+  }
+  const job = (env, ...args) => p.reeval(['run', ...args], { env: { CI: '1', ...env } })
+  const gated = async (env) => (await job(env, '--fail-on', 'regressed')).code
+  await job({})
+
+  commit()
+  await job({ one: 'f' })
+  p.write({ 'report.xml': '' })
+  assert.equal(await gated({ one: 'f' }), 1, 'against a plain run of the same commit')
+  await job({})
+
+  fs.appendFileSync(path.join(p.dir, 'evals/a.eval.ts'), '\n// A comment.')
+  commit()
+  assert.equal(await gated({ one: 'f' }), 1, 'with the eval edited')
+  const target = { GITHUB_ACTIONS: 'true', GITHUB_REF: 'refs/heads/main', GITHUB_BASE_REF: 'main' }
+  await job({ one: 'f', ...target })
+  commit()
+  assert.equal(await gated({ one: 'f' }), 1, "after a regression and a pull request's run")
+
+  p.write({
+    'evals/b.eval.ts': `import { evaluate, expect } from 'reeval'
+evaluate('added', () => { expect(1).toBe(2) })`,
+  })
+  commit()
+  assert.equal(await gated({}), 1, 'with a new eval that fails')
+  commit()
+  assert.equal(await gated({}), 0, 'once that failure is known')
+})
+
+test('with no git, a CI job that is tried again does not pass against its own failure', async () => {
   const p = steered(['one'])
   const job = async (one, ...args) =>
     (await p.reeval(['run', ...args], { env: { CI: '1', one } })).code

@@ -137,6 +137,7 @@ const DECLARATIONS = [
   ["evaluate('two', body, body)", 'evaluate("two") was given two functions'],
   ["evaluate('twice', body); evaluate('twice', body)", 'evaluate("twice"):', 'already declared'],
   ["evaluate.only('only', body)", 'evaluate("only"): .only is refused in CI'],
+  ["evaluate.each([])('none', body)", 'evaluate("none") has an empty list in .each()'],
   ["evaluate.each('ab')('text', body)", 'evaluate("text") takes an array'],
   ["evaluate.each([1], { pol: true })('option', body)", 'evaluate("option")', 'pool'],
   ["group('async', async () => {})", 'group("async")', 'promise'],

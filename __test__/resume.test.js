@@ -4,6 +4,7 @@ import path from 'node:path'
 import { test } from 'node:test'
 import { client } from './support/engine.js'
 import { config, needsDocker, project, until } from './support/project.js'
+import { gitIn } from './support/results.js'
 
 const outcomes = (record) => record.evals.flatMap((entry) => entry.attempts.map((a) => a.outcome))
 
@@ -99,6 +100,56 @@ evaluate('a', async (c) => {
   assert.deepEqual([second.code, second.record.runId], [0, first.record.runId])
   assert.deepEqual(outcomes(second.record), ['pass', 'pass', 'pass'])
   assert.deepEqual(second.attempt('a'), first.attempt('a'))
+})
+
+test('a run is not taken up again with another script, skill or workspace', async () => {
+  const repository = project({ 'app.js': 'one' })
+  const git = gitIn(repository.dir)
+  const files = (reply, skill, more = '') => ({
+    'reeval.config.ts': config(`retries: 0, runs: 2,
+      harness: fakeHarness({ script: [[{ reply: '${reply}' }]], ${more} }),
+      environment: defineEnvironment('e', ({ git, skill }) => ({
+        skills: [skill.local('skills')],
+        workspace: git('file://${repository.dir}', { ref: 'main' }),
+      }))`),
+    'skills/tidy/SKILL.md': `---\ndescription: Tidies.\n---\n${skill}`,
+  })
+  const p = project({
+    ...files('One.', 'One.'),
+    'evals/a.eval.ts': `import { evaluate, InfraError } from 'reeval'
+evaluate('a', (c) => {
+  if (process.env.DOWN && c.attempt.n > 1) throw new InfraError('down')
+})`,
+  })
+  async function retry(changed, code, message) {
+    p.write(changed)
+    const result = await p.reeval(['run', '--retry-errors'])
+    assert.equal(result.code, code, result.output)
+    assert.match(result.output, message)
+  }
+  await p.reeval(['run'], { env: { DOWN: '1' } })
+  await retry(files('Two.', 'One.'), 2, /the harness of .* changed since/)
+  await retry(files('One.', 'Two.'), 2, /the environment of .* changed since/)
+  repository.write({ 'app.js': 'two' })
+  git('commit', '--all', '--message', 'Move the branch')
+  await retry(files('One.', 'One.'), 2, /a skill, a plugin or the workspace of .* changed since/)
+  git('reset', '--hard', 'HEAD~')
+  await retry(files('One.', 'One.', "startTimeout: '5m'"), 0, /^1 pass$/m)
+})
+
+test('the time that a run has taken counts against budget.duration when it is resumed', async () => {
+  const within = (duration) => ({
+    'reeval.config.ts': config(`concurrency: 1, runs: 2, budget: { duration: ${duration} }`),
+  })
+  const p = project({
+    ...within(300),
+    'evals/a.eval.ts': `import { evaluate } from 'reeval'
+evaluate('a', () => new Promise((resolve) => setTimeout(resolve, 350)))`,
+  })
+  const passes = async (...args) => (await p.run(args)).record.summary.pass
+  assert.deepEqual([await passes(), await passes('--resume')], [1, 1])
+  p.write(within(60_000))
+  assert.equal(await passes('--resume'), 2)
 })
 
 test('a run killed at 30 random moments always reads, and resumes to the right totals', async () => {

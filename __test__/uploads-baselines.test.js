@@ -45,8 +45,11 @@ describe('baselines on a server', { concurrency: 3 }, () => {
     git('switch', 'main')
     await job(['run'], { b: 'f', CI: '' })
     await job(['run'], { b: 'f', GITHUB_ACTIONS: 'true', GITHUB_REF: 'refs/pull/1/merge' })
+    await job(['run'], { b: 'f', GITHUB_ACTIONS: 'true', GITHUB_BASE_REF: 'main' })
     await job(['run'], { b: 'f', REEVAL_PROJECT: 'another' })
     commit()
+    // Nothing says that this one is not on main.
+    await job(['run'], { b: 'f' })
     for (const _ of ['once', 'tried again']) {
       const { code, baseline } = await job(['run', ...GATE], { b: 'f' })
       assert.deepEqual([code, baseline.base], [1, base.runId])
@@ -56,8 +59,9 @@ describe('baselines on a server', { concurrency: 3 }, () => {
   })
 
   test('a local run is marked, exits by its result, and neither gets nor becomes a baseline', async () => {
-    const { job } = repository('local')
+    const { commit, job } = repository('local')
     const base = await job(['run'], { a: 'f' })
+    commit()
     const passing = await job(['run', '--local', '--record'])
     const failing = await job(['run', '--local', ...GATE], { a: 'f' })
     assert.deepEqual([passing.code, failing.code, failing.baseline.base], [0, 1, null])
@@ -74,8 +78,9 @@ describe('baselines on a server', { concurrency: 3 }, () => {
   })
 
   test('a merged run is compared and uploaded, and becomes the next baseline', async () => {
-    const { p, job, inCi } = repository('merged')
+    const { p, commit, job, inCi } = repository('merged')
     const base = await job(['run'], { a: 'f' })
+    commit()
     const shard = async (share) => {
       const args = ['run', '--json', '--fail-on', 'never', '--shard', share]
       return JSON.parse((await p.reeval(args, inCi({ a: 'f' }))).stdout).runId
@@ -85,20 +90,23 @@ describe('baselines on a server', { concurrency: 3 }, () => {
     const merging = await p.reeval(['merge', ...shards, ...GATE, '--json'], inCi())
     const merged = JSON.parse(merging.stdout)
     assert.deepEqual([merging.code, merged.baseline.base], [0, base.runId])
+    commit()
     assert.equal((await job(['run', ...GATE])).baseline.base, merged.runId)
   })
 
   test('a run that is recorded by hand and pushed becomes one', async () => {
-    const { p, job, inCi } = repository('by-hand')
+    const { p, commit, job, inCi } = repository('by-hand')
     const { runId } = await job(['run'], { CI: '' })
     await p.reeval(['record'])
     assert.match((await p.reeval(['push'], inCi())).stdout, /^1 run uploaded/m)
+    commit()
     assert.equal((await job(['run', ...GATE])).baseline.base, runId)
   })
 
   test('with the server down a run is saved unjudged, and --resume judges it', async (t) => {
-    const { p, job, inCi } = repository('unasked')
+    const { p, commit, job, inCi } = repository('unasked')
     const base = await job(['run'], { a: 'f' })
+    commit()
     const { url } = await listener(t, (socket) => socket.destroy())
     const { code, output, runId, baseline } = await job(['run', ...GATE], { REEVAL_URL: url })
     assert.deepEqual([code, baseline], [3, null])
@@ -115,8 +123,9 @@ describe('baselines on a server', { concurrency: 3 }, () => {
   })
 
   test('a server that is back when the run ends judges it', async (t) => {
-    const { p, job, inCi } = repository('back')
+    const { p, commit, job, inCi } = repository('back')
     const base = await job(['run'])
+    commit()
     fs.rmSync(path.join(p.dir, 'evals/.history'), { recursive: true })
     const staged = () => fs.readdirSync(path.join(p.dir, '.reeval/staging')).length > 0
     const { url } = await relay(t, server.port, (_, socket) => staged() || socket.destroy())

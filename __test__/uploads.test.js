@@ -5,7 +5,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { describe, test } from 'node:test'
 import { config, project, until } from './support/project.js'
-import { steered } from './support/results.js'
+import { gitIn, steered } from './support/results.js'
 import { teamServer } from './support/team.js'
 import { assertMirrors, digests, listener, relay } from './support/uploads.js'
 
@@ -138,6 +138,33 @@ describe('uploads', { concurrency: 4 }, () => {
     assert.match(stderr, /the upload had not finished\. Upload it later with `reeval push 2/)
   })
 
+  test("a member's uncommitted changes stay on their machine", async () => {
+    const p = held()
+    gitIn(p.dir)
+    fs.appendFileSync(path.join(p.dir, 'reeval.config.ts'), '// work in progress\n')
+    const patches = (dir) => Object.keys(digests(dir)).filter((name) => name.endsWith('.patch'))
+    const theirs = () => patches(path.join(server.data, 'projects/dirty'))
+    const { done } = await begin(p, 'dirty')
+    assert.deepEqual(theirs(), [])
+    p.release()
+    assert.match((await done).stderr, /^uploaded /)
+    assert.deepEqual([theirs(), patches(path.join(p.dir, '.reeval')).length], [[], 1])
+  })
+
+  test('push sends a run to its own project, and one made with no key only when named', async () => {
+    const p = steered(['a'])
+    const keyless = (await p.run()).record.runId
+    const keyed = (await p.run([], { env: server.env('reeval_key_mistyped', 'own') })).record.runId
+    const push = (...runs) => p.reeval(['push', ...runs], { env: server.env(ana, 'current') })
+    const ids = (name) => server.json(`/api/projects/${name}/runs`, ana)
+    const both = async () =>
+      (await Promise.all(['own', 'current'].map(ids))).map((runs) => runs.map(({ id }) => id))
+    assert.match((await push()).stdout, /^1 run uploaded.*\nleft out 1 run made with no key/m)
+    assert.deepEqual(await both(), [[keyed], []])
+    await push(keyless, keyed)
+    assert.deepEqual(await both(), [[keyed], [keyless]])
+  })
+
   /** A saved run, whose attempts' transcripts have been replaced by `contents`. */
   async function runWith(contents) {
     const p = steered(['a'], `runs: ${contents.length}`)
@@ -167,7 +194,7 @@ describe('uploads', { concurrency: 4 }, () => {
       socket.destroy()
     })
     const env = { ...server.env(ana, 'cut'), REEVAL_URL: url }
-    assert.equal((await p.reeval(['push'], { env })).code, 0)
+    assert.equal((await p.reeval(['push', 'latest'], { env })).code, 0)
     assert.ok(isCut && total < 11 * FILE, `${total} bytes`)
     assertMirrors(server, 'cut', p)
   })
@@ -175,7 +202,7 @@ describe('uploads', { concurrency: 4 }, () => {
   test('only what the record holds is sent, and nothing past a limit', async () => {
     const { p, files } = await runWith(['kept', 'edited', 'linked'])
     const env = server.env(ana, 'odd')
-    const push = () => p.reeval(['push'], { env })
+    const push = () => p.reeval(['push', 'latest'], { env })
     fs.truncateSync(files[1], 513 << 20)
     const large = await push()
     assert.equal(large.code, 1)

@@ -24,7 +24,12 @@ async function team(count, stops) {
   const url = String(await once(server.stdout, 'data')).match(/(http\S+)\//)[1]
   const key = (await run([process.execPath, ...command, 'keys', 'create', 'ana'], { cwd })).trim()
   const env = { ...process.env, REEVAL_URL: url, REEVAL_API_KEY: key, REEVAL_PROJECT: 'shop' }
-  await run([process.execPath, REEVAL, 'push'], { cwd, env })
+  // They were made with no key, so they go only when named.
+  const records = fs
+    .readdirSync(path.join(cwd, 'evals/.history'))
+    .filter((it) => it.endsWith('.json'))
+  const files = records.map((name) => `evals/.history/${name}`)
+  await run([process.execPath, REEVAL, 'push', ...files], { cwd, env })
   return { link: `${url}/projects/shop/`, key, runs: path.join(data, 'projects/shop/.reeval/runs') }
 }
 

@@ -152,6 +152,7 @@ function fillName(name: string, item: unknown, index: number): string {
 
 function eachProblem(cases: unknown, options: unknown): string | undefined {
   if (!Array.isArray(cases)) return `takes an array of cases in .each(), got ${show(cases)}`
+  if (cases.length === 0) return 'has an empty list in .each(), so nothing would run. Add a case.'
   if (!isPlainObject(options)) return `takes { pool } after the cases, got ${show(options)}`
   const { pool = true, ...others } = options
   const [other] = Object.keys(others)

@@ -233,7 +233,7 @@ export type SharedOptions = {
  */
 runs?: Runs, 
 /**
- * The share of a cell's attempts that must pass. Default `'all'`.
+ * The share of a cell's attempts that must pass. Beside `cases`, of their family's. Default `'all'`.
  */
 gate?: GateOption, 
 /**

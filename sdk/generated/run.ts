@@ -59,7 +59,11 @@ export type Cell = { key: string, harness: string, environment: string, sandbox:
 /**
  * The key of the cell that a variant is measured against.
  */
-control?: string, harnessKind: string, model: string | null, effort: string | null, fingerprint: string, fingerprintParts: FingerprintParts, environmentDigest: string, gate: Gate, minLift?: number, 
+control?: string, harnessKind: string, model: string | null, effort: string | null, fingerprint: string, fingerprintParts: FingerprintParts, environmentDigest: string, 
+/**
+ * Of the harness's options and its router, which the fingerprint leaves out.
+ */
+harnessDigest?: string, gate: Gate, minLift?: number, 
 /**
  * The options that a group or the eval set.
  */
@@ -115,7 +119,20 @@ changes: Array<string>,
 /**
  * Over the gated cells that were compared. Null if there are none.
  */
-suite: Shift | null, rows: Array<Row>, };
+suite: Shift | null, rows: Array<Row>, 
+/**
+ * Unscored attempts could hide a regression, or explain one.
+ */
+undecided?: boolean, 
+/**
+ * Of the compared cells against their baselines, and of the rest against their own gates.
+ * Where it is absent, only a regression fails.
+ */
+outcome?: Outcome, 
+/**
+ * Those of `base` and `head` that are replays.
+ */
+replays?: Array<string>, };
 
 export type Config = { sandbox: string | null, environment: string | null, runs: number | null, judgeModel: string | null, threshold: number | null, timeoutMs: number | null, concurrency: number, configHash: string, };
 
@@ -136,7 +153,15 @@ export type Cost = {
 /**
  * Cached tokens included.
  */
-inputTokens: number, outputTokens: number, usage: TokenUsage | null, usd?: number, source: CostSource, };
+inputTokens: number, outputTokens: number, usage: TokenUsage | null, usd?: number, source: CostSource, 
+/**
+ * The harnesses with a finished turn whose tokens are unknown, and so are not in the totals.
+ */
+uncounted?: Array<string>, 
+/**
+ * The harnesses whose dollars are unknown, and so are not in `usd`.
+ */
+unpriced?: Array<string>, };
 
 export type CostSource = "reported" | "unreported";
 
@@ -182,7 +207,16 @@ export type Family = { id: string, file: string, group: Array<string>, name: str
 /**
  * The cases that have a scored attempt.
  */
-ran: number, outcome: Outcome, rates: Array<FamilyRate>, lifts: Array<FamilyLift>, };
+ran: number, outcome: Outcome, rates: Array<FamilyRate>, lifts: Array<FamilyLift>, gates?: Array<FamilyGate>, };
+
+/**
+ * The gate on one cell's pass rate over all the cases.
+ */
+export type FamilyGate = { cell: string, pass: number, counted: number, 
+/**
+ * The rate that it must reach.
+ */
+floor: number, outcome: Outcome, };
 
 export type FamilyLift = { 
 /**
@@ -216,9 +250,9 @@ export type FingerprintParts = { sources: string, harness: string, environment: 
 context: string | null, };
 
 /**
- * `"all"`, `"none"`, `"suite"` or `{ "passRate": n }`.
+ * `"all"`, `"none"`, `"suite"`, `{ "passRate": n }` or `{ "familyPassRate": n }`.
  */
-export type Gate = "all" | "none" | "suite" | { "passRate": number };
+export type Gate = "all" | "none" | "suite" | { "passRate": number } | { "familyPassRate": number };
 
 export type Git = { sha: string, branch: string | null, dirty: boolean, diffHash: string | null, worktreePatch: FileRef | null, 
 /**
@@ -284,7 +318,11 @@ export type PlanSize = { evals: number, cells: number, attempts: number, estimat
 
 export type PooledRate = { harness: string, pass: number, counted: number, passRate: number | null, outcome: Outcome, };
 
-export type PullRequest = { number: number, baseRef: string | null, };
+export type PullRequest = { 
+/**
+ * Absent where the CI system names only the base.
+ */
+number?: number, baseRef: string | null, };
 
 export type Redaction = { version: number, };
 
@@ -316,7 +354,11 @@ outcome: Outcome | null, baseRun: string | null, base: Count | null, head: Count
 /**
  * Null unless the two can be compared.
  */
-shift: Shift | null, changes: Array<string>, };
+shift: Shift | null, 
+/**
+ * The eval's source or its judge differs from the base's.
+ */
+edited?: boolean, changes: Array<string>, };
 
 export type RowStatus = "regressed" | "fixed" | "changed (not comparable)" | "infra error" | "new" | "removed" | "same";
 
@@ -352,6 +394,8 @@ p: number, verdict: ShiftVerdict,
 runsToBeSure?: number, };
 
 export type ShiftVerdict = "regressed" | "improved" | "unchanged";
+
+export type Spent = { tokens: number, usd: number, };
 
 export type Stack = { reeval: string, node: string, os: string, arch: string, 
 /**
@@ -389,7 +433,11 @@ export type Timings = { setupMs: number, agentMs: number, diffMs: number, checks
  */
 providerWaitMs: number, };
 
-export type Turn = { prompt: string, status: TurnStatus, startedAt: string, durationMs: number, 
+export type Turn = { prompt: string, 
+/**
+ * A digest of the files that the body wrote since the turn before, for `--replay` to compare.
+ */
+written?: string, status: TurnStatus, startedAt: string, durationMs: number, 
 /**
  * The recorder keeps the first 8 KB; the transcript has all of it.
  */

@@ -20,7 +20,7 @@ pub struct Args {
     /// The run to judge
     #[arg(default_value = "latest")]
     head: String,
-    /// Exit 1 on a regression, or on a failure that has no baseline
+    /// Exit as `run --fail-on regressed` would
     #[arg(long)]
     fail_on_regression: bool,
     /// List the cells that stayed the same too
@@ -51,32 +51,35 @@ pub async fn run(args: Args, cx: &Context) -> Outcome {
         Some(base) => {
             Baselines::chosen(archive.find(base, cx)?.run)?.compare(&head, &mut Vec::new())
         }
-        None => with_nearest(&head, &archive).await?,
+        None => with_nearest(&head, &archive, args.fail_on_regression).await?,
     };
     super::print(&match (args.json, args.md) {
         (true, _) => json(&compared),
         (_, true) => report::comparison_markdown(&compared, args.verbose),
         _ => report::comparison_text(&compared, args.verbose, report::has_color(&cx.env)),
     });
-    let is_worse = compared.has_regressed() || compared.has_new_failure();
-    Ok(if args.fail_on_regression && is_worse { exit::FAILED } else { exit::OK })
+    Ok(if args.fail_on_regression { compared.verdict().exit_code() } else { exit::OK })
 }
 
-async fn with_nearest(head: &Run, archive: &Archive) -> Result<Comparison, Problem> {
+/// With no baseline it takes the run before, which for a gate must be fit to be one.
+async fn with_nearest(head: &Run, archive: &Archive, gates: bool) -> Result<Comparison, Problem> {
     let (store, mut warnings) = (&archive.store, Vec::new());
     let commit = head.git.as_ref().map_or("HEAD", |git| &git.sha);
     let mut compared =
         Baselines::recorded(store, commit, &archive.env).await.compare(head, &mut warnings);
     if compared.base.is_none() {
         warnings.clear();
-        let is_earlier = |run: &Run| run.can_be_baseline() && run.started_at < head.started_at;
+        let is_earlier = |run: &Run| {
+            let is_fit = if gates { run.can_be_baseline_of(head) } else { run.can_be_baseline() };
+            is_fit && run.started_at < head.started_at
+        };
         compared = Comparison::of(head, store.newest(is_earlier, &mut warnings).map(|it| it.run));
     }
     report::warn(&warnings);
     match compared.base {
         Some(_) => Ok(compared),
         None => Err(Problem::new(format!(
-            "there is nothing to compare {} with: no earlier run is complete and not local.",
+            "there is nothing to compare {} with: no earlier run can be its baseline. Name a base.",
             head.run_id
         ))),
     }

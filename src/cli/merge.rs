@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use super::run::Gate;
 use super::stored::{Archive, broke, from_cwd};
 use super::{Context, Outcome};
-use crate::record::{self, GateOptions, Stored};
+use crate::errors::Problem;
+use crate::plan;
+use crate::record::{self, GateOptions, Merging, Stored};
 use crate::report::{self, OutputOptions};
 use crate::team::{Head, RemoteProject};
 
@@ -41,6 +43,8 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
     let shards: Vec<Stored> =
         args.runs.iter().map(|run| archive.find(run, cx)).collect::<Result<_, _>>()?;
     record::check_shards(&shards)?;
+    let profile = shards.first().and_then(|shard| shard.run.plan_request().profile);
+    let mode = plan::record_mode(&archive.config, profile, &archive.env).map_err(Problem::new)?;
     args.gate.baseline = args.gate.baseline.map(|baseline| from_cwd(&baseline, cx));
     let team = RemoteProject::at(root, &cx.env, &archive.env).await?;
     let head = Head {
@@ -50,8 +54,10 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
     };
     let gate = Gate { options: args.gate, store: store.clone(), team, env: archive.env.clone() };
     let gating = gate.prepare(&head).await?;
-    let mut saved = record::merge(root, shards, &gating, report::markdown).map_err(broke)?;
-    if args.record || archive.record.applies(&archive.env) {
+    let project = gate.team.as_ref().map(|team| team.name.clone());
+    let merging = Merging { gating: &gating, record: args.record, project };
+    let mut saved = record::merge(root, shards, merging, report::markdown).map_err(broke)?;
+    if args.record || mode.applies(&archive.env) {
         saved.record(store.history(), archive.artifacts.into());
     }
     ending.announce(&saved.run.run_id);

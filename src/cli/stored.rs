@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::{Context, Failure};
 use crate::errors::{InfraError, Problem};
 use crate::host_env::HostEnv;
-use crate::plan::{self, KeptArtifacts, RecordMode};
+use crate::plan::{self, KeptArtifacts};
 use crate::record::{Store, Stored};
 use crate::{report, shape};
 
@@ -13,28 +13,28 @@ use crate::{report, shape};
 pub(super) struct Archive {
     pub store: Store,
     pub env: HostEnv,
-    pub record: RecordMode,
     pub artifacts: KeptArtifacts,
+    /// Null if there is none.
+    pub config: serde_json::Value,
 }
 
 impl Archive {
     pub async fn open(command: &str, cx: &Context) -> Result<Self, Problem> {
         let store = Store::new(cx.root()?);
         if plan::find_config(&cx.cwd, cx.config.as_deref()).is_err() {
-            let (record, artifacts) = Default::default();
-            return Ok(Self { store, env: cx.env.clone(), record, artifacts });
+            let (config, artifacts) = Default::default();
+            return Ok(Self { store, env: cx.env.clone(), config, artifacts });
         }
         let project = cx.load(command, None).await?;
         let file = project.config_file.file_name().unwrap_or_default().to_string_lossy();
         let (config, refuse) = (&project.config, |why| Problem::in_file(file.clone(), why));
-        let record: Option<_> = shape::read("record", &config["record"]).map_err(refuse)?;
         let artifacts: Option<_> =
             shape::read("history.artifacts", &config["history"]["artifacts"]).map_err(refuse)?;
         Ok(Self {
             store: store.with_history(plan::history_dir(&project.root, config)),
             env: project.env.clone(),
-            record: record.unwrap_or_default(),
             artifacts: artifacts.unwrap_or_default(),
+            config: config.clone(),
         })
     }
 

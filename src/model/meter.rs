@@ -1,6 +1,7 @@
 //! The run's token and USD budgets, counted as responses pass the gateway.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
@@ -67,11 +68,28 @@ pub struct Meter {
     prices: Prices,
     spent: Mutex<(u64, f64)>,
     exhausted: SetOnce<String>,
+    earlier_time: Duration,
 }
 
 impl Meter {
     pub fn new(tokens: Option<u64>, usd: Option<f64>, prices: Prices) -> Self {
         Self { max_tokens: tokens, max_usd: usd, prices, ..Self::default() }
+    }
+
+    /// For a run that is taken up again, having spent this much.
+    pub fn after(self, tokens: u64, usd: f64, earlier_time: Duration) -> Self {
+        self.add(tokens, usd);
+        Self { earlier_time, ..self }
+    }
+
+    /// How long the run's earlier parts took.
+    pub fn earlier_time(&self) -> Duration {
+        self.earlier_time
+    }
+
+    /// Tokens, and dollars.
+    pub fn spent(&self) -> (u64, f64) {
+        *self.spent.lock()
     }
 
     /// Which budget was passed, and by how much.
@@ -99,16 +117,20 @@ impl Meter {
     pub fn charge(&self, model: &str, harness_model: &str, usage: Usage) -> Option<f64> {
         let price = self.price(model).or_else(|| self.price(harness_model));
         let cost = price.map(|price| price.of(usage));
+        self.add(usage.total(), cost.unwrap_or(0.0));
+        cost
+    }
+
+    fn add(&self, tokens: u64, usd: f64) {
         let mut spent = self.spent.lock();
-        *spent = (spent.0.saturating_add(usage.total()), spent.1 + cost.unwrap_or(0.0));
+        *spent = (spent.0.saturating_add(tokens), spent.1 + usd);
         let (tokens, usd) = *spent;
         let reason = match (self.max_tokens, self.max_usd) {
             (Some(cap), _) if tokens >= cap => format!("budget.tokens reached: {tokens} of {cap}"),
             (_, Some(cap)) if usd >= cap => format!("budget.usd reached: ${usd:.4} of ${cap}"),
-            _ => return cost,
+            _ => return,
         };
         self.exhausted.set(reason).ok();
-        cost
     }
 
     /// `a/m` and `m` name the same model.

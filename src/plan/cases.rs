@@ -68,6 +68,11 @@ impl Cases {
     }
 }
 
+/// A rate that is written beside the cases is their family's, unless it says `over: 'cell'`.
+pub fn has_family_rate(options: &Map<String, Value>) -> bool {
+    options.get("gate").is_some_and(|gate| gate["passRate"].is_number() && gate["over"].is_null())
+}
+
 fn key(case: &Value, key_of: Option<Handle>, js: &dyn Callbacks, site: &Site) -> Option<String> {
     let text = |value: &Value| match value {
         Value::String(text) => Some(text.clone()),

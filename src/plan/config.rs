@@ -11,7 +11,7 @@ use super::discover::history_dir;
 use super::models::{self, Use};
 use super::options::{
     AnalysisSettings, Budget, CaseOptions, ConfigOptions, DefaultProfile, Limit, ProfileOptions,
-    ScopedOptions, SharedOptions, Unbrokered,
+    RecordMode, ScopedOptions, SharedOptions, Unbrokered,
 };
 use super::planned::{History, Plan, Profile, Request};
 use super::site::{Refusals, Site, keys};
@@ -119,6 +119,20 @@ impl Config {
     pub fn profile_name(&self) -> &str {
         self.plan.profile.as_ref().map_or("", |profile| &profile.name)
     }
+}
+
+/// The `record` that applies to joining shards that ran under `profile`. `REEVAL_PROFILE` beats
+/// that profile, and `defaultProfile` stands in for it.
+pub fn record_mode(
+    config: &Value,
+    profile: Option<String>,
+    env: &HostEnv,
+) -> Result<RecordMode, String> {
+    let default = config["defaultProfile"][if env.in_ci() { "ci" } else { "local" }].as_str();
+    let name = env.get("REEVAL_PROFILE").or(profile.as_deref()).or(default).unwrap_or_default();
+    let of_profile: Option<RecordMode> =
+        shape::read(&format!("profiles.{name}.record"), &config["profiles"][name]["record"])?;
+    Ok(of_profile.or(shape::read("record", &config["record"])?).unwrap_or_default())
 }
 
 /// Refuses unknown keys, and says where those that belong further in should go.

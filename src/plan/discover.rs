@@ -1,6 +1,6 @@
 //! Finds the config, and the eval files that it includes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
@@ -64,24 +64,57 @@ pub fn discover(
 ) -> Result<Vec<String>, Vec<Problem>> {
     let globs = include(config).map_err(|message| vec![Problem::new(message)])?;
     let patterns = Patterns::new(&globs)?;
-    let mut files = BTreeSet::new();
+    let (mut files, mut unreadable) = (BTreeSet::new(), BTreeMap::new());
     for base in globs.iter().filter(|glob| !glob.starts_with('!')).map(|glob| base(glob)) {
         let start = root.join(base);
         let walk = ignore::WalkBuilder::new(&start)
             .standard_filters(false)
             .follow_links(true)
-            .filter_entry(|entry| {
-                let name = entry.file_name();
-                name != "node_modules" && !name.as_encoded_bytes().starts_with(b".")
-            })
+            .filter_entry(|entry| is_searched(entry.file_name()))
             .build();
-        for entry in walk.flatten().filter(|entry| entry.file_type().is_some_and(|t| t.is_file())) {
-            let below = entry.path().strip_prefix(&start).unwrap_or(entry.path());
-            let path = slashed(&Path::new(base).join(below));
-            if patterns.include(&path) {
+        for entry in walk {
+            let (found, error) = match &entry {
+                Ok(entry) if entry.file_type().is_some_and(|it| it.is_file()) => {
+                    (entry.path(), None)
+                }
+                Err(error @ ignore::Error::WithPath { path, .. }) => (&**path, Some(error)),
+                // A folder, or a link back to one that is being searched.
+                _ => continue,
+            };
+            let below = found.strip_prefix(&start).unwrap_or(found);
+            let path = slashed(Path::new(base).join(below).components().as_path());
+            if let Some(error) = error {
+                let is_start = below.as_os_str().is_empty();
+                let is_folder = found.is_dir() || (is_start && found.is_symlink());
+                let matters = match is_folder {
+                    true => patterns.may_include_below(&path),
+                    false => patterns.include(&path),
+                };
+                if matters && below.iter().all(is_searched) {
+                    let why = error.io_error().map(|error| error.kind().to_string());
+                    unreadable.insert(path, (is_folder, why.unwrap_or_else(|| error.to_string())));
+                }
+            } else if patterns.include(&path) {
                 files.insert(path);
             }
         }
+    }
+    let parts: Vec<String> = filters.iter().map(|filter| path_part(filter, root)).collect();
+    let is_chosen = |path: &String| parts.iter().any(|part| path.contains(part));
+    if files.iter().any(is_chosen) {
+        files.retain(is_chosen);
+        unreadable.retain(|path, (is_folder, _)| *is_folder || is_chosen(path));
+    }
+    if !unreadable.is_empty() {
+        let refuse = |(path, (_, why)): (String, (bool, String))| {
+            let what = if root.join(&path).is_symlink() { "what this link leads to" } else { "it" };
+            let fix = "Mend it, or leave it out with a `!` glob in `include`.";
+            Problem::in_file(
+                path,
+                format!("can't read {what} ({why}), so evals may be missing. {fix}"),
+            )
+        };
+        return Err(unreadable.into_iter().map(refuse).collect());
     }
     if files.is_empty() {
         return Err(vec![Problem::new(format!(
@@ -90,12 +123,11 @@ pub fn discover(
             root.display()
         ))]);
     }
-    let parts: Vec<String> = filters.iter().map(|filter| path_part(filter, root)).collect();
-    let is_chosen = |path: &String| parts.iter().any(|part| path.contains(part));
-    if files.iter().any(is_chosen) {
-        files.retain(is_chosen);
-    }
     Ok(files.into_iter().collect())
+}
+
+fn is_searched(name: &std::ffi::OsStr) -> bool {
+    name != "node_modules" && !name.as_encoded_bytes().starts_with(b".")
 }
 
 pub fn slashed(path: &Path) -> String {
@@ -168,9 +200,23 @@ impl Patterns {
     }
 
     fn include(&self, path: &str) -> bool {
-        let any = |globs: &[GlobMatcher], path: &Path| globs.iter().any(|glob| glob.is_match(path));
-        let path = Path::new(path);
-        any(&self.wanted, path) && !path.ancestors().any(|above| any(&self.unwanted, above))
+        self.wanted.iter().any(|glob| glob.is_match(path)) && !self.exclude(path)
+    }
+
+    /// Whether a glob reaches into the folder, as far as its start and its depth can say.
+    fn may_include_below(&self, folder: &str) -> bool {
+        let depth = Path::new(folder).iter().count();
+        let reaches = |glob: &str| {
+            Path::new(folder).starts_with(base(glob))
+                && (glob.contains("**") || glob.split('/').count() > depth)
+        };
+        self.wanted.iter().any(|glob| reaches(glob.glob().glob()))
+            && !self.exclude(&format!("{folder}/*"))
+    }
+
+    fn exclude(&self, path: &str) -> bool {
+        let is_unwanted = |path: &Path| self.unwanted.iter().any(|glob| glob.is_match(path));
+        Path::new(path).ancestors().any(is_unwanted)
     }
 }
 
@@ -186,6 +232,44 @@ mod tests {
         assert_eq!(shared(json!(null)), Path::new("evals"));
         assert_eq!(shared(json!(["./q/a/*.ts", "q/b/x.ts", "!z/**"])), Path::new("q"));
         assert_eq!(shared(json!(["a/*.ts", "b/*.ts"])), Path::new(""));
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_link_that_leads_nowhere_is_refused_if_it_would_be_an_eval() {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::create_dir(root.path().join("evals")).unwrap();
+        std::fs::write(root.path().join("evals/a.eval.ts"), "").unwrap();
+        let link =
+            |name: &str, to: &str| std::os::unix::fs::symlink(to, root.path().join(name)).unwrap();
+        let refused = |include: Value, filters: &[String]| -> Vec<String> {
+            let found = discover(root.path(), &json!({ "include": include }), filters);
+            found.err().into_iter().flatten().filter_map(|problem| problem.file).collect()
+        };
+        // A fixture's link, an editor's lock, and a loop.
+        link("evals/fixture", "gone");
+        link("evals/.#a.eval.ts", "gone");
+        link("evals/again", ".");
+        assert_eq!(discover(root.path(), &json!({}), &[]).unwrap(), ["evals/a.eval.ts"]);
+
+        link("evals/b.eval.ts", "gone");
+        link("more", "gone");
+        assert_eq!(refused(json!(null), &[]), ["evals/b.eval.ts"]);
+        assert!(refused(json!(null), &["a.eval".into()]).is_empty());
+        let others = ["evals/*.ts", "!evals/b.*", "absent/*.ts", "more/*.ts"];
+        assert_eq!(refused(json!(others), &[]), ["more"]);
+    }
+
+    #[test]
+    fn a_folder_matters_if_a_glob_reaches_into_it() {
+        let matters = |globs: &[&str]| {
+            let globs: Vec<String> = globs.iter().map(ToString::to_string).collect();
+            Patterns::new(&globs).unwrap().may_include_below("evals/locked")
+        };
+        assert!(matters(&[DEFAULT_INCLUDE]) && matters(&["evals/*/a.ts"]));
+        assert!(!matters(&["evals/*.ts"]) && !matters(&["other/**/*.ts"]));
+        assert!(!matters(&[DEFAULT_INCLUDE, "!evals/locked"]));
+        assert!(!matters(&[DEFAULT_INCLUDE, "!evals/locked/**"]));
     }
 
     proptest! {

@@ -8,16 +8,16 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::arms::Layout;
-use super::cases::Cases;
-use super::notes;
+use super::cases::{Cases, has_family_rate};
 use super::options::{CaseOptions, ConfigOptions, ScopedOptions, SharedOptions};
-use super::planned::{Family, PlannedEval, Role};
+use super::planned::{Family, Gate, PlannedEval, Role};
 use super::planner::Planner;
 use super::select::Selector;
 use super::settings::Settings;
 use super::site::{Site, keys};
 use super::suite::{Item, ItemKind, Mode, SuiteFile};
 use super::values::Runs;
+use super::{min_lift, notes};
 
 const SEPARATOR: &str = " › ";
 
@@ -44,6 +44,7 @@ impl Planner<'_> {
             evals: vec![],
         };
         walk.items(&file.items, base, None);
+        min_lift::waive_out_of_reach(&mut walk.evals, self);
         walk.evals
     }
 }
@@ -125,6 +126,8 @@ impl Walk<'_> {
         if count > 0 && matches!(settings.runs, Runs::BestOf(_)) {
             site.at("runs").reject("bestOf stops early, which would bias `cases`. Use a number.");
         }
+        let has_family_rate =
+            options.is_some_and(has_family_rate) && !matches!(settings.runs, Runs::BestOf(_));
         for index in 0..count.max(1) {
             let case = cases.keyed.get(index);
             let name = case.map_or(item.name.clone(), |(key, _)| format!("{} [{key}]", item.name));
@@ -169,6 +172,13 @@ impl Walk<'_> {
                 Some(why) => eval.notes.push(format!("skipped: {why}")),
                 None => self.fill(&mut eval, layout, settings, site),
             }
+            if eval.family.is_some() && has_family_rate {
+                for cell in &mut eval.cells {
+                    if let Gate::PassRate(rate) = cell.gate {
+                        Arc::make_mut(cell).gate = Gate::FamilyPassRate(rate);
+                    }
+                }
+            }
             self.evals.push(eval);
         }
     }
@@ -186,6 +196,7 @@ impl Walk<'_> {
         let planner = self.planner;
         let cells = layout.arms.iter().map(|arm| planner.cell(arm, &layout, settings, site));
         eval.cells = cells.map(Arc::new).collect();
+        min_lift::check(eval, settings.runs.most().max(layout.runs.most()), site);
 
         let paired = settings.compare.iter().flat_map(|compare| &compare.questions);
         let paired = paired.filter_map(|asked| asked.planned(settings, planner, site));

@@ -42,7 +42,7 @@ pub struct SharedOptions {
     pub question: Option<Value>,
     /// Attempts for each cell. Default 1.
     pub runs: Option<Runs>,
-    /// The share of a cell's attempts that must pass. Default `'all'`.
+    /// The share of a cell's attempts that must pass. Beside `cases`, of their family's. Default `'all'`.
     pub gate: Option<GateOption>,
     /// For each attempt, not counting queueing and setup. Default `'15m'`.
     pub timeout: Option<Span>,

@@ -275,6 +275,8 @@ pub enum Gate {
     /// The cell cannot fail the run.
     None,
     PassRate(f64),
+    /// The rate is that of the cell over all the cases of its family.
+    FamilyPassRate(f64),
     /// The cell counts towards `Plan::suite_gate` and has no gate of its own.
     Suite,
 }

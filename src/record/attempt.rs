@@ -218,6 +218,10 @@ pub enum Resource {
 #[ts(export_to = "run.ts")]
 pub struct Turn {
     pub prompt: String,
+    /// A digest of the files that the body wrote since the turn before, for `--replay` to compare.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    pub written: Option<String>,
     #[schemars(with = "Value")]
     pub status: TurnStatus,
     #[serde(serialize_with = "super::iso::time")]
@@ -243,6 +247,7 @@ impl Default for Turn {
     fn default() -> Self {
         Self {
             prompt: String::new(),
+            written: None,
             status: TurnStatus::Completed,
             started_at: Timestamp::default(),
             duration_ms: 0,

@@ -2,14 +2,17 @@
 
 use indexmap::IndexMap;
 
-use super::score::{unmeasured, worst};
+use super::gate::{self, worst};
 use super::{
     AssertionStatus, Attempt, Cell, CheckRate, CheckResults, CheckVerdict, Effort, EffortVerdict,
-    Lift, Measure, Outcome, stats,
+    Lift, Measure, stats,
 };
 
 /// With fewer on a side, no test can reach significance.
 pub const FEWEST_FOR_EFFECT: u32 = 4;
+
+/// Medians that are closer than this part of the larger are no finding, however steady the gap.
+const SMALLEST_EFFORT_CHANGE: f64 = 0.01;
 
 /// `attempts` has each cell's. A family's cases are held to the pooled lift, not to their own, and
 /// a shard's cells to none until they are merged.
@@ -38,19 +41,14 @@ pub(super) fn measure(cells: &mut [Cell], attempts: &[Vec<&Attempt>], holds_min_
             effort: effort(&scored[index], &scored[at]),
             ..lift(&cells[index], &cells[at])
         });
-        let lost = cells[index].infra_error + control.map_or(0, |at| cells[at].infra_error);
-        // Lost attempts widen the interval, which is not the variant's fault.
-        let too_few = [Some(index), control].into_iter().flatten().any(|at| {
-            cells[at].infra_error > 0 && cells[at].count().counted * 2 < cells[at].attempts()
-        });
+        let (own, other) = (cells[index].results(), control.map(|at| cells[at].results()));
         let cell = &mut cells[index];
         (cell.checks, cell.lift) = (checks.collect(), lift);
-        if let Some(min_lift) = cell.min_lift.filter(|_| holds_min_lift && cell.share.is_none()) {
-            let by_lift = match &cell.lift {
-                Some(lift) if lift.interval.lo >= min_lift => Outcome::Pass,
-                Some(_) if !too_few => Outcome::Fail,
-                _ => unmeasured(lost),
-            };
+        let min_lift = cell.min_lift.filter(|_| holds_min_lift && cell.share.is_none());
+        if let Some((min_lift, other)) = min_lift.zip(other) {
+            let by_lift = gate::decide([own, other].into_iter().sum(), |luck| {
+                stats::newcombe(own.with(luck), other.with(luck.reversed())).lo >= min_lift
+            });
             cell.outcome =
                 worst([by_lift].into_iter().chain(cell.has_own_gate().then_some(cell.outcome)));
         }
@@ -120,13 +118,13 @@ pub(super) fn effort(variant: &[&Attempt], control: &[&Attempt]) -> Vec<Effort> 
         let (variant, control) = (values(variant), values(control));
         let medians = (stats::median(&variant)?, stats::median(&control)?);
         let p = stats::mann_whitney(&variant, &control);
-        // Medians can be equal while the ranks differ.
-        let is_lower = (medians.0, stats::mean(&variant)) < (medians.1, stats::mean(&control));
+        let is_slight =
+            (medians.0 - medians.1).abs() <= SMALLEST_EFFORT_CHANGE * medians.0.max(medians.1);
         let verdict = if variant.len().min(control.len()) < FEWEST_FOR_EFFECT as usize {
             EffortVerdict::Insufficient
-        } else if p >= stats::SIGNIFICANT {
+        } else if p >= stats::SIGNIFICANT || is_slight {
             EffortVerdict::Noise
-        } else if is_lower {
+        } else if medians.0 < medians.1 {
             EffortVerdict::Fewer
         } else {
             EffortVerdict::More
@@ -169,6 +167,19 @@ mod tests {
         assert_eq!(code("fffff", "ppppf", 0.1), 0);
         assert_eq!(code("iiiii", "ppppp", 0.1), 3);
         assert_eq!(code("fiiii", "ppppp", 0.1), 3);
+        // The worst case passes the control's unscored attempts, and fails the variant's.
+        assert_eq!([0.1, 0.3, 0.39].map(|min| code("ffffi", "ppppp", min)), [0, 3, 1]);
+        assert_eq!([0.1, 0.3, 0.39].map(|min| code("fffff", "ppppi", min)), [0, 3, 1]);
+        assert_eq!(code("ffffe", "ppppp", -1.0), 1);
+    }
+
+    #[test]
+    fn the_planner_knows_the_bound_of_a_perfect_variant() {
+        for runs in 1..40 {
+            let run = run([compared("e", &"f".repeat(runs), &"p".repeat(runs))]);
+            let bound = run.evals[0].cells[1].lift.as_ref().unwrap().interval.lo;
+            assert!((bound - crate::plan::highest_lift_bound(runs)).abs() < 1e-12, "{runs}");
+        }
     }
 
     #[test]
@@ -201,6 +212,8 @@ mod tests {
         use EffortVerdict::*;
         assert_eq!(verdicts(&[1, 2, 3, 4], &[5, 6, 7, 8]), [Fewer, Noise]);
         assert_eq!(verdicts(&[5, 6, 7, 8], &[1, 2, 3, 4]), [More, Noise]);
+        let steady = |from: u32| [from, from + 1, from + 2, from + 3];
+        assert_eq!(verdicts(&steady(17_520), &steady(17_480)), [Noise, Noise]);
         assert_eq!(verdicts(&[1, 2, 3], &[5, 6, 7, 8]), [Insufficient, Insufficient]);
     }
 }

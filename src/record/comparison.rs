@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::regression::{self, Shift, ShiftVerdict};
+use super::gate::{self, Luck, Results, worst};
+use super::regression::{self, Shift, ShiftVerdict, Sides};
 use super::{Attempt, Cell, Count, Eval, Gate, Outcome, Run};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
@@ -22,6 +23,19 @@ pub struct Comparison {
     /// Over the gated cells that were compared. Null if there are none.
     pub suite: Option<Shift>,
     pub rows: Vec<Row>,
+    /// Unscored attempts could hide a regression, or explain one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[ts(as = "Option<_>", optional)]
+    pub undecided: bool,
+    /// Of the compared cells against their baselines, and of the rest against their own gates.
+    /// Where it is absent, only a regression fails.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    pub outcome: Option<Outcome>,
+    /// Those of `base` and `head` that are replays.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[ts(as = "Option<_>", optional)]
+    pub replays: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
@@ -40,6 +54,10 @@ pub struct Row {
     pub head: Option<Count>,
     /// Null unless the two can be compared.
     pub shift: Option<Shift>,
+    /// The eval's source or its judge differs from the base's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[ts(as = "Option<_>", optional)]
+    pub edited: bool,
     pub changes: Vec<String>,
 }
 
@@ -62,10 +80,10 @@ pub struct Row {
 pub enum RowStatus {
     Regressed,
     Fixed,
-    /// The eval's source or its judge differs, so the two measure different things.
+    /// Only in stored runs, for an edited eval that was not compared.
     #[serde(rename = "changed (not comparable)")]
     Changed,
-    /// A side has too few scored attempts.
+    /// The base has no scored attempt, or the head's unscored ones leave it open.
     #[serde(rename = "infra error")]
     InfraError,
     #[default]
@@ -86,12 +104,14 @@ struct Arm<'a> {
 }
 
 impl Comparison {
-    /// Each cell gets the first of `bases` that it can be compared with. They are read only as needed.
+    /// Each cell gets the first of `bases` that scored it. They are read only as needed.
     pub fn of(head: &Run, bases: impl IntoIterator<Item = Run>) -> Self {
         let arms = arms(head);
         let places: HashMap<Identity, usize> = arms.iter().map(Arm::identity).zip(0..).collect();
         let mut rows: Vec<Row> = arms.iter().map(Arm::as_head).collect();
         let mut comparison = Self { head: head.run_id.clone(), ..Self::default() };
+        let id_if_replay = |run: &Run| run.replay_of.is_some().then(|| run.run_id.clone());
+        comparison.replays.extend(id_if_replay(head));
         let mut removed = Vec::new();
         for base in bases {
             for before in self::arms(&base) {
@@ -101,39 +121,29 @@ impl Comparison {
                     None => {}
                 }
             }
+            comparison.replays.extend(id_if_replay(&base));
             comparison.base.get_or_insert(base.run_id);
-            let is_open =
-                |(row, arm): (&Row, &Arm)| row.status != RowStatus::Same && arm.has_score();
-            if !rows.iter().zip(&arms).any(is_open) {
+            if rows.iter().all(|row| row.bar().is_some()) {
                 break;
             }
         }
-        comparison.rows = [rows, removed].concat();
-        comparison.test();
-        comparison
-    }
 
-    fn test(&mut self) {
-        for gated in [true, false] {
-            let rows =
-                self.rows.iter_mut().filter(|it| it.status == RowStatus::Same && it.gated == gated);
-            let (rows, cells): (Vec<&mut Row>, Vec<_>) =
-                rows.filter_map(|row| row.base.zip(row.head).map(|sides| (row, sides))).unzip();
-            if gated && !cells.is_empty() {
-                self.suite = Some(regression::of_suite(&cells));
-            }
-            for (row, shift) in rows.into_iter().zip(regression::of_cells(&cells)) {
-                row.status = match shift.verdict {
-                    ShiftVerdict::Regressed => RowStatus::Regressed,
-                    ShiftVerdict::Improved => RowStatus::Fixed,
-                    ShiftVerdict::Unchanged => RowStatus::Same,
-                };
-                row.shift = Some(shift);
-            }
-        }
-        let compared = self.rows.iter().filter(|row| row.shift.is_some());
+        let of_gated = Tested::among(&mut rows, &arms, true);
+        let against_bases;
+        (against_bases, comparison.suite) = of_gated.judge();
+        Tested::among(&mut rows, &arms, false).judge();
+        let new = rows.iter().zip(&arms).filter(|(row, _)| row.gated && row.bar().is_none());
+        let own_gates = new.map(|(_, arm)| arm.by_own_gates());
+        let misuse = (head.summary.eval_error > 0).then_some(Outcome::EvalError);
+        comparison.outcome =
+            Some(worst(own_gates.chain(misuse).chain([against_bases, Outcome::Pass])));
+        comparison.undecided = against_bases == Outcome::InfraError;
+
+        let compared = rows.iter().filter(|row| row.shift.is_some());
         let changes: IndexSet<&String> = compared.flat_map(|row| &row.changes).collect();
-        self.changes = changes.into_iter().cloned().collect();
+        comparison.changes = changes.into_iter().cloned().collect();
+        comparison.rows = [rows, removed].concat();
+        comparison
     }
 
     /// Counts the gated cells that regressed, and the suite if it did as a whole.
@@ -146,32 +156,108 @@ impl Comparison {
         self.regressions() > 0
     }
 
-    /// Whether a cell fails its gate and has no baseline to say that it did so before.
-    pub fn has_new_failure(&self) -> bool {
-        let is_unknown = |row: &&Row| row.shift.is_none();
-        self.rows.iter().filter(is_unknown).any(|it| it.gated && it.outcome == Some(Outcome::Fail))
+    /// What `--fail-on regressed` makes of it.
+    pub fn verdict(&self) -> Outcome {
+        self.outcome.unwrap_or(if self.has_regressed() { Outcome::Fail } else { Outcome::Pass })
+    }
+}
+
+/// Cells that have a baseline, and are tested together.
+struct Tested<'a> {
+    rows: Vec<&'a mut Row>,
+    /// Each one's base and head.
+    sides: Vec<(Count, Results)>,
+}
+
+impl<'a> Tested<'a> {
+    fn among(rows: &'a mut [Row], arms: &[Arm], gated: bool) -> Self {
+        let rows = rows.iter_mut().zip(arms).filter(|(row, _)| row.gated == gated);
+        let with_bar =
+            rows.filter_map(|(row, arm)| row.bar().map(|bar| (row, (bar, arm.results()))));
+        let (rows, sides) = with_bar.unzip();
+        Self { rows, sides }
+    }
+
+    /// Gives each row its status. Returns the verdict on them all, and how they moved together.
+    fn judge(mut self) -> (Outcome, Option<Shift>) {
+        let has_score = |row: &Row| row.head.is_some_and(|head| head.counted > 0);
+        let scored = self.rows.iter().filter(|row| has_score(row));
+        let scored: Vec<Sides> = scored.filter_map(|row| row.base.zip(row.head)).collect();
+        let mut suite = (!scored.is_empty()).then(|| regression::of_suite(&scored));
+        let shifts = regression::of_cells(&scored);
+        let rows = self.rows.iter_mut().filter(|row| has_score(row));
+        rows.zip(shifts).for_each(|(row, shift)| row.shift = Some(shift));
+
+        let [unlucky, lucky] = [Luck::Worst, Luck::Best].map(|luck| self.holding(luck));
+        let all: Results = self.sides.iter().map(|(_, head)| *head).sum();
+        let verdict = |results, at: usize| {
+            gate::decide(results, |luck| if luck == Luck::Best { lucky[at] } else { unlucky[at] })
+        };
+        let of_suite = verdict(all, self.rows.len());
+        if let Some(suite) = &mut suite {
+            suite.verdict = settled(suite.verdict, of_suite);
+        }
+        let mut outcome = of_suite;
+        for (at, (row, (_, head))) in self.rows.into_iter().zip(self.sides).enumerate() {
+            let own = verdict(head, at);
+            outcome = worst([outcome, own]);
+            row.status = match row.shift.as_mut() {
+                Some(shift) => {
+                    shift.verdict = settled(shift.verdict, own);
+                    match shift.verdict {
+                        ShiftVerdict::Regressed => RowStatus::Regressed,
+                        _ if own != Outcome::Pass => RowStatus::InfraError,
+                        ShiftVerdict::Improved => RowStatus::Fixed,
+                        ShiftVerdict::Unchanged => RowStatus::Same,
+                    }
+                }
+                None => RowStatus::InfraError,
+            };
+        }
+        (outcome, suite)
+    }
+
+    /// Whether each cell would be no regression with that luck, and last, whether the suite would.
+    fn holding(&self, luck: Luck) -> Vec<bool> {
+        let sides: Vec<Sides> =
+            self.sides.iter().map(|(base, head)| (*base, head.with(luck))).collect();
+        let suite = (!sides.is_empty()).then(|| regression::of_suite(&sides));
+        let shifts = regression::of_cells(&sides).into_iter().chain([suite.unwrap_or_default()]);
+        shifts.map(|shift| shift.verdict != ShiftVerdict::Regressed).collect()
+    }
+}
+
+/// The scored attempts show how a rate moved, but only its gate can call that a regression.
+fn settled(scored: ShiftVerdict, gate: Outcome) -> ShiftVerdict {
+    match (gate, scored) {
+        (Outcome::Fail, _) => ShiftVerdict::Regressed,
+        (_, ShiftVerdict::Regressed) => ShiftVerdict::Unchanged,
+        (_, other) => other,
     }
 }
 
 impl Row {
-    /// A base that can be compared replaces one that cannot; otherwise the first stays.
+    /// The base's count, if it has a scored attempt.
+    fn bar(&self) -> Option<Count> {
+        self.base.filter(|base| base.counted > 0)
+    }
+
+    /// A base with a score replaces one that has none; otherwise the first stays.
     fn consider(&mut self, before: &Arm, now: &Arm) {
-        let (old, new) = (&before.cell.fingerprint_parts, &now.cell.fingerprint_parts);
-        let measures =
-            [("eval source", old.sources != new.sources), ("judge", old.judge != new.judge)];
-        let differing: Vec<String> =
-            measures.iter().filter(|it| it.1).map(|it| it.0.into()).collect();
-        let status = match differing.is_empty() {
-            _ if !now.has_score() => RowStatus::InfraError,
-            false => RowStatus::Changed,
-            true if before.has_score() => RowStatus::Same,
-            true => RowStatus::InfraError,
-        };
-        if self.base_run.is_none() || (status == RowStatus::Same && self.status != status) {
-            self.changes = if status == RowStatus::Same { changes(before, now) } else { differing };
-            (self.status, self.base) = (status, Some(before.cell.count()));
-            self.base_run = Some(before.run.run_id.clone());
+        if self.base.is_some() && (self.bar().is_some() || !before.has_score()) {
+            return;
         }
+        let (old, new) = (&before.cell.fingerprint_parts, &now.cell.fingerprint_parts);
+        let edits =
+            [("eval source", old.sources != new.sources), ("judge", old.judge != new.judge)];
+        self.changes = edits.iter().filter(|it| it.1).map(|it| it.0.into()).collect();
+        self.edited = !self.changes.is_empty();
+        if before.has_score() && now.has_score() {
+            self.changes.extend(changes(before, now));
+        }
+        // Until it is tested.
+        self.status = RowStatus::InfraError;
+        (self.base, self.base_run) = (Some(before.cell.count()), Some(before.run.run_id.clone()));
     }
 }
 
@@ -180,7 +266,7 @@ fn arms(run: &Run) -> Vec<Arm<'_>> {
     let arms = run.evals.iter().flat_map(|eval| {
         eval.arms().map(move |(cell, attempts)| Arm { run, eval, cell, attempts })
     });
-    arms.filter(|arm| arm.cell.count().counted + arm.cell.infra_error > 0).collect()
+    arms.filter(|arm| arm.cell.attempts() > arm.cell.cancelled + arm.cell.skipped).collect()
 }
 
 impl<'a> Arm<'a> {
@@ -190,6 +276,33 @@ impl<'a> Arm<'a> {
 
     fn has_score(&self) -> bool {
         self.cell.count().counted > 0
+    }
+
+    /// A `bestOf` that reached its majority has made up for the attempts that it lost.
+    fn results(&self) -> Results {
+        let results = self.cell.results();
+        match self.cell.best_of && results.pass.max(results.fail) >= self.cell.majority() {
+            true => Results { infra_error: 0, unfinished: 0, ..results },
+            false => results,
+        }
+    }
+
+    /// A cell that passed is not held to a pooled rate that others missed.
+    fn by_own_gates(&self) -> Outcome {
+        let Self { run, eval, cell, .. } = self;
+        let id = eval.family.as_ref().map(|family| &family.id);
+        let family = || run.families.iter().filter(|family| Some(&family.id) == id);
+        let of_suite = (run.suite_gate.iter().flat_map(|gate| &gate.harnesses))
+            .filter(|rate| cell.gate == Gate::Suite && rate.harness == cell.harness)
+            .map(|rate| rate.outcome);
+        let of_family = (family().flat_map(|family| &family.gates))
+            .filter(|gate| gate.cell == cell.key && cell.gate == Gate::FamilyPassRate(gate.floor))
+            .map(|gate| gate.outcome);
+        let rates = of_suite.chain(of_family).filter(|_| cell.pass < cell.attempts());
+        let lifts = (family().flat_map(|family| &family.lifts))
+            .filter(|lift| lift.variant == cell.key && lift.min_lift.is_some())
+            .map(|lift| lift.outcome);
+        worst(rates.chain(lifts).chain(eval.gates(cell).then_some(cell.outcome)))
     }
 
     fn row(&self, status: RowStatus) -> Row {
@@ -284,25 +397,57 @@ mod tests {
         let statuses = statuses("a:f b:p c':f d:i e:p g:pf h:f", &["a:p b:f c:p d:p f:p g:pp h:i"]);
         assert_eq!(
             statuses,
-            [Regressed, Fixed, Changed, InfraError, New, Same, InfraError, Removed]
+            [Regressed, Fixed, Regressed, InfraError, New, Same, InfraError, Removed]
         );
     }
 
     #[test]
     fn an_infra_error_is_never_a_regression() {
-        for head in ["a:iiiii", "a:piiii", "a:ccccc"] {
+        for head in ["a:iiiii", "a:piiii", "a:fiiii", "a:ccccc"] {
             assert!(!Comparison::of(&suite(head), [suite("a:ppppp")]).has_regressed(), "{head}");
         }
     }
 
     #[test]
-    fn a_failure_is_new_unless_a_scored_baseline_had_it() {
-        let is_new = |head, base| Comparison::of(&suite(head), [suite(base)]).has_new_failure();
-        assert_eq!(
-            ["b:f", "a':f", "a:i", "a:f"].map(|it| is_new("a:f", it)),
-            [true, true, true, false]
-        );
-        assert!(!is_new("a:i", "a:p"));
+    fn a_cell_is_held_to_its_baseline_or_else_to_its_own_gate() {
+        for (head, base, code) in [
+            ("a:f", "a:f", 0),
+            ("a':fffff", "a:ppppp", 1),
+            ("a':f", "a:f", 0),
+            ("a:p b:f", "a:p", 1),
+            ("a:p b:p", "a:p", 0),
+            ("a:p b:pi", "a:p", 3),
+            ("a:p b:f", "a:p b:i", 1),
+            ("a:p b:i", "a:p b:p", 3),
+            ("a:p b:i", "a:p b:f", 0),
+            ("a:ppppi", "a:ppppp", 0),
+            ("a:fiiii", "a:ppppp", 3),
+            ("a:ffffi", "a:ppppp", 1),
+            ("a:f b:i", "a:p b:p", 1),
+            ("a:pe", "a:ff", 1),
+        ] {
+            let comparison = Comparison::of(&suite(head), [suite(base)]);
+            assert_eq!(comparison.verdict().exit_code(), code, "{base} → {head}");
+        }
+    }
+
+    #[test]
+    fn an_edited_eval_is_compared_with_its_last_result_and_says_so() {
+        let rows = Comparison::of(&suite("a':f b:p"), ["a:p b:p", "a':f"].map(suite)).rows;
+        assert_eq!((rows[0].status, rows[0].edited, rows[1].edited), (Regressed, true, false));
+        assert_eq!(rows[0].changes, ["eval source"]);
+    }
+
+    #[test]
+    fn a_new_cell_in_a_pool_is_held_to_the_pool() {
+        let code = |old: &str, new: &str| {
+            let pooled = |name, results| eval(name, [arm("c", Gate::Suite, results)]);
+            let mut head = run([pooled("old", old), pooled("new", new)]);
+            head.suite_gate = Some(crate::record::SuiteGate { pass_rate: 0.75, harnesses: vec![] });
+            head.score();
+            Comparison::of(&head, [run([pooled("old", old)])]).verdict().exit_code()
+        };
+        assert_eq!([code("ppp", "f"), code("pp", "f"), code("ff", "p")], [0, 1, 0]);
     }
 
     #[test]

@@ -3,10 +3,11 @@
 use indexmap::IndexMap;
 
 use super::compare::{effort, scored};
-use super::score::{unmeasured, worst};
+use super::gate::{self, worst};
 use super::stats::{self, Pairs};
 use super::{
-    Attempt, Cell, Count, Eval, Family, FamilyLift, FamilyRate, Interval, LiftVerdict, Outcome,
+    Attempt, Cell, Count, Eval, Family, FamilyGate, FamilyLift, FamilyRate, Gate, Interval,
+    LiftVerdict, Outcome,
 };
 
 /// With fewer cases that differ, no test can reach significance.
@@ -29,24 +30,62 @@ impl Eval {
     }
 }
 
+impl Family {
+    /// The outcomes of its gates on a pooled pass rate or lift.
+    pub fn pooled_gates(&self) -> impl Iterator<Item = Outcome> {
+        let lifts = self.lifts.iter().filter(|lift| lift.min_lift.is_some());
+        self.gates.iter().map(|gate| gate.outcome).chain(lifts.map(|lift| lift.outcome))
+    }
+}
+
 fn family(cases: &[&Eval]) -> Option<Family> {
     let first = cases.first()?;
     let membership = first.family.as_ref()?;
     let cells: IndexMap<&str, &Cell> =
         cases.iter().flat_map(|case| &case.cells).map(|cell| (cell.key.as_str(), cell)).collect();
-    let lifts: Vec<_> = cells.values().filter_map(|cell| lift(cases, cell)).collect();
-    let gated = lifts.iter().filter(|lift| lift.min_lift.is_some()).map(|lift| lift.outcome);
-    Some(Family {
+    let mut family = Family {
         id: membership.id.clone(),
         file: first.file.clone(),
         group: first.group.clone(),
         name: membership.name.clone(),
         cases: membership.cases,
         ran: cases.iter().filter(|case| case.cells.iter().any(|it| it.pass_rate.is_some())).count(),
-        outcome: worst(cases.iter().map(|case| case.outcome).chain(gated)),
+        outcome: Outcome::Skipped,
         rates: cells.keys().filter_map(|key| rate(cases, key)).collect(),
-        lifts,
-    })
+        lifts: cells.values().filter_map(|cell| lift(cases, cell)).collect(),
+        gates: gates(cases),
+    };
+    let is_pooled = |case: &Eval| case.cells.iter().any(|cell| floor_of(cell).is_some());
+    let own = cases.iter().map(|case| match case.outcome {
+        Outcome::Fail | Outcome::InfraError if is_pooled(case) => Outcome::Skipped,
+        outcome => outcome,
+    });
+    let outcome = worst(own.chain(family.pooled_gates()));
+    // Cases that pass say nothing while the gate over them is open.
+    let is_open = family.pooled_gates().any(|gate| gate == Outcome::Skipped);
+    family.outcome = if is_open && outcome == Outcome::Pass { Outcome::Skipped } else { outcome };
+    Some(family)
+}
+
+fn floor_of(cell: &Cell) -> Option<f64> {
+    if let Gate::FamilyPassRate(floor) = cell.gate { Some(floor) } else { None }
+}
+
+/// A shard cannot know the pooled rate. Two lists that share a name may each have their own floor.
+fn gates(cases: &[&Eval]) -> Vec<FamilyGate> {
+    let mut pools: IndexMap<(&str, u64), Vec<&Cell>> = IndexMap::new();
+    for cell in cases.iter().flat_map(|case| &case.cells).filter(|cell| cell.share.is_none()) {
+        if let Some(floor) = floor_of(cell) {
+            pools.entry((&cell.key, floor.to_bits())).or_default().push(cell);
+        }
+    }
+    let gates = pools.into_iter().map(|((key, floor), cells)| {
+        let Count { pass, counted } = cells.iter().map(|cell| cell.count()).sum();
+        let floor = f64::from_bits(floor);
+        let outcome = gate::at_least(floor, cells.iter().map(|cell| cell.results()).sum());
+        FamilyGate { cell: key.to_owned(), pass, counted, floor, outcome }
+    });
+    gates.collect()
 }
 
 fn cell_of<'a>(case: &'a Eval, key: &str) -> Option<&'a Cell> {
@@ -80,15 +119,13 @@ fn lift(cases: &[&Eval], cell: &Cell) -> Option<FamilyLift> {
         Some((*case, (scored_count(case, keys[0])?, scored_count(case, keys[1])?)))
     });
     let (paired, counts): (Vec<&Eval>, Vec<(Count, Count)>) = paired.unzip();
-    let arms = cases.iter().flat_map(|case| keys.map(|key| cell_of(case, key))).flatten();
-    let lost: u32 = arms.map(|cell| cell.infra_error).sum();
     let mut lift = FamilyLift {
         variant: keys[0].clone(),
         vs: keys[1].clone(),
         min_lift,
         within_noise: true,
         p: 1.0,
-        outcome: unmeasured(lost),
+        outcome: min_lift.map_or(Outcome::Pass, |min_lift| by_lift(cases, keys, min_lift)),
         ..FamilyLift::default()
     };
     if paired.is_empty() {
@@ -98,11 +135,10 @@ fn lift(cases: &[&Eval], cell: &Cell) -> Option<FamilyLift> {
 
     let (variant, control): (Vec<f64>, Vec<f64>) =
         counts.iter().filter_map(|(variant, control)| variant.rate().zip(control.rate())).unzip();
-    let differences: Vec<f64> = variant.iter().zip(&control).map(|(v, c)| v - c).collect();
     (lift.variant_rate, lift.control_rate) = (stats::mean(&variant), stats::mean(&control));
-    (lift.interval, lift.p) = test(&counts, &differences);
+    (lift.interval, lift.p) = (interval(&counts), p(&counts));
     lift.pairs = counts.len();
-    lift.discordant = differences.iter().filter(|difference| **difference != 0.0).count();
+    lift.discordant = differences(&counts).iter().filter(|difference| **difference != 0.0).count();
     lift.points = lift.variant_rate - lift.control_rate;
     lift.within_noise = lift.interval.holds_zero();
     lift.verdict = match lift.points > 0.0 {
@@ -111,16 +147,6 @@ fn lift(cases: &[&Eval], cell: &Cell) -> Option<FamilyLift> {
         true => LiftVerdict::Lift,
         false => LiftVerdict::Drop,
     };
-    lift.outcome = match min_lift {
-        Some(min_lift) if lift.interval.lo < min_lift => {
-            if lost > 0 && paired.len() * 2 < cases.len() {
-                Outcome::InfraError
-            } else {
-                Outcome::Fail
-            }
-        }
-        _ => Outcome::Pass,
-    };
     let [variant, control]: [Vec<&Attempt>; 2] = keys.map(|key| {
         scored(paired.iter().flat_map(|case| &case.attempts).filter(|it| it.cell == *key))
     });
@@ -128,12 +154,39 @@ fn lift(cases: &[&Eval], cell: &Cell) -> Option<FamilyLift> {
     Some(lift)
 }
 
-fn test(counts: &[(Count, Count)], differences: &[f64]) -> (Interval, f64) {
-    if counts.iter().any(|(variant, control)| variant.counted > 1 || control.counted > 1) {
-        let interval = stats::t_cases(differences).unwrap_or_else(|| {
+/// `keys` are the variant's and the control's.
+fn by_lift(cases: &[&Eval], keys: [&String; 2], min_lift: f64) -> Outcome {
+    let pairs = cases.iter().filter_map(|case| {
+        Some([cell_of(case, keys[0])?.results(), cell_of(case, keys[1])?.results()])
+    });
+    let pairs: Vec<_> = pairs.collect();
+    gate::decide(pairs.iter().flatten().copied().sum(), |luck| {
+        let counts = pairs.iter().map(|[own, other]| (own.with(luck), other.with(luck.reversed())));
+        interval(&counts.collect::<Vec<_>>()).lo >= min_lift
+    })
+}
+
+fn interval(counts: &[(Count, Count)]) -> Interval {
+    match single_pairs(counts) {
+        Some(pairs) => stats::newcombe_paired(pairs),
+        None => stats::t_cases(&differences(counts)).unwrap_or_else(|| {
             stats::newcombe(counts.iter().map(|it| it.0).sum(), counts.iter().map(|it| it.1).sum())
-        });
-        return (interval, stats::wilcoxon(differences));
+        }),
+    }
+}
+
+fn p(counts: &[(Count, Count)]) -> f64 {
+    single_pairs(counts).map_or_else(|| stats::wilcoxon(&differences(counts)), stats::mcnemar)
+}
+
+fn differences(counts: &[(Count, Count)]) -> Vec<f64> {
+    counts.iter().filter_map(|(variant, control)| Some(variant.rate()? - control.rate()?)).collect()
+}
+
+/// `None` if a case has several attempts on a side.
+fn single_pairs(counts: &[(Count, Count)]) -> Option<Pairs> {
+    if counts.iter().any(|(variant, control)| variant.counted > 1 || control.counted > 1) {
+        return None;
     }
     let mut pairs = Pairs::default();
     for (variant, control) in counts {
@@ -144,14 +197,14 @@ fn test(counts: &[(Count, Count)], differences: &[f64]) -> (Interval, f64) {
             _ => &mut pairs.both,
         } += 1;
     }
-    (stats::newcombe_paired(pairs), stats::mcnemar(pairs))
+    Some(pairs)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::testing::{compared, run};
-    use crate::record::{Gate, Membership, Method, Run};
+    use crate::record::testing::{arm, compared, eval, run};
+    use crate::record::{Membership, Method, Run};
 
     /// Each case is `<control's results>/<variant's>`.
     fn family(cases: &str, min_lift: Option<f64>) -> Run {
@@ -197,5 +250,39 @@ mod tests {
         let cases = "f/p f/p f/p f/p f/p f/p p/p";
         assert_eq!([0.2, 0.8].map(|min| family(cases, Some(min)).exit_code()), [0, 1]);
         assert_eq!(family("i/p i/p", Some(0.0)).exit_code(), 3);
+    }
+
+    #[test]
+    fn a_pooled_lift_is_undecided_while_its_unscored_attempts_matter() {
+        let outcome =
+            |min| family("fi/pp ff/pp ff/pp ff/pp", Some(min)).families[0].lifts[0].outcome;
+        assert_eq!(
+            [0.4, 0.5, 0.6].map(outcome),
+            [Outcome::Pass, Outcome::InfraError, Outcome::Fail]
+        );
+    }
+
+    #[test]
+    fn the_planner_knows_the_bound_of_a_perfect_family() {
+        for (cases, attempts) in [("f/p f/p f/p", 3), ("ff/pp ff/pp ff/pp", 6)] {
+            let bound = crate::plan::highest_lift_bound(attempts);
+            assert!((lift(cases).interval.lo - bound).abs() < 1e-12, "{cases}");
+        }
+    }
+
+    #[test]
+    fn a_family_rate_gates_the_pool_and_not_each_case() {
+        let verdict = |cases: &str| {
+            let run = run(cases.split(' ').map(|results| Eval {
+                family: Some(Membership { id: "f".into(), ..Membership::default() }),
+                ..eval("e", [arm("c", Gate::FamilyPassRate(0.75), results)])
+            }));
+            (run.exit_code(), run.families[0].outcome)
+        };
+        use Outcome::*;
+        assert_eq!(
+            ["p p p f", "p p f f", "p p p i", "p p f i", "pp pf pp pf", "p p p e"].map(verdict),
+            [(0, Pass), (1, Fail), (0, Pass), (3, InfraError), (0, Pass), (1, EvalError)]
+        );
     }
 }

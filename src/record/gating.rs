@@ -1,12 +1,10 @@
 //! `--fail-on` and `--baseline`: what makes a run fail, and what it is compared with.
 
-use std::collections::HashMap;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::{Comparison, Listed, Outcome, Run, Status, Store, origin};
+use super::{Baselines, Comparison, Outcome, Run, Status, Store};
 use crate::environment::relative_to;
 use crate::errors::Problem;
 use crate::host_env::HostEnv;
@@ -44,7 +42,7 @@ pub enum FailOn {
     Failures,
     /// Any attempt did not pass
     Strict,
-    /// The suite or a cell did worse than its baseline
+    /// The suite or a cell did worse than its baseline, or a cell with none fails its gate
     Regressed,
     /// That, or a cell has no scored attempt
     Unscored,
@@ -77,13 +75,6 @@ pub struct Gating {
     pub chosen: Option<String>,
     /// Why the baselines could not be had, as a sentence.
     pub lack: Option<String>,
-}
-
-/// The runs that may hold a cell's baseline.
-pub enum Baselines {
-    Chosen(Box<Run>),
-    /// The nearest first.
-    Recorded(Store, Vec<Listed>),
 }
 
 impl Gating {
@@ -127,71 +118,7 @@ impl Gating {
     }
 }
 
-impl Baselines {
-    /// How far back a cell looks for its baseline. A new cell has none, however far.
-    pub const CONSULTED: usize = 30;
-
-    pub fn chosen(run: Run) -> Result<Self, Problem> {
-        match run.local {
-            true => Err(Problem::new(format!(
-                "{} is a local run, which is never a baseline.",
-                run.run_id
-            ))),
-            false => Ok(Self::Chosen(run.into())),
-        }
-    }
-
-    /// The recorded runs at or before `commit`. With no git, or only part of it, the newest follow.
-    pub async fn recorded(store: &Store, commit: &str, env: &HostEnv) -> Self {
-        let mut runs = store.recorded();
-        Self::nearest_first(&mut runs, |run| &run.id, store, commit, env).await;
-        Self::Recorded(store.clone(), runs)
-    }
-
-    /// Keeps those of `runs`, which come newest first, that `commit` may be compared with.
-    pub async fn nearest_first<T>(
-        runs: &mut Vec<T>,
-        id: fn(&T) -> &str,
-        store: &Store,
-        commit: &str,
-        env: &HostEnv,
-    ) {
-        if let Some((commits, is_shallow)) = origin::ancestry(store.root(), commit, env).await {
-            let distances: HashMap<&str, usize> =
-                commits.lines().filter_map(|sha| sha.get(..7)).zip(0..).collect();
-            let distance = |run: &T| distances.get(id(run).get(17..24)?).copied();
-            runs.retain(|run| is_shallow || distance(run).is_some());
-            runs.sort_by_key(|run| distance(run).unwrap_or(usize::MAX));
-        }
-    }
-
-    /// A local run gets no baseline.
-    pub fn compare(&self, head: &Run, warnings: &mut Vec<String>) -> Comparison {
-        match self {
-            _ if head.local => Comparison { head: head.run_id.clone(), ..Comparison::default() },
-            Self::Chosen(base) => Comparison::of(head, [(**base).clone()]),
-            Self::Recorded(store, runs) => {
-                let others = runs.iter().filter(|run| run.id != head.run_id);
-                let runs = store.readable(others, warnings).map(|stored| stored.run);
-                let earlier =
-                    runs.filter(|run| run.can_be_baseline() && run.started_at <= head.started_at);
-                Comparison::of(head, earlier.take(Self::CONSULTED))
-            }
-        }
-    }
-}
-
 impl Run {
-    pub fn can_be_baseline(&self) -> bool {
-        self.status == Status::Complete
-            && !self.local
-            && self.replay_of.is_none()
-            && self.shard.is_none()
-            // Otherwise a job that is tried again would pass against its own failure.
-            && !(self.fail_on.needs_baseline() && self.outcome() == Outcome::Fail)
-            && !self.is_unjudged()
-    }
-
     /// Its gate needs baselines, and they could not be asked for. Finding none is a comparison too.
     pub fn is_unjudged(&self) -> bool {
         self.status == Status::Complete
@@ -229,15 +156,12 @@ impl Run {
 
     /// What the results come to under `fail_on`. `by_gates` is what they come to under `failures`.
     pub(super) fn gated(&self, by_gates: Outcome) -> Outcome {
-        let fails_if = |failed| if failed { Outcome::Fail } else { Outcome::Pass };
         let compared = self.baseline.as_ref().filter(|comparison| comparison.suite.is_some());
         match self.fail_on {
             _ if self.missed_attempts().is_some() => Outcome::Fail,
             _ if self.is_unjudged() => Outcome::InfraError,
             FailOn::Never => Outcome::Pass,
-            FailOn::Regressed | FailOn::Unscored => {
-                compared.map_or(by_gates, |comparison| fails_if(comparison.has_regressed()))
-            }
+            FailOn::Regressed | FailOn::Unscored => compared.map_or(by_gates, Comparison::verdict),
             FailOn::Failures | FailOn::Strict => by_gates,
         }
     }
@@ -272,7 +196,22 @@ mod tests {
         assert_eq!(against(["ppf", "p"], ["ppp", "p"]), [0, 1, 0, 0, 0]);
         assert_eq!(against(["fff", "p"], ["fff", "p"]), [1, 1, 0, 0, 0]);
         assert_eq!(against(["fff", "p"], ["ppp", "p"]), [1, 1, 1, 1, 0]);
-        assert_eq!(against(["iii", "p"], ["ppp", "p"]), [3, 1, 0, 1, 0]);
+        assert_eq!(against(["iii", "p"], ["ppp", "p"]), [3, 1, 3, 1, 0]);
+        assert_eq!(against(["ppi", "p"], ["ppp", "p"]), [0, 1, 0, 0, 0]);
+        assert_eq!(against(["ppe", "p"], ["ppp", "p"]), [1; 5]);
+    }
+
+    #[test]
+    fn a_stored_comparison_keeps_its_outcome() {
+        let mut head = Run { fail_on: FailOn::Regressed, ..suite(["fff", "p"]) };
+        let mut base = suite(["p", "p"]);
+        base.evals.remove(0);
+        let compared = Comparison::of(&head, [base]);
+        let codes = [compared.outcome, None].map(|outcome| {
+            head.baseline = Some(Comparison { outcome, ..compared.clone() });
+            head.exit_code()
+        });
+        assert_eq!(codes, [1, 0]);
     }
 
     #[test]

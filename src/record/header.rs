@@ -24,6 +24,7 @@ const FINGERPRINT_SCOPE: [&str; 7] =
 pub(super) fn describe(plan: &Plan, info: &RunInfo, redactor: &Redactor) -> Run {
     let mut header = Header { plan, redactor, known: Known::default() };
     let mut evals: Vec<Eval> = plan.evals.iter().map(|eval| header.eval(eval)).collect();
+    info.contexts.fill_in(&mut evals);
     if let Some(slots) = info.shard.map(|shard| shard.slots(plan)) {
         for (eval, described) in evals.iter_mut().enumerate() {
             for (cell, arm) in described.cells.iter_mut().enumerate() {
@@ -53,6 +54,7 @@ pub(super) fn describe(plan: &Plan, info: &RunInfo, redactor: &Redactor) -> Run 
         fail_on: info.gating.fail_on,
         started_at: origin.started_at,
         author: origin.author.clone(),
+        project: info.project.clone(),
         git: origin.git.clone(),
         runner: origin.runner.clone(),
         dependencies: Dependencies { lockfiles },
@@ -75,6 +77,10 @@ pub(super) fn describe(plan: &Plan, info: &RunInfo, redactor: &Redactor) -> Run 
         environments: environments.into_values().filter(|it| !it.name.is_empty()).collect(),
         profile: Some(profile).filter(|profile| !profile.is_null()),
         budget: (plan.budget != plan::Budget::default()).then(|| json!(plan.budget)),
+        spent: info.meter.cap_name().map(|_| {
+            let (tokens, usd) = info.meter.spent();
+            Spent { tokens, usd }
+        }),
         plan: PlanSize {
             evals: evals.len(),
             cells: plan.cells().count(),
@@ -208,6 +214,9 @@ impl Header<'_> {
         ]);
         let environment_digest = sha256(setting.to_string());
         let judge = &planned.sdk_options.judge;
+        let mut options = json!(**harness);
+        // Giving an agent longer to start is a cure for infra errors, and changes no result.
+        options.as_object_mut().map(|options| options.shift_remove("startTimeout"));
         let cell = Cell {
             key: planned.key.clone(),
             harness: harness.id().to_owned(),
@@ -230,11 +239,13 @@ impl Header<'_> {
             model,
             effort,
             environment_digest,
+            harness_digest: Some(sha256(options.to_string())),
             gate: match planned.gate {
                 plan::Gate::All => Gate::All,
                 plan::Gate::None => Gate::None,
                 plan::Gate::Suite => Gate::Suite,
                 plan::Gate::PassRate(floor) => Gate::PassRate(floor),
+                plan::Gate::FamilyPassRate(floor) => Gate::FamilyPassRate(floor),
             },
             min_lift: planned.min_lift,
             overrides: planned.overrides.clone(),

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::paths::{self, at};
-use super::{Answer, Attempt, Cell, Eval, Run, Slot, Status};
+use super::{Answer, Attempt, Cell, Eval, Run, Slot, Spent, Status};
 use crate::sandbox::ImageInfo;
 
 /// Every line but the first, which is the run with no attempts.
@@ -23,6 +23,7 @@ pub enum Entry {
     Answers(usize, Vec<Answer>),
     Image(ImageInfo),
     Error(String),
+    Spent(Spent),
 }
 
 /// What the entries so far add up to.
@@ -46,6 +47,7 @@ impl Draft {
             }
             Entry::Image(image) => self.add_image(image),
             Entry::Error(message) => self.run.errors.push(message),
+            Entry::Spent(spent) => self.run.spent = Some(spent),
         }
     }
 

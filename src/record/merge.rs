@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::journal::Draft;
 use super::paths::{self, Scratch};
-use super::{Gating, Run, Saved, Slot, Status, Stored, archive, origin};
+use super::{Gating, Request, Run, Saved, Slot, Spent, Status, Stored, archive, origin};
 use crate::errors::Problem;
 
 /// Refuses what is not each shard of one plan, once.
@@ -48,31 +48,56 @@ fn difference(a: &Run, b: &Run) -> Option<String> {
     if commit(a) != commit(b) {
         return Some("their commit".into());
     }
+    if a.replay_of != b.replay_of {
+        return Some("the run that they replay".into());
+    }
+    let suite_gate = |run: &Run| run.suite_gate.as_ref().map(|gate| gate.pass_rate);
+    if suite_gate(a) != suite_gate(b) {
+        return Some("their suite gate".into());
+    }
     if a.evals.iter().map(|eval| &eval.id).ne(b.evals.iter().map(|eval| &eval.id)) {
         return Some("their evals".into());
     }
     a.evals.iter().zip(&b.evals).find_map(|(a, b)| {
         let cells = || a.cells.iter().zip(&b.cells);
         let same_cells = a.cells.len() == b.cells.len()
-            && cells().all(|(a, b)| (&a.key, a.runs, a.gate) == (&b.key, b.runs, b.gate));
+            && cells().all(|(a, b)| {
+                (&a.key, a.runs, a.gate, a.min_lift) == (&b.key, b.runs, b.gate, b.min_lift)
+            });
         let part =
             if same_cells { cells().find_map(|(a, b)| a.differs_from(b))? } else { "the cells" };
         Some(format!("{part} of \"{}\"", a.id))
     })
 }
 
+/// What `merge` was asked for.
+pub struct Merging<'a> {
+    pub gating: &'a Gating,
+    /// `--record`.
+    pub record: bool,
+    /// On the team server.
+    pub project: Option<String>,
+}
+
 /// Stores a new run under `root`. `shards` have passed `check_shards`, and are left as they are.
 pub fn merge(
     root: &Path,
     mut shards: Vec<Stored>,
-    gating: &Gating,
+    Merging { gating, record, project }: Merging,
     summary: impl Fn(&Run) -> String,
 ) -> std::io::Result<Saved> {
     shards.sort_by_key(|stored| stored.run.shard.map(|shard| shard.index));
     let runs = || shards.iter().map(|stored| &stored.run);
     let first = runs().next().ok_or(std::io::ErrorKind::InvalidInput)?;
+    let now = jiff::Timestamp::now();
     let mut run = Run {
-        run_id: origin::run_id(jiff::Timestamp::now(), first.git.as_ref(), &first.author),
+        run_id: origin::run_id(now, first.git.as_ref(), &first.author),
+        merged_at: Some(now.into()),
+        project,
+        request: Some(Request { record, ..first.request.clone().unwrap_or_default() }),
+        spent: runs()
+            .filter_map(|run| run.spent)
+            .reduce(|a, b| Spent { tokens: a.tokens.saturating_add(b.tokens), usd: a.usd + b.usd }),
         shard: None,
         merged_from: runs().map(|run| run.run_id.clone()).collect(),
         local: runs().any(|run| run.local),

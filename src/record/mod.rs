@@ -2,16 +2,20 @@
 
 mod archive;
 mod attempt;
+mod baselines;
 mod clip;
 mod compare;
 mod comparison;
 mod connections;
+mod cost;
 mod debug;
 mod estimate;
 mod families;
+mod gate;
 mod gating;
 mod header;
 mod history;
+mod inputs;
 mod iso;
 mod journal;
 #[cfg(test)]
@@ -37,14 +41,16 @@ mod verdict;
 
 pub use archive::Saved;
 pub use attempt::*;
+pub use baselines::Baselines;
 pub use clip::{LONGEST_KEPT, clip};
 pub use compare::FEWEST_FOR_EFFECT;
 pub use comparison::{Comparison, Row, RowStatus};
 pub use connections::Connection;
 pub use debug::clean;
 pub use estimate::estimate;
-pub use gating::{Baselines, FailOn, GateOptions, Gating};
-pub use merge::{check_shards, merge};
+pub use gating::{FailOn, GateOptions, Gating};
+pub use inputs::{Contexts, planned_evals};
+pub use merge::{Merging, check_shards, merge};
 pub use origin::Origin;
 pub use paths::{SUMMARY, Scratch, is_plain, slug};
 pub use recorder::{Recorder, RunInfo};

@@ -120,7 +120,9 @@ fn without_credentials(remote: String) -> String {
 fn runner(env: &HostEnv) -> Runner {
     let var = |name| env.get(name).map(str::to_owned);
     let pull_request = |number: Option<&str>, base| {
-        Some(PullRequest { number: number?.parse().ok()?, base_ref: var(base) })
+        let (number, base_ref) = (number.and_then(|it| it.parse().ok()), var(base));
+        // Under `pull_request_target`, only the base says that it is one.
+        (number.is_some() || base_ref.is_some()).then_some(PullRequest { number, base_ref })
     };
     let (provider, run_url, attempt, pr) = if env.get("GITHUB_ACTIONS").is_some() {
         let parts = ["GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID"].map(var);
@@ -186,5 +188,18 @@ mod tests {
             "attempt": 2, "pr": { "number": 12, "baseRef": "main" },
         });
         assert_eq!(json!(runner(&env)), expected);
+    }
+
+    #[test]
+    fn a_base_marks_a_pull_request_whatever_the_ref() {
+        let pr = |base| {
+            let vars = [
+                ("GITHUB_ACTIONS", "true"),
+                ("GITHUB_REF", "refs/heads/main"),
+                ("GITHUB_BASE_REF", base),
+            ];
+            json!(runner(&HostEnv::from_iter(vars)))["pr"].take()
+        };
+        assert_eq!(["main", ""].map(pr), [json!({ "baseRef": "main" }), json!(null)]);
     }
 }

@@ -22,12 +22,14 @@ use super::{
 use crate::digest::sha256;
 use crate::gateway::RequestLog;
 use crate::host_env::HostEnv;
+use crate::model::Meter;
 use crate::plan::{History, Plan, RecordMode};
 use crate::sandbox::ImageInfo;
 use crate::secrets::Redactor;
 use crate::units;
 
 pub(super) const SUSPECT_PATCH: &str = "the changes hold what may be a secret";
+pub(super) const ONLY_UNTRACKED: &str = "only untracked files differ";
 const LARGEST_PATCH: usize = 4 << 20;
 
 #[derive(Default)]
@@ -42,6 +44,11 @@ pub struct RunInfo {
     pub request: Request,
     pub shard: Option<Shard>,
     pub gating: Gating,
+    /// On the team server.
+    pub project: Option<String>,
+    /// Needed only to take a run up again.
+    pub contexts: super::Contexts,
+    pub meter: Arc<Meter>,
 }
 
 /// It takes text that is already redacted. Its calls block.
@@ -53,6 +60,7 @@ pub struct Recorder {
     /// Held while a run is taken up again.
     claim: Option<File>,
     gating: Gating,
+    meter: Arc<Meter>,
     connections: HashMap<Slot, Connections>,
     debug: DebugFiles,
     /// Set if the run is to be copied there.
@@ -97,6 +105,7 @@ impl Recorder {
             claim,
             debug,
             gating: info.gating,
+            meter: info.meter,
             connections: HashMap::new(),
             history: records.then(|| plan.history.clone()),
         })
@@ -158,6 +167,15 @@ impl Recorder {
         written
     }
 
+    /// Called on every sign of life, so that a kill does not hide what running attempts have spent.
+    fn note_spending(&mut self) {
+        let (tokens, usd) = self.meter.spent();
+        let spent = super::Spent { tokens, usd };
+        if self.meter.cap_name().is_some() && self.draft.run.spent != Some(spent) {
+            let _ = self.note(Entry::Spent(spent));
+        }
+    }
+
     pub fn debug_line(&mut self, slot: Slot, phase: &str, text: &str) {
         self.debug_append(slot, debug::LOG, &format!("{:.3} {phase:<9} {text}", Timestamp::now()));
     }
@@ -171,6 +189,7 @@ impl Recorder {
     }
 
     fn debug_append(&mut self, slot: Slot, name: &'static str, line: &str) {
+        self.note_spending();
         // A connection can outlive its attempt by a moment, and must not start the file afresh.
         if !self.has_ended(slot) {
             self.debug.append(slot, name, || self.draft.run.folder(slot), line);
@@ -202,7 +221,8 @@ impl Recorder {
     }
 
     /// An error here loses no result: the run then reads as interrupted.
-    pub fn finish(self, status: Status, summary: impl Fn(&Run) -> String) -> io::Result<Saved> {
+    pub fn finish(mut self, status: Status, summary: impl Fn(&Run) -> String) -> io::Result<Saved> {
+        self.note_spending();
         let Self { scratch, draft, journal, gating, .. } = self;
         let mut run = draft.seal(status, Timestamp::now());
         let (id, warnings) = (run.run_id.clone(), gating.apply(&mut run));
@@ -269,7 +289,7 @@ fn attach(
 /// A patch that holds a secret is dropped, since a masked one would not apply.
 fn keep_patch(git: &mut Git, patch: &[u8], dir: &Path, redactor: &Redactor) -> io::Result<()> {
     let note = if patch.is_empty() {
-        "only untracked files differ"
+        ONLY_UNTRACKED
     } else if patch.len() > LARGEST_PATCH {
         "the changes are over 4 MB"
     } else if *redactor.bytes(patch) != *patch {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::journal::{self, Draft, Journal};
 use super::paths::{self, JOURNAL, Scratch, at};
-use super::{Attempt, Cell, Recorder, Run, RunInfo, Slot, Status, Stored, header, tries};
+use super::{Attempt, Recorder, Run, RunInfo, Slot, Status, Stored, header, tries};
 use crate::errors::Problem;
 use crate::host_env::HostEnv;
 use crate::plan::Plan;
@@ -87,6 +87,7 @@ fn carry_over(
         duration_ms: old.duration_ms,
         author: old.author,
         git: old.git,
+        project: fresh.project.clone().or(old.project),
         // The errors of an interrupted run are why it stopped.
         errors: if old.status == Status::Interrupted { Vec::new() } else { old.errors },
         ..fresh
@@ -130,18 +131,4 @@ fn carry_over(
         }
     }
     Ok((draft, again))
-}
-
-impl Cell {
-    /// The first input that differs, of those that are known before a run starts.
-    pub(super) fn differs_from(&self, other: &Self) -> Option<&'static str> {
-        let (own, other) = (&self.fingerprint_parts, &other.fingerprint_parts);
-        let parts = [
-            ("the source", own.sources != other.sources),
-            ("the harness", own.harness != other.harness || own.agent_cli != other.agent_cli),
-            ("the environment", own.environment != other.environment),
-            ("the judge", own.judge != other.judge),
-        ];
-        parts.into_iter().find_map(|(name, differs)| differs.then_some(name))
-    }
 }

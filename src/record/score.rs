@@ -5,12 +5,12 @@ use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexMap;
 
+use super::gate::{self, Results, worst};
 use super::{
-    Attempt, Cell, Cost, CostSource, Count, Eval, Gate, Outcome, PooledRate, Run, Status, Summary,
-    compare, families,
+    Attempt, Cell, Cost, Count, Eval, Gate, Outcome, PooledRate, Run, Status, Summary, compare,
+    families,
 };
 use crate::digest::sha256;
-use crate::harness::Usage;
 
 impl Run {
     /// Works out everything that follows from the attempts.
@@ -19,7 +19,7 @@ impl Run {
         self.families = families::pool(&self.evals);
         self.score_suite();
         self.summary = self.summarise();
-        self.cost = self.add_up_cost();
+        self.cost = Cost::of(self);
         self.note_what_was_served();
     }
 
@@ -46,18 +46,13 @@ impl Run {
 
     /// The outcomes of the gates that belong to no one eval.
     pub fn pooled_gates(&self) -> impl Iterator<Item = Outcome> {
-        let lifts = self.families.iter().flat_map(|family| &family.lifts);
         let suite = self.suite_gate.iter().flat_map(|gate| &gate.harnesses);
-        (lifts.filter(|lift| lift.min_lift.is_some()).map(|lift| lift.outcome))
-            .chain(suite.map(|rate| rate.outcome))
+        let families = self.families.iter().flat_map(|family| family.pooled_gates());
+        families.chain(suite.map(|rate| rate.outcome))
     }
 
     pub fn exit_code(&self) -> u8 {
-        match self.outcome() {
-            Outcome::Pass | Outcome::Skipped => 0,
-            Outcome::Fail | Outcome::EvalError => 1,
-            Outcome::InfraError => 3,
-        }
+        self.outcome().exit_code()
     }
 
     fn score_suite(&mut self) {
@@ -71,14 +66,12 @@ impl Run {
         }
         let pooled = by_harness.into_iter().map(|(harness, cells)| {
             let count: Count = cells.iter().map(|cell| cell.count()).sum();
-            let infra_errors = cells.iter().map(|cell| cell.infra_error).sum();
-            let attempts = cells.iter().map(|cell| cell.attempts()).sum();
             PooledRate {
                 harness: harness.to_owned(),
                 pass: count.pass,
                 counted: count.counted,
                 pass_rate: count.rate(),
-                outcome: against_floor(count, infra_errors, attempts, gate.pass_rate),
+                outcome: gate::at_least(gate.pass_rate, cells.iter().map(|it| it.results()).sum()),
             }
         });
         gate.harnesses = pooled.collect();
@@ -100,17 +93,6 @@ impl Run {
             }
         }
         summary
-    }
-
-    fn add_up_cost(&self) -> Cost {
-        let usage = Usage::sum(self.attempts().map(|attempt| attempt.usage));
-        Cost {
-            input_tokens: usage.map_or(0, |usage| usage.all_input()),
-            output_tokens: usage.map_or(0, |usage| usage.output),
-            usage,
-            usd: self.attempts().filter_map(|attempt| attempt.usd).reduce(|sum, usd| sum + usd),
-            source: if usage.is_some() { CostSource::Reported } else { CostSource::Unreported },
-        }
     }
 
     fn note_what_was_served(&mut self) {
@@ -145,6 +127,11 @@ impl Eval {
             || (cell.min_lift.is_some() && self.family.is_none() && cell.share.is_none())
     }
 
+    /// Whether the cell has a gate of its own, or is part of a pooled pass rate.
+    pub fn counts(&self, cell: &Cell) -> bool {
+        self.gates(cell) || cell.is_pooled()
+    }
+
     /// Each cell with its attempts.
     pub fn arms(&self) -> impl Iterator<Item = (&Cell, Vec<&Attempt>)> {
         self.cells.iter().zip(by_cell(&self.cells, &self.attempts))
@@ -155,8 +142,7 @@ impl Eval {
         self.cells.iter_mut().zip(&attempts).for_each(|(cell, attempts)| cell.score(attempts));
         compare::measure(&mut self.cells, &attempts, self.family.is_none());
 
-        let counts = |cell: &&Cell| self.gates(cell) || cell.gate == Gate::Suite;
-        let gated: Vec<&Cell> = self.cells.iter().filter(counts).collect();
+        let gated: Vec<&Cell> = self.cells.iter().filter(|cell| self.counts(cell)).collect();
         let outcome = match gated.is_empty() {
             false => worst(gated.iter().map(|cell| cell.outcome)),
             true => worst(self.cells.iter().map(|cell| match cell.outcome {
@@ -165,7 +151,8 @@ impl Eval {
             })),
         };
         self.pass_rate = gated.iter().map(|cell| cell.count()).sum::<Count>().rate();
-        self.outcome = outcome;
+        let is_misused = self.cells.iter().any(|cell| cell.eval_error > 0);
+        self.outcome = if is_misused { Outcome::EvalError } else { outcome };
         self.fingerprint = sha256(self.cells.iter().map(|it| &*it.fingerprint).collect::<String>());
     }
 }
@@ -177,7 +164,16 @@ impl Cell {
 
     /// Fewer than `runs` once a `bestOf` is decided.
     pub fn attempts(&self) -> u32 {
-        self.pass + self.fail + self.infra_error + self.eval_error + self.cancelled + self.skipped
+        self.results().total()
+    }
+
+    pub(super) fn results(&self) -> Results {
+        let Self { pass, fail, infra_error, eval_error, .. } = *self;
+        Results { pass, fail, infra_error, eval_error, unfinished: self.cancelled + self.skipped }
+    }
+
+    pub(super) fn is_pooled(&self) -> bool {
+        matches!(self.gate, Gate::Suite | Gate::FamilyPassRate(_))
     }
 
     pub(super) fn has_own_gate(&self) -> bool {
@@ -190,8 +186,8 @@ impl Cell {
     }
 
     fn score(&mut self, attempts: &[&Attempt]) {
-        (self.pass, self.fail, self.cancelled, self.skipped) = Default::default();
-        (self.infra_error, self.eval_error) = Default::default();
+        (self.pass, self.fail, self.infra_error, self.eval_error) = Default::default();
+        (self.cancelled, self.skipped) = Default::default();
         for attempt in attempts {
             *match attempt.outcome {
                 _ if attempt.is_cancelled() => &mut self.cancelled,
@@ -203,54 +199,33 @@ impl Cell {
             } += 1;
         }
         self.pass_rate = self.count().rate();
-        self.outcome = match (self.best_of, self.gate) {
-            _ if self.eval_error > 0 => Outcome::EvalError,
-            (true, _) if self.pass >= self.majority() => Outcome::Pass,
-            (true, _) if self.fail >= self.majority() => Outcome::Fail,
-            (true, _) => unmeasured(self.infra_error),
-            // The other shards may yet make up for this one's failures.
-            (_, Gate::PassRate(floor)) if self.share.is_some() && self.fail > 0 => {
-                let best = Count { pass: self.runs - self.fail, counted: self.runs };
-                against_floor(best, 0, self.runs, floor)
-            }
-            (_, Gate::PassRate(floor)) => {
-                against_floor(self.count(), self.infra_error, self.attempts(), floor)
-            }
-            _ => against_floor(self.count(), self.infra_error, self.attempts(), 1.0),
-        };
+        self.outcome = self.verdict();
 
         let parts = &mut self.fingerprint_parts;
         parts.image = attempts.iter().find_map(|attempt| attempt.image_id.clone());
         let context = attempts.iter().map(|attempt| &attempt.context).find(|it| !it.is_empty());
-        parts.context = context.map(|context| sha256(serde_json::json!(context).to_string()));
+        parts.context = context.and_then(|context| super::inputs::digest(context));
         self.fingerprint = sha256(serde_json::json!(parts).to_string());
     }
-}
 
-/// Too few scored attempts prove nothing, unless the floor is out of reach even if the rest pass.
-fn against_floor(count: Count, infra_errors: u32, attempts: u32, floor: f64) -> Outcome {
-    let reaches = |pass: u32, of: u32| f64::from(pass) / f64::from(of) >= floor - 1e-9;
-    let too_few = infra_errors > 0 && count.counted * 2 < attempts;
-    let failures = count.counted - count.pass;
-    if count.counted == 0 || (too_few && reaches(attempts - failures, attempts)) {
-        unmeasured(infra_errors)
-    } else if reaches(count.pass, count.counted) {
-        Outcome::Pass
-    } else {
-        Outcome::Fail
+    fn verdict(&self) -> Outcome {
+        let mut results = self.results();
+        let floor = match self.gate {
+            _ if self.best_of => f64::from(self.majority()) / f64::from(self.runs),
+            Gate::All => 1.0,
+            Gate::PassRate(floor) => floor,
+            Gate::None | Gate::Suite | Gate::FamilyPassRate(_) => return gate::observed(results),
+        };
+        // Other shards have the rest, or a decided `bestOf` left them out.
+        let absent = self.runs.saturating_sub(results.total());
+        // A shard fails only on what the others cannot make up for.
+        if self.share.is_some() && !self.best_of && self.count().counted > 0 {
+            results.pass += absent;
+        } else {
+            results.unfinished += absent;
+        }
+        gate::at_least(floor, results)
     }
-}
-
-pub(super) fn unmeasured(infra_errors: u32) -> Outcome {
-    if infra_errors > 0 { Outcome::InfraError } else { Outcome::Skipped }
-}
-
-/// Skipped only if all are.
-pub(super) fn worst(outcomes: impl IntoIterator<Item = Outcome>) -> Outcome {
-    let order =
-        [Outcome::Skipped, Outcome::Pass, Outcome::InfraError, Outcome::Fail, Outcome::EvalError];
-    let rank = |outcome: &Outcome| order.iter().position(|it| it == outcome);
-    outcomes.into_iter().max_by_key(rank).unwrap_or_default()
 }
 
 fn by_cell<'a>(cells: &[Cell], attempts: &'a [Attempt]) -> Vec<Vec<&'a Attempt>> {
@@ -267,28 +242,39 @@ mod tests {
     use crate::record::SuiteGate;
     use crate::record::testing::{arm, eval, run};
     use Outcome::*;
-    use proptest::prelude::*;
 
     fn outcome(gate: Gate, results: &str) -> Outcome {
         run([eval("e", [arm("c", gate, results)])]).evals[0].outcome
     }
 
     #[test]
-    fn a_gate_is_held_against_the_scored_attempts() {
-        assert_eq!(outcome(Gate::All, "pp"), Pass);
-        assert_eq!(outcome(Gate::All, "pf"), Fail);
-        assert_eq!(outcome(Gate::All, "pi"), Pass);
-        assert_eq!(outcome(Gate::PassRate(0.7), "pppppppfff"), Pass);
-        assert_eq!(outcome(Gate::PassRate(0.7), "ppf"), Fail);
+    fn a_cell_is_undecided_while_its_unscored_attempts_matter() {
+        assert_eq!(run([eval("e", [arm("c", Gate::All, "ppii")])]).exit_code(), 3);
+        assert_eq!(outcome(Gate::PassRate(0.5), "ppii"), Pass);
+        assert_eq!(outcome(Gate::PassRate(0.6), "pfc"), Skipped);
         assert_eq!(outcome(Gate::All, "cs"), Skipped);
     }
 
     #[test]
-    fn under_half_scored_is_an_infra_error_unless_already_lost() {
-        assert_eq!(outcome(Gate::All, "piiiiiiiii"), InfraError);
-        assert_eq!(outcome(Gate::All, "fiiiiiiiii"), Fail);
-        assert_eq!(outcome(Gate::PassRate(0.5), "fiiiiiiiii"), InfraError);
-        assert_eq!(outcome(Gate::PassRate(0.9), "ffiiiiiiii"), Fail);
+    fn a_shard_fails_only_on_what_the_others_cannot_make_up_for() {
+        let of_four = |(gate, results)| {
+            let (mut cell, attempts) = arm("c", gate, results);
+            (cell.share, cell.runs) = (Some((1..=cell.runs).collect()), 4);
+            run([eval("e", [(cell, attempts)])]).evals[0].outcome
+        };
+        let (all, most) = (Gate::All, Gate::PassRate(0.75));
+        let shares = [(all, "p"), (all, "pi"), (all, ""), (most, "pf"), (most, "ff"), (most, "fi")];
+        assert_eq!(shares.map(of_four), [Pass, InfraError, Skipped, Pass, Fail, InfraError]);
+    }
+
+    #[test]
+    fn an_eval_error_fails_the_run_under_any_gate_and_is_in_no_pass_rate() {
+        for gate in [Gate::All, Gate::PassRate(0.5), Gate::None, Gate::Suite] {
+            let run = run([eval("e", [arm("c", gate, "pppe")])]);
+            let eval = &run.evals[0];
+            assert_eq!((run.exit_code(), eval.outcome), (1, EvalError), "{gate:?}");
+            assert_eq!((eval.cells[0].pass_rate, run.summary.eval_error), (Some(1.0), 1));
+        }
     }
 
     #[test]
@@ -321,16 +307,13 @@ mod tests {
             run.score();
             run.exit_code()
         };
-        assert_eq!([0.75, 0.8].map(code), [0, 1]);
+        assert_eq!([0.6, 0.75, 0.8, 0.9].map(code), [0, 3, 3, 1]);
     }
 
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn an_infra_error_never_turns_into_a_failure(results in "[pf]{1,6}", floor in 0.01..1.0, lost in 1usize..9) {
-            let (gate, spoilt) = (Gate::PassRate(floor), results.clone() + &"i".repeat(lost));
-            prop_assert!([outcome(gate, &results), InfraError].contains(&outcome(gate, &spoilt)));
-        }
+    #[test]
+    fn a_stored_run_keeps_the_outcome_that_it_was_recorded_with() {
+        let mut stored = serde_json::json!(run([eval("e", [arm("c", Gate::All, "ppii")])]));
+        stored["evals"][0]["cells"][0]["outcome"] = "pass".into();
+        assert_eq!(Run::parse(stored.to_string().as_bytes()).unwrap().exit_code(), 0);
     }
 }

@@ -119,7 +119,7 @@ impl Store {
         let mut runs: Vec<Listed> = by_id.into_values().rev().collect();
         // An id has the time only to the second.
         for same_second in runs.chunk_by_mut(|a, b| a.id.get(..16) == b.id.get(..16)) {
-            same_second.sort_by_cached_key(|run| std::cmp::Reverse(run.started_at()));
+            same_second.sort_by_cached_key(|run| std::cmp::Reverse(run.made_at()));
         }
         runs
     }
@@ -172,7 +172,7 @@ impl Store {
             None
         };
         found.ok_or_else(|| {
-            Problem::new(match (&by_id[..], finished().find(|run| run.started_at().is_some())) {
+            Problem::new(match (&by_id[..], finished().find(|run| run.made_at().is_some())) {
                 ([newer, older, ..], _) => format!(
                     "\"{reference}\" starts {} run ids, such as {} and {}. Give more of it.",
                     by_id.len(),
@@ -234,12 +234,13 @@ impl Listed {
         self.file.ends_with(JOURNAL) && journal::is_being_written(&self.file)
     }
 
-    /// From the top of the file, which may be large.
-    fn started_at(&self) -> Option<Timestamp> {
+    /// When it got its id. From the top of the file, which may be large.
+    fn made_at(&self) -> Option<Timestamp> {
         let mut top = Vec::new();
         std::fs::File::open(&self.file).ok()?.take(1024).read_to_end(&mut top).ok()?;
         let top = String::from_utf8_lossy(&top);
-        top.split_once("\"startedAt\"")?.1.split('"').nth(1)?.parse().ok()
+        let (_, rest) = top.split_once("\"mergedAt\"").or(top.split_once("\"startedAt\""))?;
+        rest.split('"').nth(1)?.parse().ok()
     }
 }
 
@@ -281,6 +282,20 @@ mod tests {
         assert_eq!(find(&file), OLD);
         assert!(find("20270102").contains("starts 2 run ids"));
         assert!(find("latest~3").starts_with("no run matches"));
+    }
+
+    #[test]
+    fn a_merged_run_follows_a_shard_of_the_same_second() {
+        let root = project();
+        let run = Run {
+            run_id: "20270102T000000Z_0123abc_me_merged".into(),
+            merged_at: Some(Timestamp::from_millisecond(3).unwrap().into()),
+            ..testing::run([])
+        };
+        paths::write_json(&root.path().join(format!(".reeval/runs/{}.json", run.run_id)), &run)
+            .unwrap();
+        let latest = Store::new(root.path()).find("latest", &mut Vec::new()).unwrap();
+        assert_eq!(latest.run.run_id, run.run_id);
     }
 
     #[test]

@@ -1,4 +1,5 @@
-//! Builds records for tests. Results are letters: pass, fail, infra error, cancelled, skipped.
+//! Builds records for tests. Results are letters: pass, fail, infra error, eval error, cancelled,
+//! skipped.
 
 use super::*;
 
@@ -9,6 +10,7 @@ pub fn arm(environment: &str, gate: Gate, results: &str) -> (Cell, Vec<Attempt>)
             'p' => (Outcome::Pass, None, Some(AssertionStatus::Pass)),
             'f' => (Outcome::Fail, Some(ErrorKind::Assertion), Some(AssertionStatus::Fail)),
             'i' => (Outcome::InfraError, Some(ErrorKind::Infra), None),
+            'e' => (Outcome::EvalError, Some(ErrorKind::default()), None),
             'c' => (Outcome::Fail, Some(ErrorKind::Aborted), None),
             _ => (Outcome::Skipped, None, None),
         };

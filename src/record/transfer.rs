@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::journal::{self, Entry};
 use super::paths::{self, DURATIONS, INSIGHTS, SUMMARY};
-use super::{FileRef, Run};
+use super::{Attempt, FileRef, Run};
 
 pub use super::paths::{JOURNAL, at, create};
 
@@ -17,19 +17,27 @@ pub type Manifest = BTreeMap<String, Option<String>>;
 /// Written as the run ends, and named nowhere in it.
 pub const REPORTS: [&str; 3] = [SUMMARY, INSIGHTS, DURATIONS];
 
+/// The files that a server keeps, if it is sent them.
 pub fn manifest(run: &Run) -> Manifest {
-    let mut manifest = named(run.stored_files());
-    manifest.extend(REPORTS.map(|name| (name.to_owned(), None)));
-    manifest
+    with_reports(named(run.stored_files()))
 }
 
-/// The files that one line of a journal names.
+/// The files that are sent. The member's uncommitted changes stay on their machine.
+pub fn outgoing(run: &Run) -> Manifest {
+    with_reports(named(run.attempts().flat_map(Attempt::stored_files)))
+}
+
+/// The files that are sent with one line of a journal.
 pub fn named_in(line: &[u8]) -> Manifest {
     match serde_json::from_slice(line) {
         Ok(Entry::Attempt(_, attempt)) => named(attempt.stored_files()),
-        Ok(_) => Manifest::new(),
-        Err(_) => Run::parse(line).map(|run| named(run.stored_files())).unwrap_or_default(),
+        _ => Manifest::new(),
     }
+}
+
+fn with_reports(mut manifest: Manifest) -> Manifest {
+    manifest.extend(REPORTS.map(|name| (name.to_owned(), None)));
+    manifest
 }
 
 /// Of two artifacts with one name, the later is the one on disk.

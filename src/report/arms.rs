@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::blocks::{INSET, cell_score};
+use super::blocks::{INSET, cell_score, family_score};
 use super::page::{Line, Page, Tone};
 use super::tags::cell_labels;
 use super::words::{self, Verdict, percent, points, range, time, tokens};
 use crate::record::{
-    Cell, CheckRate, Effort, EffortVerdict, Eval, FEWEST_FOR_EFFECT, Family, Gate, Interval, Lift,
+    Cell, CheckRate, Effort, EffortVerdict, Eval, FEWEST_FOR_EFFECT, Family, Interval, Lift,
     LiftVerdict, Measure, Outcome, Run,
 };
 
@@ -49,8 +49,7 @@ impl Effect {
 pub(super) fn table(page: &mut Page, eval: &Eval, labels: &[String]) {
     let own_lift = eval.family.is_none();
     let rows = eval.cells.iter().zip(labels).map(|(cell, label)| {
-        let counts =
-            eval.gates(cell) || cell.gate == Gate::Suite || cell.outcome == Outcome::InfraError;
+        let counts = eval.counts(cell) || cell.outcome.is_error();
         let lift = cell.lift.as_ref().filter(|_| own_lift).map(|lift| {
             (Line::from(words::lift(lift.points, &lift.interval)))
                 .and("  ", Effect::of(lift).line())
@@ -81,7 +80,7 @@ fn mark(outcome: Option<Outcome>, label: &str) -> Line {
     let sign = match outcome {
         Some(Outcome::Pass) => "✓ ",
         Some(Outcome::Fail) => "✗ ",
-        Some(Outcome::InfraError) => "! ",
+        Some(Outcome::InfraError | Outcome::EvalError) => "! ",
         _ => "· ",
     };
     Line::new(outcome.map_or(Tone::Dim, |it| Verdict::from(it).tone()), sign)
@@ -128,7 +127,9 @@ fn efforts<'a>(page: &mut Page, variants: impl Iterator<Item = (&'a str, &'a [Ef
             Measure::AgentMs => ("agent time", |millis| time(millis as u64)),
             Measure::Tokens => ("tokens", |count| tokens(count as u64)),
         };
+        let (control, variant) = (show(effort.control), show(effort.variant));
         let verdict = match effort.verdict {
+            _ if control == variant => Line::default(),
             EffortVerdict::Fewer if effort.measure == Measure::AgentMs => {
                 Line::new(Tone::Good, "(less)")
             }
@@ -136,8 +137,7 @@ fn efforts<'a>(page: &mut Page, variants: impl Iterator<Item = (&'a str, &'a [Ef
             EffortVerdict::More => Line::new(Tone::Warn, "(more)"),
             EffortVerdict::Noise | EffortVerdict::Insufficient => Line::default(),
         };
-        Line::new(Tone::Dim, format!("{name} {} → {}", show(effort.control), show(effort.variant)))
-            .and(" ", verdict)
+        Line::new(Tone::Dim, format!("{name} {control} → {variant}")).and(" ", verdict)
     };
     let rows = variants.filter(|(_, efforts)| !efforts.is_empty()).map(|(label, efforts)| {
         vec![
@@ -193,5 +193,11 @@ pub(super) fn family(page: &mut Page, family: &Family, cases: &[&Eval]) {
         ]
     });
     page.table(INSET, rows.collect());
+    let gates = family.gates.iter().map(|gate| {
+        let name =
+            format!("gate of {}", labels.get(&gate.cell).map_or("the family", String::as_str));
+        vec![mark(Some(gate.outcome), &name), family_score(gate).into()]
+    });
+    page.table(INSET, gates.collect());
     efforts(page, family.lifts.iter().map(|lift| (label(&lift.variant), lift.effort.as_slice())));
 }

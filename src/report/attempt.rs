@@ -19,6 +19,9 @@ const SHOWN_LINES: usize = 40;
 /// Every attempt of `stored`.
 pub fn attempts_in_full(stored: &Stored, root: &Path, color: bool) -> String {
     let mut view = View { page: Page::new(color), stored };
+    if let Some(note) = super::results::replayed(&stored.run) {
+        view.page.line(0, Line::new(Tone::Warn, note));
+    }
     for eval in &stored.run.evals {
         for attempt in &eval.attempts {
             view.page.line(0, heading(Verdict::of_attempt(attempt), &eval.id, &attempt.id));
@@ -252,5 +255,9 @@ fn facts(attempt: &Attempt) -> String {
     let usage = attempt
         .usage
         .map(|it| format!("{} in · {} out", tokens(it.all_input()), tokens(it.output)));
-    times.chain(usage).collect::<Vec<_>>().join(" · ")
+    let resource = attempt.error.as_ref().and_then(|error| error.resource.as_ref());
+    let memory = resource.map(|record::Resource::Oom { .. }| "out of memory".into());
+    let tries = attempt.retries.len() + 1;
+    let tries = (tries > 1).then(|| format!("{tries} tries"));
+    times.chain(usage).chain(tries).chain(memory).collect::<Vec<_>>().join(" · ")
 }

@@ -8,7 +8,7 @@ use super::page::{Line, Page, Tone};
 use super::tags::cell_labels;
 use super::words::{Verdict, percent, time, title};
 use super::{arms, failures};
-use crate::record::{Attempt, Cell, Eval, Gate, Outcome, PooledRate, Run, SuiteGate};
+use crate::record::{Attempt, Cell, Eval, FamilyGate, Gate, Outcome, PooledRate, Run, SuiteGate};
 use crate::units::counted;
 
 const VERDICT_WIDTH: usize = 17;
@@ -73,6 +73,10 @@ pub(super) fn pooled(page: &mut Page, run: &Run) {
 pub(super) fn pooled_score(gate: &SuiteGate, rate: &PooledRate) -> String {
     let reached = rate.pass_rate.map(|it| format!(" ({})", percent(it))).unwrap_or_default();
     format!("{} of {}{reached} · needs {}", rate.pass, rate.counted, percent(gate.pass_rate))
+}
+
+pub(super) fn family_score(gate: &FamilyGate) -> String {
+    format!("{} of {} · needs {}", gate.pass, gate.counted, percent(gate.floor))
 }
 
 pub(super) fn heading(verdict: Verdict, name: &str, note: &str) -> Line {
@@ -145,7 +149,7 @@ pub(super) fn explain_cell(
     let is_compare = eval.cells.iter().any(|cell| cell.control.is_some());
     // A control is meant to fail, and the table has said how often.
     let explains =
-        cell.fail > 0 && cell.outcome == Outcome::Fail && (eval.gates(cell) || !is_compare);
+        cell.fail > 0 && cell.outcome != Outcome::Pass && (eval.gates(cell) || !is_compare);
     let notes = notes(cell, attempts, is_compare);
     if !explains && cell.infra_error + cell.eval_error == 0 && notes.is_empty() {
         return;
@@ -159,9 +163,7 @@ pub(super) fn explain_cell(
     }
     failures::unscored_errors(page, indent, attempts);
     notes.into_iter().for_each(|note| page.line(indent, note));
-    let wrong = |it: &&Attempt| {
-        it.outcome == Outcome::InfraError || (explains && it.score() == Some(false))
-    };
+    let wrong = |it: &&Attempt| it.outcome.is_error() || (explains && it.score() == Some(false));
     failures::evidence(
         page,
         indent,

@@ -10,13 +10,30 @@ use super::words::lift;
 use crate::record::{Comparison, Count, Outcome, Row, RowStatus, Run, Shift, ShiftVerdict};
 use crate::units::counted;
 
+pub(super) const UNDECIDED: &str = "unscored attempts leave it open whether this is a regression";
+
+/// A run's id, marked if it is a replay.
+fn labelled(compared: &Comparison, id: Option<&String>) -> String {
+    match id {
+        Some(id) if compared.replays.contains(id) => format!("{id} (a replay)"),
+        Some(id) => id.clone(),
+        None => "none".into(),
+    }
+}
+
+/// Whether a row is listed without `-v`.
+fn is_notable(row: &Row) -> bool {
+    row.status != RowStatus::Same || row.edited
+}
+
 /// `verbose` lists the cells that stayed the same too.
 pub fn comparison_text(compared: &Comparison, verbose: bool, color: bool) -> String {
     let mut page = Page::new(color);
-    let runs = [("base", compared.base.as_deref().unwrap_or("none")), ("head", &compared.head)];
+    let runs = [("base", compared.base.as_ref()), ("head", Some(&compared.head))];
+    let runs = runs.map(|(name, id)| (name, labelled(compared, id)));
     page.table(0, runs.map(|(name, id)| vec![Line::new(Tone::Dim, name), id.into()]).into());
     page.gap();
-    draw(&mut page, compared, |row| verbose || row.status != RowStatus::Same);
+    draw(&mut page, compared, |row| verbose || is_notable(row));
     page.gap();
     page.line(0, tally(compared));
     page.finish()
@@ -30,16 +47,19 @@ pub(super) fn in_run(page: &mut Page, run: &Run) {
         _ if compared.suite.is_some() => None,
         _ if run.local => Some("a local run has no baseline"),
         None => Some("no recorded run can be its baseline"),
-        Some(_) => Some("no gated cell has a baseline that measured the same"),
+        Some(_) => Some("no gated cell was scored both here and in a baseline"),
     };
     if let Some(why) = why {
         let gate = if run.fail_on.needs_baseline() { ", so it fails on failures" } else { "" };
         page.line(0, Line::new(Tone::Warn, format!("nothing to compare: {why}{gate}")));
     }
     if let Some(base) = &compared.base {
-        page.line(0, Line::new(Tone::Bold, "against ").then(Tone::Plain, base));
+        page.line(
+            0,
+            Line::new(Tone::Bold, "against ").then(Tone::Plain, labelled(compared, Some(base))),
+        );
         // A filter leaves cells out without removing them.
-        draw(page, compared, |row| ![RowStatus::Same, RowStatus::Removed].contains(&row.status));
+        draw(page, compared, |row| is_notable(row) && row.status != RowStatus::Removed);
     }
 }
 
@@ -55,6 +75,9 @@ fn draw(page: &mut Page, compared: &Comparison, shows: impl Fn(&Row) -> bool) {
         page.line(0, Line::new(tone, word).padded(17).then(Tone::Plain, "the suite as a whole"));
         page.line(INSET, Line::new(Tone::Dim, figures(suite)));
     }
+    if compared.undecided {
+        page.line(0, Line::new(Tone::Warn, "undecided").padded(17).then(Tone::Plain, UNDECIDED));
+    }
     if !compared.changes.is_empty() {
         page.line(
             0,
@@ -66,9 +89,10 @@ fn draw(page: &mut Page, compared: &Comparison, shows: impl Fn(&Row) -> bool) {
 }
 
 pub fn comparison_markdown(compared: &Comparison, verbose: bool) -> String {
-    let base = escaped(compared.base.as_deref().unwrap_or("none"));
+    let base = escaped(&labelled(compared, compared.base.as_ref()));
+    let head = escaped(&labelled(compared, Some(&compared.head)));
     let tally = tally(compared).render(false);
-    let mut text = format!("# reeval compare: {tally}\n\n{base} → {}\n\n", escaped(&compared.head));
+    let mut text = format!("# reeval compare: {tally}\n\n{base} → {head}\n\n");
     if !compared.changes.is_empty() {
         let _ = writeln!(text, "What changed: {}\n", escaped(&compared.changes.join(", ")));
     }
@@ -81,9 +105,7 @@ pub fn comparison_markdown(compared: &Comparison, verbose: bool) -> String {
             escaped(&figures(suite))
         );
     }
-    for (row, name) in
-        named(compared).into_iter().filter(|(row, _)| verbose || row.status != RowStatus::Same)
-    {
+    for (row, name) in named(compared).into_iter().filter(|(row, _)| verbose || is_notable(row)) {
         let _ = writeln!(
             text,
             "| {} | {} | {} |",
@@ -153,6 +175,7 @@ fn details(row: &Row, compared: &Comparison) -> String {
         Some(row.shift.as_ref().map_or_else(counts, figures)),
         (row.shift.is_none() && row.outcome == Some(Outcome::Fail) && row.gated)
             .then(|| "fails its gate".into()),
+        row.edited.then(|| "edited".into()),
         (!row.changes.is_empty()).then(|| format!("changed: {}", row.changes.join(", "))),
         row.base_run
             .as_ref()

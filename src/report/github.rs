@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::junit::headline;
 use super::page::printable;
 use super::words::title;
-use super::{blocks, markdown};
+use super::{blocks, markdown, results};
 use crate::environment::relative_to;
 use crate::host_env::HostEnv;
 use crate::record::{Outcome, RowStatus, Run, ShiftVerdict};
@@ -65,7 +65,10 @@ impl GitHub {
         let mut lines: Vec<String> =
             run.errors.iter().map(|it| command("error", "run error", None, it)).collect();
         lines.extend(run.shortfall().map(|why| command("error", "failed gate", None, &why)));
+        lines.extend(results::replayed(run).map(|note| command("notice", "replay", None, &note)));
         if let Some(compared) = &run.baseline {
+            let undecided = command(of_regression, "baseline", None, super::comparison::UNDECIDED);
+            lines.extend(compared.undecided.then_some(undecided));
             let suite = compared.suite.iter().filter(|it| it.verdict == ShiftVerdict::Regressed);
             let cells =
                 compared.rows.iter().filter(|row| row.gated && row.status == RowStatus::Regressed);
@@ -80,8 +83,9 @@ impl GitHub {
                 )
             }));
         }
+        let is_missed = |outcome| matches!(outcome, Outcome::Fail | Outcome::InfraError);
         if let Some(gate) = &run.suite_gate {
-            lines.extend(gate.harnesses.iter().filter(|rate| rate.outcome == Outcome::Fail).map(
+            lines.extend(gate.harnesses.iter().filter(|rate| is_missed(rate.outcome)).map(
                 |rate| {
                     command(
                         of_failure,
@@ -93,6 +97,10 @@ impl GitHub {
             ));
         }
         for family in &run.families {
+            let rates = family.gates.iter().filter(|gate| is_missed(gate.outcome));
+            lines.extend(
+                rates.map(|it| command(of_failure, &family.id, None, &blocks::family_score(it))),
+            );
             let missed = family.lifts.iter().filter(|lift| lift.outcome == Outcome::Fail);
             lines.extend(missed.map(|_| {
                 command(of_failure, &family.id, None, "its pooled lift missed the minLift")
@@ -100,8 +108,7 @@ impl GitHub {
         }
         for eval in &run.evals {
             for (cell, attempts) in eval.arms() {
-                if !(cell.outcome == Outcome::InfraError
-                    || (cell.outcome == Outcome::Fail && eval.gates(cell)))
+                if !(cell.outcome.is_error() || (cell.outcome == Outcome::Fail && eval.gates(cell)))
                 {
                     continue;
                 }

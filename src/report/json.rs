@@ -17,6 +17,7 @@ pub(super) fn results(saved: &Saved) -> String {
         "runId": run.run_id,
         "status": run.status,
         "local": run.local,
+        "replayOf": run.replay_of,
         "outcome": run.outcome(),
         "errors": run.errors,
         "tally": Tally::of(run),

@@ -22,7 +22,7 @@ pub fn write_junit(run: &Run, path: &Path) -> io::Result<()> {
 }
 
 fn junit(run: &Run) -> Result<String, quick_junit::SerializeError> {
-    let mut report = Report::new("reeval");
+    let mut report = Report::new(if run.replay_of.is_some() { "reeval replay" } else { "reeval" });
     report.set_time(Duration::from_millis(run.duration_ms));
     for evals in run.evals.chunk_by(|a, b| a.file == b.file) {
         report.add_test_suite(suite(&evals[0].file, evals.iter().flat_map(cases).collect(), run));
@@ -41,6 +41,9 @@ fn suite(name: &str, mut cases: Vec<TestCase>, run: &Run) -> TestSuite {
     cases.iter_mut().for_each(|case| case.classname = Some(name.as_str().into()));
     suite.set_time(cases.iter().filter_map(|case| case.time).sum());
     suite.add_property(("runId", printable(&run.run_id).as_str())).add_test_cases(cases);
+    if let Some(id) = &run.replay_of {
+        suite.add_property(("replayOf", printable(id).as_str()));
+    }
     suite
 }
 
@@ -110,9 +113,17 @@ fn cases_of_run(run: &Run) -> Vec<TestCase> {
     let families = arms::families(run).flat_map(|(family, cases)| {
         family.lifts.iter().filter(|lift| lift.min_lift.is_some()).map(move |lift| {
             let name = format!("minLift of {} [{}]", family.id, lift.variant);
-            case(&name, lift.outcome, "the pooled lift missed its minLift", |page| {
-                arms::family(page, family, &cases)
-            })
+            let why = match lift.outcome {
+                Outcome::Fail => "the pooled lift missed its minLift",
+                _ => "unscored attempts leave the pooled lift undecided",
+            };
+            case(&name, lift.outcome, why, |page| arms::family(page, family, &cases))
+        })
+    });
+    let rates = run.families.iter().flat_map(|family| {
+        family.gates.iter().map(|gate| {
+            let name = format!("gate of {} [{}]", family.id, gate.cell);
+            case(&name, gate.outcome, &blocks::family_score(gate), |_| {})
         })
     });
     let suite = run.suite_gate.iter().flat_map(|gate| {
@@ -122,11 +133,12 @@ fn cases_of_run(run: &Run) -> Vec<TestCase> {
         })
     });
     let baseline = run.baseline.iter().filter(|it| it.suite.is_some()).map(|compared| {
-        let fails = compared.has_regressed() && run.fail_on.needs_baseline();
-        let outcome = if fails { Outcome::Fail } else { Outcome::Pass };
-        case("no regression", outcome, "worse than the baseline", |page| {
-            comparison::in_run(page, run)
-        })
+        let (outcome, why) = match run.fail_on.needs_baseline() {
+            true if compared.has_regressed() => (Outcome::Fail, "worse than the baseline"),
+            true if compared.undecided => (Outcome::InfraError, comparison::UNDECIDED),
+            _ => (Outcome::Pass, ""),
+        };
+        case("no regression", outcome, why, |page| comparison::in_run(page, run))
     });
     let shortfall = run.shortfall().map(|why| case("--fail-on", Outcome::Fail, &why, |_| {}));
     let stopped = super::results::unfinished(run);
@@ -135,5 +147,5 @@ fn cases_of_run(run: &Run) -> Vec<TestCase> {
             page.quote(0, error)
         })
     });
-    families.chain(suite).chain(baseline).chain(shortfall).chain(errors).collect()
+    families.chain(rates).chain(suite).chain(baseline).chain(shortfall).chain(errors).collect()
 }

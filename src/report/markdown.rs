@@ -9,7 +9,8 @@ use crate::record::Run;
 
 pub fn markdown(run: &Run) -> String {
     let mut text = format!("# reeval: {}\n\n", Tally::of(run).line().render(false));
-    let status = results::unfinished(run).map(|why| format!("**{why}** · ")).unwrap_or_default();
+    let notes = [results::replayed(run), results::unfinished(run)].into_iter().flatten();
+    let status: String = notes.map(|note| format!("**{}** · ", escaped(&note))).collect();
     let _ = writeln!(text, "{status}{}\n", escaped(&results::cost(run)));
     text.push_str(&fenced(|page| blocks::pooled(page, run)));
 

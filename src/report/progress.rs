@@ -17,7 +17,7 @@ const NAMED_IN_HEARTBEAT: usize = 4;
 pub struct Progress {
     began: Instant,
     pub total: usize,
-    ended: [(Verdict, usize); 4],
+    ended: [(Verdict, usize); 5],
     /// Oldest first.
     running: IndexMap<Slot, Running>,
     /// For each `bestOf` cell that is still open: its runs, and its passes and failures so far.
@@ -38,7 +38,13 @@ impl Progress {
             let cells = planned.cells.iter().enumerate().filter(|(_, cell)| cell.best_of);
             cells.map(move |(index, cell)| ((eval, index), (cell.runs, [0; 2])))
         });
-        let verdicts = [Verdict::Pass, Verdict::Fail, Verdict::InfraError, Verdict::Cancelled];
+        let verdicts = [
+            Verdict::Pass,
+            Verdict::Fail,
+            Verdict::EvalError,
+            Verdict::InfraError,
+            Verdict::Cancelled,
+        ];
         Self {
             began: Instant::now(),
             total: plan.attempts(),

@@ -17,7 +17,7 @@ use super::words::{Verdict, time};
 use crate::errors::Problem;
 use crate::host_env::HostEnv;
 use crate::plan::{Gate, Plan, Role};
-use crate::record::{Attempt, Outcome, Saved, Slot};
+use crate::record::{Attempt, Saved, Slot};
 use crate::units::counted;
 
 /// How much of an attempt's log waits in memory for its end.
@@ -221,7 +221,7 @@ impl Reporter {
         let Style { logs, color, github_groups, .. } = self.style;
         let went_wrong = match attempt.score() {
             Some(passed) => !passed && !self.may_fail.contains(&(slot.eval, slot.cell)),
-            None => attempt.outcome == Outcome::InfraError,
+            None => attempt.outcome.is_error(),
         };
         let log = self
             .held

@@ -48,10 +48,16 @@ pub fn overview(stored: &Stored, root: &Path, color: bool) -> String {
 fn ending(page: &mut Page, run: &Run, summary: Option<String>) {
     let summary = summary.map(|file| format!(" · results {file}")).unwrap_or_default();
     page.line(0, Line::new(Tone::Dim, cost(run) + &summary));
-    if let Some(why) = unfinished(run) {
-        page.line(0, Line::new(Tone::Warn, why));
+    for note in [replayed(run), unfinished(run)].into_iter().flatten() {
+        page.line(0, Line::new(Tone::Warn, note));
     }
     page.line(0, Tally::of(run).line());
+}
+
+pub(super) fn replayed(run: &Run) -> Option<String> {
+    run.replay_of
+        .as_ref()
+        .map(|id| format!("replay of {id}: its saved responses stood in for the model"))
 }
 
 pub(super) fn unfinished(run: &Run) -> Option<String> {
@@ -61,20 +67,27 @@ pub(super) fn unfinished(run: &Run) -> Option<String> {
         Status::Budget => "stopped by the budget",
     };
     let (all, summary) = (counted(run.summary.attempts, "attempt"), &run.summary);
-    Some(format!("{why} after {} of {all}", summary.pass + summary.fail + summary.infra_error))
+    let ended = summary.pass + summary.fail + summary.infra_error + summary.eval_error;
+    Some(format!("{why} after {ended} of {all}"))
 }
 
 /// `8s · 12.3k in (8.0k cached) · 950 out`.
 pub(super) fn cost(run: &Run) -> String {
+    let partial = |lacking: &str, harnesses: &[String]| match harnesses {
+        [] => String::new(),
+        _ => format!(" (partial: no {lacking} for {})", harnesses.join(", ")),
+    };
     let usage = run.cost.usage.map(|usage| {
         let [input, cached, output] =
             [usage.all_input(), usage.cache_read, usage.output].map(tokens);
         format!(" · {input} in ({cached} cached) · {output} out")
+            + &partial("count", &run.cost.uncounted)
     });
     let usd = run.cost.usd.filter(|usd| *usd > 0.0).map(|usd| match usd {
         ..0.01 => format!(" · ${usd:.4}"),
         _ => format!(" · ${usd:.2}"),
     });
+    let usd = usd.map(|usd| usd + &partial("price", &run.cost.unpriced));
     [Some(time(run.duration_ms)), usage, usd].into_iter().flatten().collect()
 }
 

@@ -110,7 +110,7 @@ impl Strips {
                     Some(Outcome::Pass) => (Tone::Good, "✓"),
                     Some(Outcome::Fail) => (Tone::Bad, "✗"),
                     Some(Outcome::InfraError) => (Tone::Warn, "!"),
-                    Some(Outcome::EvalError) => (Tone::Bad, "!"),
+                    Some(Outcome::EvalError) => (Tone::Bad, "?"),
                     Some(Outcome::Skipped) => (Tone::Dim, "↓"),
                     None => (Tone::Dim, "·"),
                 };
@@ -124,7 +124,7 @@ impl Strips {
             0,
             Line::new(
                 Tone::Dim,
-                "✓ pass  ✗ fail  ! infra error  ↓ skipped  · not run  ¦ its inputs changed",
+                "✓ pass  ✗ fail  ! infra error  ? eval error  ↓ skipped  · not run  ¦ its inputs changed",
             ),
         );
         page.finish()

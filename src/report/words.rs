@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::page::{Line, Tone};
-use crate::record::{Attempt, Comparison, Eval, Gate, Interval, Outcome, Run};
+use crate::record::{Attempt, Comparison, Eval, Interval, Outcome, Run};
 use crate::units;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum Verdict {
 
 impl Verdict {
     pub fn of_eval(eval: &Eval) -> Self {
-        let is_gated = eval.cells.iter().any(|cell| eval.gates(cell) || cell.gate == Gate::Suite);
+        let is_gated = eval.cells.iter().any(|cell| eval.counts(cell));
         let is_unfinished = eval.cells.iter().any(|cell| cell.cancelled + cell.skipped > 0);
         let began = eval.cells.iter().any(|cell| cell.skipped < cell.attempts());
         match eval.outcome {
@@ -89,8 +89,10 @@ pub struct Tally {
     cancelled: usize,
     skipped: usize,
     not_gated: usize,
-    /// Suite gates, the `minLift` of families, and what `--fail-on` asks besides.
+    /// The gates of the suite and of families, and what `--fail-on` asks besides.
     failed_gates: usize,
+    /// Those, and the baseline's, that unscored attempts leave open.
+    undecided_gates: usize,
     /// Against the baseline: gated cells, and the suite as a whole.
     regressions: usize,
 }
@@ -100,8 +102,11 @@ impl Tally {
         let failed_gates = run.pooled_gates().filter(|outcome| *outcome == Outcome::Fail).count()
             + usize::from(run.shortfall().is_some());
         let regressions = run.baseline.as_ref().map_or(0, Comparison::regressions);
+        let undecided_gates = run.pooled_gates().filter(|it| *it == Outcome::InfraError).count()
+            + usize::from(run.baseline.as_ref().is_some_and(|compared| compared.undecided));
+        let errors = run.errors.len();
         let mut tally =
-            Self { errors: run.errors.len(), failed_gates, regressions, ..Self::default() };
+            Self { errors, failed_gates, undecided_gates, regressions, ..Self::default() };
         for eval in &run.evals {
             *match Verdict::of_eval(eval) {
                 Verdict::Pass => &mut tally.pass,
@@ -127,6 +132,7 @@ impl Tally {
             (Tone::Bad, plain(self.fail, "fail")),
             (Tone::Good, plain(self.pass, "pass")),
             (Tone::Accent, plain(self.not_gated, "not gated")),
+            (Tone::Warn, plural(self.undecided_gates, "undecided gate")),
             (Tone::Warn, plural(self.infra_error, "infra error")),
             (Tone::Warn, plain(self.cancelled, "cancelled")),
             (Tone::Dim, plain(self.skipped, "skipped")),

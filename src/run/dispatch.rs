@@ -84,8 +84,10 @@ async fn answer(
         AttemptCall::ReadFile { path } => with_bytes(live.ready().await?.read_file(&path).await?),
         AttemptCall::WriteFile { path } => {
             check_path(&path).map_err(Fault::Misuse)?;
-            let (file, sandbox) =
-                (FileEntry::new(path, bytes.unwrap_or_default()), live.ready().await?);
+            let content = bytes.unwrap_or_default();
+            let digest = crate::digest::sha256(&content);
+            live.draft.lock().written.insert(path.clone(), digest);
+            let (file, sandbox) = (FileEntry::new(path, content), live.ready().await?);
             let written = sandbox.write_files(vec![file], true).await;
             if written.is_err() {
                 health::check(live, &sandbox).await;

@@ -40,6 +40,8 @@ pub struct Draft {
     pub files: Vec<(AttemptFile, Bytes)>,
     /// A command has run since the last diff.
     pub workspace_touched: bool,
+    /// The SHA-256 of each file that the body wrote since the last turn, by its path.
+    pub written: std::collections::BTreeMap<String, String>,
 }
 
 pub struct Live {

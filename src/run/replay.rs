@@ -3,47 +3,111 @@
 use std::collections::HashMap;
 
 use crate::errors::{InfraError, Problem};
+use crate::harness::{EventKind, TranscriptEvent};
 use crate::model::Tape;
 use crate::plan::Plan;
-use crate::record::{FileRef, Slot, Stored};
+use crate::record::{Eval, FileRef, Slot, Stored};
+use crate::secrets::Redactor;
 
 pub struct Replay {
     stored: Stored,
-    /// `None` for an attempt that made no model call. Fake harnesses have no entry.
-    tapes: HashMap<Slot, Option<FileRef>>,
+    /// Fake harnesses have no entry.
+    attempts: HashMap<Slot, Recorded>,
+}
+
+struct Recorded {
+    /// `None` if it made no model call.
+    tape: Option<FileRef>,
+    transcript: Option<FileRef>,
+    /// Each turn's `written`.
+    written: Vec<Option<String>>,
 }
 
 impl Replay {
-    /// Refuses a plan with attempts that `stored` did not make.
-    pub fn of(stored: Stored, plan: &Plan) -> Result<Self, Vec<Problem>> {
+    /// Refuses a plan with attempts that `stored` did not make, or made with other inputs. `today`
+    /// is the plan's evals as its record describes them.
+    pub fn of(stored: Stored, plan: &Plan, today: &[Eval]) -> Result<Self, Vec<Problem>> {
         let run_id = &stored.run.run_id;
-        let attempts = stored.run.evals.iter().flat_map(|eval| {
-            let started = eval.attempts.iter().filter(|attempt| attempt.seq.is_some());
-            started.map(move |attempt| ((&eval.id, &attempt.cell, attempt.n), attempt))
+        let arms = stored.run.evals.iter().flat_map(|eval| {
+            eval.arms().map(move |(cell, attempts)| ((&eval.id, &cell.key), (cell, attempts)))
         });
-        let saved: HashMap<_, _> = attempts.collect();
-        let (mut tapes, mut problems) = (HashMap::new(), Vec::new());
-        for (eval_index, eval) in plan.evals.iter().enumerate() {
+        let saved: HashMap<_, _> = arms.collect();
+        let (mut matched, mut problems) = (HashMap::new(), Vec::new());
+        for (eval_index, (eval, described)) in plan.evals.iter().zip(today).enumerate() {
+            let mut refuse =
+                |why| problems.push(Problem::in_file(&eval.file, format!("--replay: {why}")));
             let real = eval.cells.iter().enumerate().filter(|(_, cell)| !cell.harness.is_fake());
             for (cell_index, cell) in real {
+                let (key, name) = (&cell.key, &eval.name);
+                let recorded = saved.get(&(&described.id, key));
+                let now = &described.cells[cell_index];
+                if let Some(part) = recorded.and_then(|(before, _)| before.task_differs_from(now)) {
+                    refuse(format!(
+                        "{part} of \"{name}\" [{key}] changed since run {run_id}, so its saved \
+                         responses answer another task. Filter it out, or run it with the model."
+                    ));
+                    continue;
+                }
                 for n in 1..=cell.runs {
-                    let Some(attempt) = saved.get(&(&eval.id, &cell.key, n)) else {
+                    let mut attempts = recorded.into_iter().flat_map(|(_, attempts)| attempts);
+                    let Some(attempt) = attempts.find(|it| it.n == n && it.seq.is_some()) else {
                         // A best-of that was decided early made fewer attempts than its `runs`.
                         if n == 1 || !cell.best_of {
-                            problems.push(Problem::in_file(&eval.file, format!(
-                                "--replay: run {run_id} has no attempt {}#{n} of \"{}\". Filter it \
-                                 out, or replay a run that has it.",
-                                cell.key, eval.name
-                            )));
+                            refuse(format!(
+                                "run {run_id} has no attempt {key}#{n} of \"{name}\". Filter it \
+                                 out, or replay a run that has it."
+                            ));
                         }
                         break;
                     };
-                    let tape = attempt.files.tape.clone();
-                    tapes.insert(Slot { eval: eval_index, cell: cell_index, n }, tape);
+                    let slot = Slot { eval: eval_index, cell: cell_index, n };
+                    let recorded = Recorded {
+                        tape: attempt.files.tape.clone(),
+                        transcript: attempt.files.transcript.clone(),
+                        written: attempt.turns.iter().map(|turn| turn.written.clone()).collect(),
+                    };
+                    matched.insert(slot, recorded);
                 }
             }
         }
-        if problems.is_empty() { Ok(Self { stored, tapes }) } else { Err(problems) }
+        if problems.is_empty() { Ok(Self { stored, attempts: matched }) } else { Err(problems) }
+    }
+
+    /// What a turn is given is known only once the body sends it. `turn` is from 1.
+    pub(super) fn check_turn(
+        &self,
+        slot: Slot,
+        turn: usize,
+        prompt: &str,
+        written: &str,
+        redactor: &Redactor,
+    ) -> Result<(), InfraError> {
+        let Some(recorded) = self.attempts.get(&slot) else { return Ok(()) };
+        let is_reworded = |before: String| before != prompt && before != redactor.text(prompt);
+        let written_then = recorded.written.get(turn - 1).and_then(Option::as_deref);
+        let what = if self.prompt_of(recorded, turn).is_some_and(is_reworded) {
+            "the prompt of"
+        } else if written_then.is_some_and(|before| before != written) {
+            "what c.writeFile wrote before"
+        } else {
+            return Ok(());
+        };
+        Err(InfraError::permanent(format!(
+            "replay: {what} turn {turn} changed since run {}, so its saved responses answer \
+             another task. Run this eval with the model.",
+            self.run_id()
+        )))
+    }
+
+    /// From the transcript, since the record has only the start of a long one.
+    fn prompt_of(&self, recorded: &Recorded, turn: usize) -> Option<String> {
+        let file = recorded.transcript.as_ref()?;
+        let lines = tokio::task::block_in_place(|| self.stored.read(file))?;
+        let mut events = serde_json::Deserializer::from_slice(&lines).into_iter().flatten();
+        events.find_map(|event: TranscriptEvent| match event.kind {
+            EventKind::Prompt { text } if event.turn as usize + 1 == turn => Some(text),
+            _ => None,
+        })
     }
 
     pub fn run_id(&self) -> &str {
@@ -52,7 +116,8 @@ impl Replay {
 
     /// An attempt with nothing saved gets an empty tape, so that it never reaches the real model.
     pub(super) fn tape(&self, slot: Slot) -> Result<Tape, InfraError> {
-        let Some(Some(file)) = self.tapes.get(&slot) else { return Ok(Tape::default()) };
+        let file = self.attempts.get(&slot).and_then(|recorded| recorded.tape.as_ref());
+        let Some(file) = file else { return Ok(Tape::default()) };
         let json = tokio::task::block_in_place(|| self.stored.read(file));
         json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or_else(|| {
             let (path, run_id) = (&file.path, self.run_id());

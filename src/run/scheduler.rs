@@ -195,7 +195,8 @@ impl Scheduler {
     }
 
     fn spent_budget(&self) -> Option<String> {
-        let passed = self.run.plan.budget.duration.filter(|limit| self.began.awake() >= limit.0);
+        let elapsed = self.run.meter.earlier_time() + self.began.awake();
+        let passed = self.run.plan.budget.duration.filter(|limit| elapsed >= limit.0);
         let passed =
             passed.map(|limit| format!("budget.duration reached: {}", units::duration(limit.0)));
         passed.or_else(|| self.run.meter.exhausted().map(Into::into))

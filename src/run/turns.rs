@@ -39,6 +39,11 @@ impl Live {
             return Err(Fault::Stopped);
         }
         let number = self.draft.lock().attempt.turns.len() + 1;
+        let written = serde_json::json!(std::mem::take(&mut self.draft.lock().written));
+        let written = crate::digest::sha256(written.to_string())[..16].to_owned();
+        if let Some(replay) = &self.run.replay {
+            replay.check_turn(self.slot, number, &prompt, &written, &self.run.redactor)?;
+        }
         self.doing(format!("turn {number}"));
         self.payload("harness", &prompt);
 
@@ -48,6 +53,7 @@ impl Live {
         let took = began.elapsed();
         let turn = Turn {
             prompt,
+            written: (!self.cell.harness.is_fake()).then_some(written),
             status: report.status,
             started_at,
             duration_ms: units::millis(took),

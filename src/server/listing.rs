@@ -30,11 +30,14 @@ pub struct Listing {
     /// The member who sent it to a team server. `author` is only what the runner says.
     pub uploader: Option<String>,
     pub local: bool,
+    pub replay: bool,
     /// It has no copy in the history.
     pub scratch: bool,
     pub summary: Summary,
     pub tokens: u64,
     pub usd: Option<f64>,
+    /// Some agents' tokens or dollars are missing from the totals.
+    pub partial: bool,
     /// Each model or agent version that differs from the last run to use it, as `old → new`.
     pub drift: Vec<String>,
 }
@@ -75,10 +78,12 @@ impl Listing {
             author: brief(&run.author),
             uploader: None,
             local: run.local,
+            replay: run.replay_of.is_some(),
             scratch: false,
             summary: run.summary.clone(),
             tokens: run.cost.input_tokens.saturating_add(run.cost.output_tokens),
             usd: run.cost.usd,
+            partial: !(run.cost.uncounted.is_empty() && run.cost.unpriced.is_empty()),
             drift: Vec::new(),
         }
     }

@@ -86,8 +86,13 @@ async fn nearest(
     let began = head.began.map_or(i64::MAX, Timestamp::as_millisecond);
     runs.retain(|run| run.identity.started_at < began);
     Baselines::nearest_first(&mut runs, |run| &run.id, store, head.commit(), env).await;
+    // The nearest commit may be the head's own, whose runs must not crowd out the rest.
+    let is_beside =
+        |a: &Entry, b: &Entry| Baselines::commit_in(&a.id) == Baselines::commit_in(&b.id);
+    let mut further = runs.split_off(runs.chunk_by(is_beside).next().map_or(0, <[_]>::len));
     runs.truncate(Baselines::CONSULTED);
-    Ok(runs)
+    further.truncate(Baselines::CONSULTED);
+    Ok([runs, further].concat())
 }
 
 async fn fetch(project: &RemoteProject, id: &str, dir: &Path) -> Result<(), Error> {

@@ -54,7 +54,7 @@ impl Parcel {
             return Err(Error::unfit(format!("{:?} is not an id that reeval gives", run.run_id)));
         }
         wire::check_attempts(run).map_err(Error::unfit)?;
-        let contents = Contents { dir: dir.into(), record, manifest: transfer::manifest(run) };
+        let contents = Contents { dir: dir.into(), record, manifest: transfer::outgoing(run) };
         Ok(Self { run: RemoteRun::ended(project, run, recorded), contents: contents.into() })
     }
 

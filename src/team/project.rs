@@ -11,7 +11,7 @@ use super::{Client, Error, names};
 use crate::errors::Problem;
 use crate::gateway::full;
 use crate::host_env::HostEnv;
-use crate::record::Origin;
+use crate::record::{Origin, Run};
 
 /// Long enough for a server to restart.
 pub(super) const RETRY_TIME: Duration = Duration::from_secs(3);
@@ -40,6 +40,12 @@ impl RemoteProject {
             )));
         }
         Ok(Some(Self { client, name }))
+    }
+
+    /// The project on the same server that `run` was made for, if its record names one.
+    pub fn of_run(&self, run: &Run) -> Option<Self> {
+        let name = run.project.clone().filter(|name| names::is_project(name))?;
+        Some(Self { client: self.client.clone(), name })
     }
 
     /// Its page.

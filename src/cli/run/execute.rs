@@ -13,7 +13,7 @@ use crate::cli::{Context, Failure, Outcome, push};
 use crate::errors::InfraError;
 use crate::gateway::Network;
 use crate::plan::Plan;
-use crate::record::{self, Origin, Recorder, RunInfo, Scratch, Status};
+use crate::record::{self, Contexts, Origin, Recorder, RunInfo, Scratch, Status};
 use crate::report::{self, PlanView, Reporter};
 use crate::run::calls::HostCall;
 use crate::run::journal::{Entry, Journal, Outlets, Scribe};
@@ -33,6 +33,11 @@ pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
     let sandboxes = cx.sandboxes(&plan.root, &env, &run_id, network.clone());
     let room = room_for_workers(&plan, &sandboxes).await?;
     let (concurrency, estimate) = (plan.concurrency.unwrap_or(room), record::estimate(&plan));
+    let (meter, contexts) = match taken_up {
+        Some(run) => (run.meter_from(plan.meter()), Contexts::fetch(&plan, &env).await),
+        None => (plan.meter(), Contexts::default()),
+    };
+    let meter = Arc::new(meter);
 
     cx.host.call::<IgnoredAny>(HostCall::HoldSignals).await.map_err(InfraError::permanent)?;
     let mut signals = Signals::listen().map_err(|error| broke("listen for Ctrl-C", error))?;
@@ -46,6 +51,9 @@ pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
         request: (&request).into(),
         shard,
         gating,
+        project: remote.as_ref().map(|remote| remote.project.name.clone()),
+        contexts,
+        meter: meter.clone(),
     };
     let redactor = output::redactor();
     let (mut recorder, kept) = match earlier {
@@ -77,7 +85,7 @@ pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
         None => Leases::default(),
     };
     let run = Arc::new(Shared {
-        meter: Arc::new(plan.meter()),
+        meter,
         plan,
         agenda,
         env,

@@ -15,8 +15,9 @@ pub(super) use self::gate::Gate;
 use super::{Context, Outcome};
 use crate::errors::Problem;
 use crate::plan::{Plan, Request};
-use crate::record::{GateOptions, Gating, Shard, Store};
+use crate::record::{self, Contexts, GateOptions, Gating, Shard, Store};
 use crate::report::{self, OutputOptions};
+use crate::run::output;
 use crate::run::replay::Replay;
 use crate::team::{self, Head, RemoteProject};
 
@@ -130,6 +131,9 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
     let mut request = args.request();
     let project = cx.load("run", request.profile.as_deref()).await?;
     let team = RemoteProject::at(&project.root, &cx.env, &project.env).await?;
+    let team = team.map(|team| {
+        earlier.as_ref().and_then(|earlier| team.of_run(&earlier.stored.run)).unwrap_or(team)
+    });
     if let Some(team) = team.as_ref().filter(|_| args.local && !args.dry_run && !request.replay) {
         request.team_keys = Some(team::lease::team_keys(&team.client).await);
     }
@@ -139,8 +143,18 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
     let mut warnings = Vec::new();
     let replayed = args.replay.as_deref().map(|run| store.find(run, &mut warnings));
     report::warn(&warnings);
-    let replay = replayed.transpose()?.map(|run| Replay::of(run, &plan)).transpose()?;
     let env = project.env;
+    let replay = match replayed.transpose()? {
+        Some(stored) => {
+            let contexts = match args.dry_run {
+                true => Contexts::default(),
+                false => Contexts::fetch(&plan, &env).await,
+            };
+            let today = record::planned_evals(&plan, contexts, &output::redactor());
+            Some(Replay::of(stored, &plan, &today)?)
+        }
+        None => None,
+    };
     if args.dry_run {
         // It asks the server nothing, so it cannot know what runs are there.
         if team.is_none() || args.gates.baseline.as_deref().is_some_and(Store::is_file) {

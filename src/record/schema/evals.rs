@@ -86,6 +86,10 @@ pub struct Cell {
     pub fingerprint: String,
     pub fingerprint_parts: FingerprintParts,
     pub environment_digest: String,
+    /// Of the harness's options and its router, which the fingerprint leaves out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    pub harness_digest: Option<String>,
     pub gate: Gate,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[ts(optional)]
@@ -104,6 +108,7 @@ pub struct Cell {
     pub pass: u32,
     pub fail: u32,
     pub infra_error: u32,
+    #[schemars(skip_serializing_if = "crate::record::schema::may_be_absent")]
     pub eval_error: u32,
     pub cancelled: u32,
     pub skipped: u32,
@@ -140,7 +145,7 @@ pub struct FingerprintParts {
     pub context: Option<String>,
 }
 
-/// `"all"`, `"none"`, `"suite"` or `{ "passRate": n }`.
+/// `"all"`, `"none"`, `"suite"`, `{ "passRate": n }` or `{ "familyPassRate": n }`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
@@ -150,6 +155,7 @@ pub enum Gate {
     None,
     Suite,
     PassRate(f64),
+    FamilyPassRate(f64),
 }
 
 /// How one assertion went over a cell's scored attempts.

@@ -101,6 +101,22 @@ pub struct Family {
     pub outcome: Outcome,
     pub rates: Vec<FamilyRate>,
     pub lifts: Vec<FamilyLift>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[ts(as = "Option<_>", optional)]
+    pub gates: Vec<FamilyGate>,
+}
+
+/// The gate on one cell's pass rate over all the cases.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[serde(default)]
+#[ts(export_to = "run.ts")]
+pub struct FamilyGate {
+    pub cell: String,
+    pub pass: u32,
+    pub counted: u32,
+    /// The rate that it must reach.
+    pub floor: f64,
+    pub outcome: Outcome,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]

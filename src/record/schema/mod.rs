@@ -24,6 +24,11 @@ use crate::sandbox::ImageInfo;
 pub const KIND: &str = "reeval-run";
 pub const SCHEMA_VERSION: u32 = 1;
 
+/// Keeps the JSON Schema from requiring a key that is always written, but that stored runs lack.
+fn may_be_absent<T>(_: &T) -> bool {
+    true
+}
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
@@ -42,12 +47,21 @@ pub struct Run {
     #[schemars(with = "String")]
     #[ts(type = "string")]
     pub started_at: Timestamp,
+    /// When its shards were joined, which is its place among the runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    #[ts(as = "Option<String>", optional)]
+    pub merged_at: Option<Moment>,
     #[serde(serialize_with = "super::iso::time")]
     #[schemars(with = "String")]
     #[ts(type = "string")]
     pub ended_at: Timestamp,
     pub duration_ms: u64,
     pub author: String,
+    /// Its project on a team server, if it was made with a key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    pub project: Option<String>,
     /// The flags that chose what ran.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[ts(optional)]
@@ -73,6 +87,10 @@ pub struct Run {
     pub profile: Option<Value>,
     #[ts(type = "unknown")]
     pub budget: Option<Value>,
+    /// What counts against a token or USD budget, with the attempts that a kill cut off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    pub spent: Option<Spent>,
     pub plan: PlanSize,
     pub config: Config,
     pub cost: Cost,
@@ -189,7 +207,10 @@ impl Default for Runner {
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct PullRequest {
-    pub number: u64,
+    /// Absent where the CI system names only the base.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    pub number: Option<u64>,
     pub base_ref: Option<String>,
 }
 
@@ -312,6 +333,22 @@ pub struct Cost {
     #[ts(optional)]
     pub usd: Option<f64>,
     pub source: CostSource,
+    /// The harnesses with a finished turn whose tokens are unknown, and so are not in the totals.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[ts(as = "Option<_>", optional)]
+    pub uncounted: Vec<String>,
+    /// The harnesses whose dollars are unknown, and so are not in `usd`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[ts(as = "Option<_>", optional)]
+    pub unpriced: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema, TS)]
+#[serde(default)]
+#[ts(export_to = "run.ts")]
+pub struct Spent {
+    pub tokens: u64,
+    pub usd: f64,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
@@ -367,6 +404,7 @@ pub struct Summary {
     /// The part of `fail` in cells that have no gate.
     pub not_gated: usize,
     pub infra_error: usize,
+    #[schemars(skip_serializing_if = "crate::record::schema::may_be_absent")]
     pub eval_error: usize,
     pub cancelled: usize,
     pub skipped: usize,

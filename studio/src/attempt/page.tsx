@@ -79,8 +79,12 @@ function Page({ run, place, row, ...asked }: Props & { run: RunView }) {
         {attempt.usd ? <span>{dollars(attempt.usd)}</span> : null}
       </Heading>
       {error && (
-        <Notice tone={verdict === 'fail' ? 'bad' : 'warn'}>
-          <small>{plain([error.kind, error.at].filter(Boolean).join(' · '))}</small>
+        <Notice tone={verdict === 'fail' || verdict === 'eval error' ? 'bad' : 'warn'}>
+          <small>
+            {plain(
+              [error.kind, error.resource && 'out of memory', error.at].filter(Boolean).join(' · '),
+            )}
+          </small>
           <Pre>{error.message}</Pre>
         </Notice>
       )}

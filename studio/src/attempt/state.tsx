@@ -92,14 +92,16 @@ function Stack({ run, cell, attempt }: Subject) {
 
 function Files({ attempt, place }: Subject) {
   const site = useSite().data
-  const files: FileRef[] = Object.values(attempt.files).flat()
+  const earlier = attempt.retries?.flatMap((retry) => retry.attempt ?? []) ?? []
+  const files: FileRef[] = [attempt, ...earlier].flatMap((it) => Object.values(it.files).flat())
   if (!site || site.built?.artifacts === false || files.length === 0) return null
   return (
     <Card title="Stored files">
       <p className="inset row">
         {files.map((file) => (
           <a key={file.path} className="button" href={fileUrl(site, place.run, file)} download>
-            {plain(file.path.split('/').at(-1) ?? '')} <small>{size(file.bytes)}</small>
+            {plain(file.path.match(/(tries\/\d+\/)?[^/]*$/)?.[0] ?? '')}{' '}
+            <small>{size(file.bytes)}</small>
           </a>
         ))}
       </p>

@@ -30,7 +30,7 @@ function Compare({ all, ...ids }: Ids & { all: Listing[] }) {
   const head = ids.head ?? runs.find((run) => run.state !== 'running')?.id
   const at = runs.findIndex((run) => run.id === head)
   const older = runs.slice(at + 1, built ? Math.max(at + 2, built.compared) : undefined)
-  const likely = older.find((run) => run.state === 'complete') ?? older[0]
+  const likely = older.find((run) => run.state === 'complete' && !run.replay) ?? older[0]
   const base = ids.base ?? likely?.id
   const bases = built ? older : runs.filter((run) => run.id !== head)
 
@@ -65,7 +65,9 @@ const Picker = ({ label, runs, id, link }: PickerProps) => (
     <select value={id} onChange={(event) => location.assign(link(event.target.value))}>
       {runs.map((run) => (
         <option key={run.id} value={run.id}>
-          {[when(run.startedAt), run.commit, run.branch].filter(Boolean).join(' · ')}
+          {[when(run.startedAt), run.commit, run.branch, run.replay && 'replay']
+            .filter(Boolean)
+            .join(' · ')}
         </option>
       ))}
     </select>
@@ -126,6 +128,7 @@ function Rows({ comparison: { rows, suite, changes }, head, evals }: RowsProps) 
                 <small className="dotted">
                   <span>{plain(row.cell)}</span>
                   {!row.gated && <span>not gated</span>}
+                  {row.edited && <span>edited</span>}
                   {row.changes.length > 0 && <span>{plain(row.changes.join(', '))}</span>}
                   {row.shift?.runsToBeSure && (
                     <span>{row.shift.runsToBeSure} runs a side would tell</span>

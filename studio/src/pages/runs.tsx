@@ -2,7 +2,7 @@ import { useState } from 'react'
 import { type Index, useIndex } from '../data'
 import { counted, dollars, duration, matches, plain, rate, tokens, when } from '../format'
 import { links } from '../links'
-import { Badge, Bar, LocalBadge, StateBadge, Tally } from '../parts/badges'
+import { Badge, Bar, LocalBadge, ReplayBadge, StateBadge, Tally } from '../parts/badges'
 import { Commit } from '../parts/commit'
 import { Card, Filter, Heading, Notice, Table, usePaged } from '../parts/layout'
 import { RatePlot } from '../parts/rate-plot'
@@ -23,6 +23,7 @@ const words = (run: Listing): string =>
     run.uploader,
     run.state,
     run.local && 'local',
+    run.replay && 'replay',
     run.scratch && 'scratch',
   ]
     .filter(Boolean)
@@ -69,7 +70,7 @@ function Runs({ runs, warnings }: Index) {
 }
 
 function Rates({ runs }: { runs: Listing[] }) {
-  const complete = runs.filter((run) => run.state === 'complete')
+  const complete = runs.filter((run) => run.state === 'complete' && !run.replay)
   // What members try on their own machines says little about a team's project.
   const shared = complete.filter((run) => !(run.uploader && run.local))
   const isMixed = shared.length > 0 && shared.length < complete.length
@@ -101,6 +102,7 @@ function Row({ run }: { run: Listing }) {
         </a>
         <StateBadge state={run.state} summary={run.summary} />
         {run.local && <LocalBadge />}
+        {run.replay && <ReplayBadge />}
         {run.scratch && <Badge title="Not recorded in the history">scratch</Badge>}
         {run.drift.length > 0 && (
           <Badge tone="warn" title={run.drift.join('\n')}>
@@ -119,6 +121,7 @@ function Row({ run }: { run: Listing }) {
       <td className="figure">
         {run.tokens > 0 ? tokens(run.tokens) : '–'}
         {run.usd ? <span className="dim"> {dollars(run.usd)}</span> : null}
+        {run.partial && <span className="dim"> (partial)</span>}
       </td>
       <td className="figure">{duration(run.durationMs)}</td>
     </tr>

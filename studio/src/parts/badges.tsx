@@ -9,6 +9,7 @@ const TONES: Record<string, Tone> = {
   fixed: 'good',
   improved: 'good',
   fail: 'bad',
+  'eval error': 'bad',
   regressed: 'bad',
   'made it worse': 'bad',
   error: 'warn',
@@ -45,7 +46,8 @@ export function verdictOf({ outcome, error }: Attempt, state: RunState): string 
 }
 
 /** Not from `skipped`, which also counts the evals that have no attempts. */
-const ended = (it: Summary): number => it.pass + it.fail + it.infraError + it.cancelled
+const ended = (it: Summary): number =>
+  it.pass + it.fail + it.infraError + it.evalError + it.cancelled
 
 /** Nothing for a complete run. */
 export function StateBadge({ state, summary }: { state: RunState; summary: Summary }) {
@@ -66,11 +68,18 @@ export const LocalBadge = () => (
   </Badge>
 )
 
+export const ReplayBadge = () => (
+  <Badge tone="warn" title="An earlier run's saved responses stood in for the model">
+    replay
+  </Badge>
+)
+
 function shares(summary: Summary): [count: number, word: string][] {
   const all: [number, string][] = [
     [summary.pass, 'pass'],
     [summary.fail - summary.notGated, 'fail'],
     [summary.notGated, 'not gated'],
+    [summary.evalError, 'eval error'],
     [summary.infraError, 'infra error'],
     [summary.cancelled, 'cancelled'],
     [summary.attempts - ended(summary), 'not run'],

@@ -107,7 +107,9 @@ type CellProps = {
 
 function CellRow({ cell, label, attempts, place, state }: CellProps) {
   const scored = cell.pass + cell.fail
-  const failed = attempts.find((it) => it.error && (cell.gate !== 'none' || !scored))
+  const failed = attempts.find(
+    (it) => it.error && (cell.gate !== 'none' || !scored || it.outcome === 'eval_error'),
+  )
   const refused = attempts.filter((it) => it.egress?.blocked.length)
   const hosts = new Set(refused.flatMap((it) => it.egress?.blocked.map(({ host }) => host) ?? []))
   return (

@@ -63,8 +63,9 @@ function describe({ measure, control, variant, verdict }: Effort): string {
       tokens: ['tokens', tokens],
     } as const
   )[measure]
-  const isSure = verdict === 'fewer' || verdict === 'more'
-  return `${name} ${show(control)} → ${show(variant)}${isSure ? ` (${verdict})` : ''}`
+  const [from, to] = [show(control), show(variant)]
+  const isSure = from !== to && (verdict === 'fewer' || verdict === 'more')
+  return `${name} ${from} → ${to}${isSure ? ` (${verdict})` : ''}`
 }
 
 export function Lifts({ id, run, slug }: { id: string; run: RunView; slug?: string }) {

@@ -102,6 +102,8 @@ function Totals({ run }: { run: RunView }) {
           <span>{tokens(cost.inputTokens)} in</span>
           <span>{tokens(cost.outputTokens)} out</span>
           {cost.usd ? <span>{dollars(cost.usd)}</span> : null}
+          {cost.uncounted && <span>partial: no count for {plain(cost.uncounted.join(', '))}</span>}
+          {cost.unpriced && <span>partial: no price for {plain(cost.unpriced.join(', '))}</span>}
         </span>
       </Tile>
       <Tile name="Time" figure={duration(run.durationMs)}>
@@ -123,6 +125,14 @@ function Pooled({ run: { suiteGate, families = [] } }: { run: RunView }) {
           <span className="dim">needs {percent(suiteGate.passRate)}</span>
         </p>
       ))}
+      {families.flatMap(({ id, name, gates = [] }) =>
+        gates.map((gate) => (
+          <p key={id + gate.cell + gate.floor} className="inset">
+            <Sign word={gate.outcome.replace('_', ' ')} /> {plain(name)} on {plain(gate.cell)}:{' '}
+            <strong>{score(gate)}</strong> <span className="dim">needs {percent(gate.floor)}</span>
+          </p>
+        )),
+      )}
       {families.flatMap((family) =>
         family.rates.map(({ cell, rate, cases, interval }) => (
           <p key={family.id + cell} className="inset">

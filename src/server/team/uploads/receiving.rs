@@ -238,10 +238,7 @@ fn parse(json: &[u8], bulk: Bulk) -> Result<Run, ApiError> {
 
 /// Such a run reaches the team's history only if someone commits it, but a server gets them all.
 fn is_work_in_progress(run: &Run) -> bool {
-    match &run.runner {
-        Runner::Ci { pr, .. } => pr.is_some(),
-        Runner::Local { .. } => run.git.as_ref().is_some_and(|git| git.dirty),
-    }
+    matches!(run.runner, Runner::Local { .. }) && run.git.as_ref().is_some_and(|git| git.dirty)
 }
 
 fn malformed(why: impl std::fmt::Display) -> ApiError {
