@@ -102,7 +102,7 @@ evaluate('misuses', { gate: 'observe' }, (c) => c.writeFile('/x', ''))`,
   assert.equal(code, 1)
   assertRecord(record)
   assert.match(stdout, /^::error file=evals\/a.eval.ts,line=2,title=misuses/m)
-  assert.match(stdout, /^eval error +misuses[^]*^1 eval error$/m)
+  assert.match(stdout, /^eval error +misuses[\s\S]*^1 eval error$/m)
   assert.match(read(p.dir, 'j.xml'), /errors="1" failures="0"/)
   assert.match(read(p.dir, '.reeval/runs', record.runId, 'summary.md'), /^# reeval: 1 eval error$/m)
   const [again, against] = await Promise.all([

@@ -191,7 +191,7 @@ test("a rate written beside the cases is the family's, and an inherited one each
   )
   assert.match(
     runs[0].stdout,
-    /^pass +sums {2}family[^]*✓ gate of the family {2}3 of 4 · needs 75%$/m,
+    /^pass +sums {2}family[\s\S]*✓ gate of the family {2}3 of 4 · needs 75%$/m,
   )
   assert.match(runs[1].stdout, /^1 failed gate · /m)
   assert.match(runs[2].stdout, / · 1 undecided gate · 1 infra error$/m)

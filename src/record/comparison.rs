@@ -188,8 +188,9 @@ impl<'a> Tested<'a> {
         let rows = self.rows.iter_mut().filter(|row| has_score(row));
         rows.zip(shifts).for_each(|(row, shift)| row.shift = Some(shift));
 
-        let [unlucky, lucky] = [Luck::Worst, Luck::Best].map(|luck| self.holding(luck));
         let all: Results = self.sides.iter().map(|(_, head)| *head).sum();
+        let unlucky = self.holding(Luck::Worst);
+        let lucky = if all.unscored() > 0 { self.holding(Luck::Best) } else { unlucky.clone() };
         let verdict = |results, at: usize| {
             gate::decide(results, |luck| if luck == Luck::Best { lucky[at] } else { unlucky[at] })
         };
