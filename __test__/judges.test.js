@@ -146,7 +146,7 @@ passes(
 )
 
 passes(
-  'a marker stands in for what is generated, binary or minified',
+  'a marker stands in for what is generated or binary',
   () => ({
     harness: fakeHarness({
       files: {
@@ -155,7 +155,6 @@ passes(
         'package-lock.json': 'HIDDEN',
         'app.js.map': 'HIDDEN',
         'logo.png': 'HIDDEN\0',
-        'min.js': `HIDDEN${'x'.repeat(1000)}`,
         'src/build/kept.js': 'SHOWN',
       },
     }),
@@ -164,7 +163,7 @@ passes(
     await c.send('go')
     const { diff } = await shown(c)
     assert.ok(diff.includes('+SHOWN') && !diff.includes('HIDDEN'), diff)
-    assert.equal(diff.match(/^\[left out: /gm).length, 5)
+    assert.equal(diff.match(/^\[left out: /gm).length, 4)
   },
 )
 

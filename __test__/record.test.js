@@ -70,7 +70,7 @@ describe('a run in a git repository', () => {
       const expected = { path: `${folder}/${name}`, sha256: sha256(content), bytes: content.length }
       assert.deepEqual(file, expected)
     }
-    assert.ok(diff.bytes < 128 * 1024)
+    assert.ok(diff.bytes > 3 * 99_000 && attempt.files.shownDiff.bytes < 128 * 1024)
     assert.deepEqual(names(path.join(p.dir, '.reeval/staging')), [])
     assert.ok(!fs.existsSync(path.join(p.dir, '.reeval/current')))
   })

@@ -2,12 +2,14 @@
 
 pub mod addon;
 pub mod cli;
+pub mod diff;
 pub mod digest;
 pub mod environment;
 pub mod errors;
 pub mod gateway;
 pub mod harness;
 pub mod host_env;
+pub mod judging;
 pub mod model;
 pub mod plan;
 pub mod record;

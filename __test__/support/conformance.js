@@ -159,11 +159,16 @@ const diffs = {
     assert.match(c.turns.at(-1).diff.patch, /^Binary files a\/large.bin and b\/large.bin differ$/m)
   },
 
-  '.gitignore hides new files, and never a change to an old one': async (c) => {
+  "the baseline's .gitignore hides new files, and the agent's hides none": async (c) => {
     await sh(c, 'git init -q; mkdir build; touch build/a x.log keep.log src/y.log src/z.tmp')
     assert.deepEqual(await changes(c), ['added keep.log', 'added src/y.log'])
     await sh(c, "echo '*' > .gitignore; echo more >> src/a.js")
-    assert.deepEqual(await changes(c), ['modified .gitignore', 'modified src/a.js'])
+    assert.deepEqual(await changes(c), [
+      'modified .gitignore',
+      'added keep.log',
+      'modified src/a.js',
+      'added src/y.log',
+    ])
   },
 
   'a written file stays out until it is altered, and then shows even if ignored': async (c) => {

@@ -1,5 +1,6 @@
 //! What the host and the guest share: the wire protocol, and the few system calls that both make.
 
+pub mod changes;
 pub mod channel;
 pub mod folder;
 pub mod framing;

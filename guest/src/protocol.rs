@@ -15,6 +15,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::changes::Name;
+
 /// The name and number of the agent's user in a container.
 pub const AGENT_USER: &str = "reeval";
 pub const AGENT_ID: u32 = 10001;
@@ -140,7 +142,12 @@ pub enum Request {
         hide_from_diff: bool,
     },
     ListFiles,
-    Snapshot,
+    /// Answered with the folders that hold a git repository. `tracked` files count even if ignored.
+    Snapshot {
+        tracked: Vec<Name>,
+    },
+    /// Answered with chunks of the files' bytes, each after its length, then with 0, then with the
+    /// [`Listing`](crate::changes::Listing) that says whose they are.
     Diff,
     /// The channel becomes a connection to this port inside the sandbox.
     Connect {

@@ -6,7 +6,7 @@ import type { Duration } from "./units.js";
 /**
  * What a body asks of its attempt. Those that need the sandbox start it.
  */
-export type AttemptCall = { "call": "send", prompt: string, } | { "call": "exec", command: string, options: unknown, } | { "call": "serve", command: string, port: number | null, } | { "call": "kill", process: number, } | { "call": "readFile", path: string, } | { "call": "writeFile", path: string, } | { "call": "listFiles" } | { "call": "forwardPort", port: number | null, timeoutMs: number, } | { "call": "egress" } | { "call": "requests" } | { "call": "saveArtifact", name: string, } | { "call": "readRequest", exchange: number, };
+export type AttemptCall = { "call": "send", prompt: string, } | { "call": "exec", command: string, options: unknown, } | { "call": "serve", command: string, port: number | null, } | { "call": "kill", process: number, } | { "call": "readFile", path: string, } | { "call": "writeFile", path: string, } | { "call": "readContents", wanted: Array<string>, } | { "call": "forwardPort", port: number | null, timeoutMs: number, } | { "call": "egress" } | { "call": "requests" } | { "call": "saveArtifact", name: string, } | { "call": "readRequest", exchange: number, };
 
 /**
  * `c.attempt`.
@@ -144,3 +144,17 @@ input: unknown, durationMs: number, } | { "note": "observation", name: string, v
 export type Reply<T> = { "value": T } | { "error": CallError };
 
 export type ServiceResponse = { status: number, headers: Array<[string, string]>, hasBody: boolean, };
+
+export type StateRequest = { 
+/**
+ * With its secrets masked. `files` and `diff` are filled in, if they are there.
+ */
+state: unknown, 
+/**
+ * Select the changed files.
+ */
+globs: Array<string>, 
+/**
+ * In bytes of JSON. By default what a judge is given.
+ */
+room?: number, };

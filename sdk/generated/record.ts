@@ -47,6 +47,10 @@ export type AssertionStatus = "pass" | "fail" | "error";
 /**
  * One answered `c.judge`.
  */
-export type Judgement = { question: string, verdict: JudgementVerdict, score: number, threshold: number, model: string, resolvedModel?: string, retries?: number, };
+export type Judgement = { question: string, verdict: JudgementVerdict, score: number, threshold: number, model: string, resolvedModel?: string, 
+/**
+ * A language model's own account of its score. The recorder keeps the first 8 KB.
+ */
+reason?: string, retries?: number, };
 
 export type JudgementVerdict = "pass" | "fail";

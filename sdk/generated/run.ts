@@ -49,7 +49,11 @@ at?: string,
  */
 frame?: string, resource?: Resource, };
 
-export type AttemptFiles = { setupLog?: FileRef, transcript?: FileRef, rawTranscript?: FileRef, diff?: FileRef, judgeInput?: FileRef, 
+export type AttemptFiles = { setupLog?: FileRef, transcript?: FileRef, rawTranscript?: FileRef, diff?: FileRef, 
+/**
+ * What displays show of `diff`, if that is not all of it.
+ */
+shownDiff?: FileRef, judgeInput?: FileRef, 
 /**
  * The model's responses, for `--replay`.
  */
@@ -81,7 +85,11 @@ export type ChangedFile = { path: string,
 /**
  * `added`, `modified` or `deleted`.
  */
-status: string, };
+status: string, 
+/**
+ * The generated folder that displays show in its place.
+ */
+foldedInto?: string, };
 
 /**
  * One foreground `c.exec`.

@@ -5,9 +5,15 @@ import { isPlainObject } from '../json.js'
 import { addon } from '../native.js'
 import { CHARACTERS_PER_TOKEN, generate, type Image, type Prompt } from './models.js'
 import { UNTRUSTED_STATE } from './score.js'
+import type { StateWithin } from './state.js'
 import type { FakeAnalysisModel, JudgeState, LanguageModel, Side } from './types.js'
 
 export interface Exhibit {
+  stateWithin: StateWithin
+  images: Image[]
+}
+
+interface Shown {
   state: JudgeState
   images: Image[]
 }
@@ -36,12 +42,6 @@ function faked(fake: unknown, input: object): unknown {
   return value
 }
 
-function shortened(text: string, length: number): string {
-  if (text.length <= length) return text
-  const half = Math.floor(length / 2)
-  return `${text.slice(0, half)}\n[${text.length - 2 * half} characters left out]\n${text.slice(text.length - half)}`
-}
-
 export class Analyst {
   private readonly model: string | LanguageModel | FakeAnalysisModel
 
@@ -53,11 +53,14 @@ export class Analyst {
   }
 
   /** The exhibits share the input limit equally, so neither side is cut more than the other. */
-  private parts(exhibits: Record<string, Exhibit>): Prompt<unknown>['parts'] {
-    const all = Object.entries(exhibits)
-    const room = (this.options.analysis.maxInputTokens * CHARACTERS_PER_TOKEN) / all.length
-    const shown = all.flatMap(([title, { state, images }]) => [
-      `${title}:\n${shortened(JSON.stringify(state, null, 1), room)}`,
+  private fitted({ stateWithin, images }: Exhibit, exhibits: number): Shown {
+    const room = (this.options.analysis.maxInputTokens * CHARACTERS_PER_TOKEN) / exhibits
+    return { state: stateWithin(Math.floor(room)), images }
+  }
+
+  private parts(exhibits: Record<string, Shown>): Prompt<unknown>['parts'] {
+    const shown = Object.entries(exhibits).flatMap(([title, { state, images }]) => [
+      `${title}:\n${JSON.stringify(state, null, 1)}`,
       ...images,
     ])
     return [...shown, `Question: ${addon.redact(this.asked.question)}`]
@@ -102,7 +105,8 @@ export class Analyst {
     return { question: this.asked.question, prompt }
   }
 
-  async vote(a: Exhibit, b: Exhibit): Promise<Vote> {
+  async vote(one: Exhibit, other: Exhibit): Promise<Vote> {
+    const [a, b] = [this.fitted(one, 2), this.fitted(other, 2)]
     const parts = this.parts({ 'Attempt A': a, 'Attempt B': b })
     const read = ({ winner, reason }: Record<string, unknown>) =>
       SIDES.includes(winner) ? { winner: winner as Side, reason: reason?.toString() } : undefined
@@ -122,7 +126,8 @@ export class Analyst {
     return vote
   }
 
-  async answer(exhibit: Exhibit): Promise<Reply> {
+  async answer(whole: Exhibit): Promise<Reply> {
+    const exhibit = this.fitted(whole, 1)
     const parts = this.parts({ Attempt: exhibit })
     const choices = this.asked.choices ?? undefined
     const read = ({ choice, text }: Record<string, unknown>): Reply | undefined => {

@@ -1,22 +1,20 @@
 // `c.judge`.
 import { checkText } from '../arguments.js'
-import { orderedGlobs } from '../globs.js'
 import type { JSONValue } from '../json.js'
 import { addon } from '../native.js'
 import type { Attempt } from '../run/attempt.js'
-import { readBytes } from '../run/context.js'
 import { origins } from '../run/subjects.js'
 import type { Turn } from '../run/types.js'
 import { isValue, type JudgeCall, judgeCall } from './call-options.js'
-import { generatedDirectory } from './diff.js'
 import { modelName } from './models.js'
-import { describeProviderError, isTransient } from './retry.js'
+import { describeProviderError, isTransient, mayBeTooLong } from './retry.js'
 import { type Asked, fakeScore, modelScore, type Score } from './score.js'
-import { type Focus, imagesOf, stateOf } from './state.js'
-import type { JudgeCallOptions, JudgeFailure, Verdict } from './types.js'
+import { type Focus, imagesOf, type StateWithin, stateOf } from './state.js'
+import type { JudgeCallOptions, JudgeFailure, JudgeState, Verdict } from './types.js'
 
 const SILENCE_MS = 30_000
-const GLOB = /^!|[*?[\]{}]|\/$/
+/** In bytes. A refusal of a smaller state has some other cause than its length. */
+const SMALLEST_REFUSED = 8000
 
 function focusOf(turns: Turn[], { on, state }: JudgeCall): Focus {
   if (isValue(on)) {
@@ -32,27 +30,13 @@ function focusOf(turns: Turn[], { on, state }: JudgeCall): Focus {
   )
 }
 
-async function readContents(attempt: Attempt, given: string[]) {
-  if (given.length === 0) return undefined
-  const all = await attempt.call<string[]>({ call: 'listFiles' })
-  const isDirectory = (path: string) => all.some((file) => file.startsWith(`${path}/`))
-  const named = given.map((one) => (GLOB.test(one) ? one : one.replace(/^\.\//, '')))
-  const isPath = (one: string) => all.includes(one) || !(GLOB.test(one) || isDirectory(one))
-  const paths = named.filter(isPath)
-  const globs = named.filter((one) => !isPath(one))
-  if (globs.some((glob) => !glob.startsWith('!'))) {
-    // A bare directory is that one, not each of its name.
-    const isSelected = orderedGlobs(globs.map((glob) => (GLOB.test(glob) ? glob : `/${glob}`)))
-    paths.push(...all.filter((path) => isSelected(path) && !generatedDirectory(path)))
-  }
-  const read = async (path: string) => {
-    const bytes = await readBytes(attempt, path)
-    return [path, bytes?.includes(0) ? '[left out: binary]' : (bytes?.toString() ?? null)] as const
-  }
-  return Object.fromEntries(await Promise.all([...new Set(paths)].map(read)))
+async function readContents(attempt: Attempt, wanted: string[]) {
+  if (wanted.length === 0) return undefined
+  return attempt.call<JudgeState['contents']>({ call: 'readContents', wanted })
 }
 
-type Scored = (Score & { retries?: number }) | { error: string; permanent?: boolean }
+type Scored =
+  (Score & { retries?: number }) | { error: string; permanent?: boolean; tooLong?: boolean }
 
 async function scoreOf(attempt: Attempt, call: JudgeCall, asked: Asked): Promise<Scored> {
   const { model, maxConcurrent, providerOptions, gateway: pinned } = call
@@ -68,13 +52,28 @@ async function scoreOf(attempt: Attempt, call: JudgeCall, asked: Asked): Promise
   } catch (error) {
     if (!signal.aborted) {
       const tries = problems.length > 0 ? ` (tried ${problems.length + 1} times)` : ''
-      return { error: describeProviderError(error) + tries, permanent: !isTransient(error) }
+      const [permanent, tooLong] = [!isTransient(error), mayBeTooLong(error)]
+      return { error: describeProviderError(error) + tries, permanent, tooLong }
     }
     // An outage that outlasts the attempt is still an outage, and not the agent's timeout.
     const wasSilent = performance.now() - startedAt > SILENCE_MS
     const problem = problems.at(-1) ?? (wasSilent ? 'no answer came in time' : undefined)
     if (problem === undefined) throw signal.reason
     return { error: problem }
+  }
+}
+
+/** No list of models has every context window, so the provider's refusal is the measure. */
+async function scoreWhatFits(
+  stateWithin: StateWithin,
+  score: (state: JudgeState) => Promise<Scored>,
+): Promise<[JudgeState, Scored]> {
+  for (let room: number | undefined; ; ) {
+    const state = stateWithin(room)
+    const scored = await score(state)
+    const size = Math.min(Buffer.byteLength(JSON.stringify(state)), room ?? Infinity)
+    if (!('error' in scored && scored.tooLong) || size < SMALLEST_REFUSED) return [state, scored]
+    room = Math.floor(size / 2)
   }
 }
 
@@ -89,10 +88,12 @@ export async function judge(
   const focus = focusOf(evidence.turns, call)
   const images = imagesOf(evidence, call.artifacts)
   const contents = await readContents(attempt, call.state.contents)
-  const state = stateOf(evidence, call.state, { ...focus, contents })
+  const stateWithin = stateOf(evidence, call.state, { ...focus, contents })
 
   const startedAt = performance.now()
-  const scored = await scoreOf(attempt, call, { question: addon.redact(question), state, images })
+  const [state, scored] = await scoreWhatFits(stateWithin, (state) =>
+    scoreOf(attempt, call, { question: addon.redact(question), state, images }),
+  )
   const asked = { question, threshold: call.threshold, model: modelName(call.model) }
   if ('error' in scored) {
     const { error, permanent } = scored
@@ -107,7 +108,7 @@ export async function judge(
   }
 
   const { retries, ...answer } = scored
-  const { score, resolvedModel } = answer
+  const { score, resolvedModel, reason } = answer
   const judgement = {
     ...asked,
     verdict: score >= call.threshold ? 'pass' : 'fail',
@@ -120,7 +121,7 @@ export async function judge(
   const attached = artifacts.length > 0 ? { artifacts } : {}
   attempt.note({
     note: 'judgement',
-    judgement: { ...judgement, retries },
+    judgement: { ...judgement, reason, retries },
     input: { question, state, ...attached },
     durationMs: Math.round(performance.now() - startedAt),
   })

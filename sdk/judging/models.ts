@@ -1,7 +1,6 @@
 // Asking a model, through the AI SDK's provider interface.
 import type { LanguageModelV3, LanguageModelV3CallOptions } from '@ai-sdk/provider'
 import { cut } from '../arguments.js'
-import { isPlainObject } from '../json.js'
 import { type CallControl, callProvider, UnusableAnswer } from './retry.js'
 import { type Routing, routedModel } from './routes.js'
 import type { DecisionModel, JudgeModel, LanguageModel, Model } from './types.js'
@@ -33,6 +32,8 @@ export interface Answered<T> {
 
 /** Models count tokens in their own ways. This errs on the high side. */
 export const CHARACTERS_PER_TOKEN = 3
+/** From the end of an answer, in the search for its JSON. */
+const BRACES_TRIED = 100
 
 export function modelName(model: Model | JudgeModel): string {
   if (typeof model === 'string') return model
@@ -78,13 +79,31 @@ function callOptions(model: LanguageModel, prompt: Prompt<unknown>) {
   } as LanguageModelV3CallOptions
 }
 
+function placesFromEnd(text: string, character: string): number[] {
+  const places = Array.from(text.matchAll(new RegExp(`[${character}]`, 'g')), ({ index }) => index)
+  return places.reverse().slice(0, BRACES_TRIED)
+}
+
+/**
+ * Structured output is one object. A model that lacks it writes prose or a code fence as well, and
+ * may quote the agent there, so its answer is the last object that has one of the fields.
+ */
+function lastObject(text: string, fields: string[]): Record<string, unknown> | undefined {
+  const starts = [...placesFromEnd(text, '{'), text.indexOf('{')]
+  for (const end of placesFromEnd(text, '}')) {
+    for (const start of starts.filter((start) => start >= 0 && start < end)) {
+      try {
+        const parsed: Record<string, unknown> = JSON.parse(text.slice(start, end + 1))
+        if (fields.some((field) => field in parsed)) return parsed
+      } catch {}
+    }
+  }
+  return undefined
+}
+
 function readAnswer<T>(text: string, prompt: Prompt<T>): T {
-  let parsed: unknown
-  try {
-    // A model with no structured output tends to put a code fence around it.
-    parsed = JSON.parse(text.slice(text.indexOf('{'), text.lastIndexOf('}') + 1))
-  } catch {}
-  const value = isPlainObject(parsed) ? prompt.read(parsed) : undefined
+  const answer = lastObject(text, Object.keys(prompt.fields))
+  const value = answer && prompt.read(answer)
   if (value === undefined)
     throw new UnusableAnswer(`the model's answer was unusable: ${cut(text, 200)}`)
   return value

@@ -68,7 +68,7 @@ function keptOf({ attempt, info }: FinishedAttempt) {
 function exhibit(attempt: FinishedAttempt, { state, artifacts }: PlannedQuestion): Exhibit {
   const { evidence } = keptOf(attempt)
   return {
-    state: stateOf(evidence, state, { turns: evidence.turns }),
+    stateWithin: stateOf(evidence, state, { turns: evidence.turns }),
     images: imagesOf(evidence, artifacts),
   }
 }

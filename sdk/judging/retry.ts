@@ -42,7 +42,15 @@ async function inTurn<T>(provider: string, cap: number, work: () => Promise<T>):
   }
 }
 
+/** Providers word it in many ways, and OpenAI answers 429 to a request that no minute can hold. */
+export function mayBeTooLong(error: unknown): boolean {
+  const { statusCode = 0 } = (error ?? {}) as ProviderError
+  if (statusCode === 429) return /request too large/i.test(messageOf(error))
+  return [400, 413, 422].includes(statusCode)
+}
+
 export function isTransient(error: unknown): boolean {
+  if (mayBeTooLong(error)) return false
   const { statusCode, isRetryable, cause } = (error ?? {}) as ProviderError
   if (statusCode && statusCode >= 400)
     return statusCode >= 500 || TRANSIENT_STATUSES.includes(statusCode)

@@ -1,15 +1,15 @@
 // What a judge or a question is shown.
 import { cut, suggest } from '../arguments.js'
 import { inputText } from '../expect/events.js'
+import type { StateRequest } from '../generated/calls.js'
 import type { Selection } from '../generated/options.js'
 import type { PlannedState } from '../generated/planned.js'
 import type { TranscriptEvent } from '../generated/transcript.js'
-import { orderedGlobs } from '../globs.js'
-import { isPlainObject, type JSONValue } from '../json.js'
+import { isPlainObject, type JSONValue, toJson } from '../json.js'
 import { addon } from '../native.js'
 import type { Evidence } from '../run/attempt.js'
+import { turnFacts } from '../run/subjects.js'
 import type { Turn } from '../run/types.js'
-import { diffForModel, generatedDirectory } from './diff.js'
 import type { Image } from './models.js'
 import type { JudgeState } from './types.js'
 
@@ -72,32 +72,29 @@ function cleaned(value: unknown): unknown {
   return Object.fromEntries(present.map(([key, inner]) => [addon.redact(key), cleaned(inner)]))
 }
 
-function changes({ diff: selection, files }: PlannedState, turn: Turn, contents: object) {
-  const isSelected = orderedGlobs(Array.isArray(selection) ? selection : [])
-  const lines = turn.diff.files
-    .filter(({ path }) => isSelected(path))
-    .map(({ status, path }) => `${status} ${generatedDirectory(path) ?? path}`)
-  const inDiff = (path: string) => isSelected(path) && !Object.hasOwn(contents, path)
-  return {
-    files: files ? [...new Set(lines)] : undefined,
-    diff: selection ? diffForModel(turn.diff.patch, inDiff) : undefined,
-  }
-}
+/** Gives the state cut to `room` bytes of JSON, by default to what a judge is given. */
+export type StateWithin = (room?: number) => JudgeState
 
-export function stateOf(evidence: Evidence, keys: PlannedState, focus: Focus): JudgeState {
+export function stateOf(evidence: Evidence, keys: PlannedState, focus: Focus): StateWithin {
   const { turns, output, contents } = focus
   const last = turns.at(-1)
   const shownOf = (turn?: Turn) => turnState(keys, turn, turn === last ? output : undefined)
   const nested = keys.turns === 'all' && last && (keys.task || keys.output || keys.transcript)
   const checks = evidence.checks.map((one): [string, typeof one] => [one.command, one])
   const observations = selected('observations', keys.observations, [...evidence.observations])
-  return cleaned({
+  const state = cleaned({
     ...(nested ? { turns: turns.map(shownOf) } : shownOf(last)),
-    ...(last && changes(keys, last, contents ?? {})),
+    // The core fills these two in.
+    files: last && keys.files ? [] : undefined,
+    diff: last && keys.diff ? '' : undefined,
     contents,
     checks: selected('checks', keys.checks, checks)?.map(([, check]) => check),
     observations: observations && Object.fromEntries(observations),
-  }) as JudgeState
+  })
+  const globs = Array.isArray(keys.diff) ? keys.diff : []
+  const diff = last && turnFacts.get(last)?.diff
+  return (room) =>
+    JSON.parse(addon.stateForModel(toJson({ state, globs, room } satisfies StateRequest), diff))
 }
 
 export function imagesOf(evidence: Evidence, selection: Selection): Image[] {

@@ -1,12 +1,15 @@
 // `c`: what a body can ask of its attempt.
 import { check, checkKeys, checkNoOptions, checkPort, checkText, checkUse } from '../arguments.js'
+import { AttemptOver } from '../errors.js'
 import type { Background, Executed } from '../generated/calls.js'
 import type { RequestLog } from '../generated/egress.js'
 import { deepFreeze, depthOf, isPlainObject, type JSONValue } from '../json.js'
 import { lazy, load } from '../lazy.js'
+import { addon } from '../native.js'
 import type { Attempt } from './attempt.js'
 import { hostTest } from './hosts.js'
 import { contexts, origins, turnFacts } from './subjects.js'
+import { lazyDiff } from './turn-diff.js'
 import type { AttemptContext, ExecCall, Turn } from './types.js'
 
 const capturing = lazy<typeof import('../capture/capture.js')>(() => load('./capture/capture.js'))
@@ -18,7 +21,7 @@ const MAX_OBSERVATION_BYTES = 4096
 const MAX_OBSERVATION_DEPTH = 32
 
 type TurnData = Omit<Turn, 'exec' | 'readFile' | 'diff'> & {
-  diff: Turn['diff']
+  diff: number
   changed: string[]
   offeredTools?: string[] | null
 }
@@ -70,11 +73,19 @@ async function send(
 ): Promise<Turn> {
   checkText('c.send: the prompt', prompt)
   checkNoOptions('c.send', extra)
-  const { changed, offeredTools, ...data } = await attempt.call<TurnData>({ call: 'send', prompt })
-  data.diff = { patch: data.diff.patch, files: data.diff.files }
+  const {
+    changed,
+    offeredTools,
+    diff: number,
+    ...data
+  } = await attempt.call<TurnData>({ call: 'send', prompt })
+  const diff = addon.turnDiff(attempt.token, number)
+  if (!diff) throw new AttemptOver('the attempt is over')
   const methods = { exec: { value: c.exec }, readFile: { value: c.readFile } }
-  const turn = deepFreeze(Object.defineProperties(data, methods) as Turn)
-  turnFacts.set(turn, { attempt, changed, offeredTools: offeredTools ?? [] })
+  const turn = Object.freeze(
+    Object.defineProperties({ ...deepFreeze(data), diff: lazyDiff(diff) }, methods),
+  ) as Turn
+  turnFacts.set(turn, { attempt, diff, changed, offeredTools: offeredTools ?? [] })
   attempt.evidence.turns.push(turn)
   return turn
 }

@@ -1,8 +1,10 @@
 // What the SDK knows about the values that it handed to a body, for when they reach `expect`.
+import type { TurnDiff } from '../../index.js'
 import type { Attempt } from './attempt.js'
 
 export interface TurnFacts {
   attempt: Attempt
+  diff: TurnDiff
   /** The files that changed during this turn alone. */
   changed: string[]
   offeredTools: string[]

@@ -1,6 +1,6 @@
 // What a body sees.
 import type { AttemptInfo, ExecOptions, ExecResult } from '../generated/calls.js'
-import type { Diff } from '../generated/diff.js'
+import type { DiffFile } from '../generated/diff.js'
 import type { Egress, RequestLog } from '../generated/egress.js'
 import type { Viewport } from '../generated/options.js'
 import type {
@@ -58,7 +58,7 @@ export interface Turn extends Workspace {
   /** The kinds of call that the agent may have made without reporting them. */
   readonly unreported: Unreported[]
   /** All that has changed from the end of setup to the end of this turn. */
-  readonly diff: Pick<Diff, 'patch' | 'files'>
+  readonly diff: { readonly patch: string; readonly files: DiffFile[] }
 }
 
 /** The page's load event, half a second with no requests, or a time after the load event. */

@@ -1,5 +1,7 @@
 //! The only code that knows napi.
 
+pub mod diff;
+
 use async_trait::async_trait;
 use napi::Status;
 use napi::bindgen_prelude::{Buffer, Promise};

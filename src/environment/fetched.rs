@@ -108,6 +108,11 @@ impl Fetched {
         [&self.workspace[..], &self.files].concat()
     }
 
+    /// The paths of [`Fetched::project_files`].
+    pub fn project_paths(&self) -> Vec<String> {
+        self.workspace.iter().chain(&self.files).map(|file| file.path.clone()).collect()
+    }
+
     /// What a layer already holds is left as its steps left it: the plugins that were built and,
     /// unless `with_project_files`, the workspace and `files`.
     pub async fn place(

@@ -8,10 +8,10 @@ use serde_json::Value;
 use ts_rs::TS;
 
 use super::FileRef;
+use crate::diff::FileDiff;
 use crate::environment::Hash;
 use crate::gateway::Egress;
 use crate::harness::{EventKind, McpStartup, TranscriptEvent, TurnStatus, Unreported, Usage};
-use crate::sandbox::DiffFile;
 
 /// The recorder fills in `key`, `id`, `cell`, `n`, `effort`, `files` and each check's `log`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
@@ -82,15 +82,17 @@ impl Attempt {
             transcript,
             raw_transcript,
             diff,
+            shown_diff,
             judge_input,
             tape,
             connections,
             artifacts,
         } = &self.files;
-        ([transcript, setup_log, raw_transcript, diff, judge_input, tape, connections].into_iter())
-            .chain(self.checks.iter().map(|check| &check.log))
-            .flatten()
-            .chain(artifacts)
+        ([transcript, setup_log, raw_transcript, diff, shown_diff, judge_input, tape, connections]
+            .into_iter())
+        .chain(self.checks.iter().map(|check| &check.log))
+        .flatten()
+        .chain(artifacts)
     }
 
     pub(super) fn own_files_mut(&mut self) -> impl Iterator<Item = &mut FileRef> {
@@ -99,15 +101,17 @@ impl Attempt {
             transcript,
             raw_transcript,
             diff,
+            shown_diff,
             judge_input,
             tape,
             connections,
             artifacts,
         } = &mut self.files;
-        ([transcript, setup_log, raw_transcript, diff, judge_input, tape, connections].into_iter())
-            .chain(self.checks.iter_mut().map(|check| &mut check.log))
-            .flatten()
-            .chain(artifacts)
+        ([transcript, setup_log, raw_transcript, diff, shown_diff, judge_input, tape, connections]
+            .into_iter())
+        .chain(self.checks.iter_mut().map(|check| &mut check.log))
+        .flatten()
+        .chain(artifacts)
     }
 
     /// Where its files are, from the run's folder, if it has any.
@@ -262,17 +266,25 @@ impl Default for Turn {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct ChangedFile {
     pub path: String,
     /// `added`, `modified` or `deleted`.
     pub status: String,
+    /// The generated folder that displays show in its place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    pub folded_into: Option<String>,
 }
 
-impl From<&DiffFile> for ChangedFile {
-    fn from(file: &DiffFile) -> Self {
-        Self { path: file.path.clone(), status: format!("{:?}", file.status).to_lowercase() }
+impl From<&FileDiff> for ChangedFile {
+    fn from(diff: &FileDiff) -> Self {
+        Self {
+            path: diff.file.path.clone(),
+            status: diff.file.status.word().into(),
+            folded_into: diff.folded_into().map(Into::into),
+        }
     }
 }
 
@@ -396,6 +408,10 @@ pub struct Judgement {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[ts(optional)]
     pub resolved_model: Option<String>,
+    /// A language model's own account of its score. The recorder keeps the first 8 KB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    pub reason: Option<String>,
     /// `<index>:<start of the question's SHA-256>`, filled in by the recorder.
     #[ts(skip)]
     pub key: String,
@@ -459,6 +475,10 @@ pub struct AttemptFiles {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[ts(optional)]
     pub diff: Option<FileRef>,
+    /// What displays show of `diff`, if that is not all of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    pub shown_diff: Option<FileRef>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[ts(optional)]
     pub judge_input: Option<FileRef>,
@@ -481,6 +501,7 @@ pub enum AttemptFile {
     Transcript,
     RawTranscript,
     Diff,
+    ShownDiff,
     JudgeInput,
     Tape,
     Connections,

@@ -20,17 +20,6 @@ pub fn clip(bytes: &[u8]) -> Cow<'_, [u8]> {
     [&bytes[..head], marker.as_bytes(), &bytes[tail..]].concat().into()
 }
 
-/// Clips each file's part on its own, so that one large file hides no other.
-pub(super) fn clip_patch(patch: &[u8]) -> Vec<u8> {
-    let starts = memchr::memmem::find_iter(patch, b"\ndiff --git ").map(|newline| newline + 1);
-    let (mut clipped, mut from) = (Vec::new(), 0);
-    for to in starts.chain([patch.len()]) {
-        clipped.extend_from_slice(&clip(&patch[from..to]));
-        from = to;
-    }
-    clipped
-}
-
 impl Attempt {
     /// The attempt's files have these texts whole; the record must stay quick to read.
     pub(super) fn shorten(&mut self) {
@@ -40,6 +29,9 @@ impl Attempt {
             turn.error.iter_mut().for_each(|error| shorten(error, 8 * KB));
         }
         self.checks.iter_mut().for_each(|check| shorten(&mut check.command, 8 * KB));
+        for judgement in &mut self.judgements {
+            judgement.reason.iter_mut().for_each(|reason| shorten(reason, 8 * KB));
+        }
         for assertion in &mut self.assertions {
             assertion.message.iter_mut().for_each(|message| shorten(message, KB));
         }
@@ -65,13 +57,5 @@ mod tests {
         assert!(
             clipped.len() < 113 * KB && clipped.ends_with("€z") && clipped.contains(&sha256(long))
         );
-    }
-
-    #[test]
-    fn a_large_file_hides_no_other_in_a_patch() {
-        let large = format!("diff --git a/big b/big\n{}", "+x\n".repeat(100 * KB));
-        let small = "diff --git a/small b/small\n+kept\n";
-        let clipped = clip_patch(format!("{large}{small}{large}").as_bytes());
-        assert!(clipped.len() < 226 * KB && String::from_utf8(clipped).unwrap().contains(small));
     }
 }

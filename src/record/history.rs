@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::paths::{self, DURATIONS, INSIGHTS, SUMMARY};
 use super::{Artifacts, Attempt, FileRef, Outcome, Run, Stored};
+use crate::diff::without_binary_hunks;
 use crate::plan::KeptArtifacts;
 use crate::secrets::Redactor;
 
@@ -76,7 +77,10 @@ impl Stored {
 
     /// The files of a copy that would hold what may be a secret. It drops a suspect patch instead.
     pub fn scan(&mut self, redactor: &Redactor, artifacts: Artifacts) -> Vec<String> {
-        let is_suspect = |bytes: Vec<u8>| *redactor.bytes(&bytes) != *bytes;
+        let is_suspect = |bytes: Vec<u8>| {
+            let text = without_binary_hunks(&bytes);
+            redactor.bytes(&text) != text
+        };
         let suspect = |path: &str| paths::read_own(&self.dir, path).is_ok_and(is_suspect);
         if let Some(git) = &mut self.run.git
             && git.worktree_patch.take_if(|patch| suspect(&patch.path)).is_some()

@@ -31,6 +31,7 @@ mod reopen;
 mod schema;
 mod score;
 mod shard;
+mod shown_diff;
 mod stats;
 mod store;
 #[cfg(test)]
@@ -59,6 +60,7 @@ pub use remarks::{Remark, remarks};
 pub use reopen::Kept;
 pub use schema::*;
 pub use shard::Shard;
+pub use shown_diff::stored_diffs;
 pub use store::{Listed, Store, Stored};
 pub use verdict::{AttemptVerdict, Evidence, verdict};
 

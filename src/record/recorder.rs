@@ -10,7 +10,6 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::Timestamp;
 
-use super::clip::clip_patch;
 use super::connections::Connections;
 use super::debug::{self, DebugFiles};
 use super::journal::{Draft, Entry, Journal};
@@ -269,7 +268,8 @@ fn attach(
         AttemptFile::SetupLog => files.setup_log = save("setup.log", bytes)?,
         AttemptFile::Transcript => files.transcript = save("transcript.jsonl", bytes)?,
         AttemptFile::RawTranscript => files.raw_transcript = save("transcript.raw.jsonl", bytes)?,
-        AttemptFile::Diff => files.diff = save("diff.patch", &clip_patch(bytes))?,
+        AttemptFile::Diff => files.diff = save("diff.patch", bytes)?,
+        AttemptFile::ShownDiff => files.shown_diff = save("diff.shown.patch", bytes)?,
         AttemptFile::JudgeInput => files.judge_input = save("judge-input.json", bytes)?,
         AttemptFile::Tape => files.tape = save("responses.json", bytes)?,
         AttemptFile::Connections => files.connections = save("connections.jsonl", bytes)?,

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::blocks::heading;
@@ -11,7 +12,8 @@ use super::page::{Line, Page, Tone};
 use super::words::{Verdict, time, tokens};
 use crate::environment::relative_to;
 use crate::harness::{Call, EventKind, TranscriptEvent};
-use crate::record::{self, AssertionStatus, Attempt, FileRef, Stored};
+use crate::record::{self, AssertionStatus, Attempt, AttemptFiles, FileRef, Stored};
+use crate::units::counted;
 
 /// Of a tool's or a command's output. The attempt's files have the rest.
 const SHOWN_LINES: usize = 40;
@@ -187,6 +189,7 @@ impl View<'_> {
                 judgement.score, judgement.threshold, judgement.question
             );
             self.page.line(4, Line::from("judge  ").join(verdict.line()).then(Tone::Plain, score));
+            self.page.quote(6, judgement.reason.as_deref().unwrap_or_default());
         }
         for assertion in &attempt.assertions {
             let (tone, mark) = match assertion.status {
@@ -210,14 +213,21 @@ impl View<'_> {
     }
 
     fn diff(&mut self, attempt: &Attempt) {
-        let files = attempt.changed_files.iter();
-        self.page.table(
-            4,
-            files.map(|it| vec![Line::new(Tone::Dim, &it.status), (&it.path).into()]).collect(),
-        );
+        let mut rows: IndexMap<(&str, &str), usize> = IndexMap::new();
+        for file in &attempt.changed_files {
+            let path = file.folded_into.as_ref().unwrap_or(&file.path);
+            *rows.entry((&file.status, path)).or_default() +=
+                usize::from(file.folded_into.is_some());
+        }
+        let row = |((status, path), folded): ((&str, &str), usize)| {
+            let count = (folded > 0).then(|| Line::new(Tone::Dim, counted(folded, "file")));
+            [Line::new(Tone::Dim, status), path.into()].into_iter().chain(count).collect()
+        };
+        self.page.table(4, rows.into_iter().map(row).collect());
+        let AttemptFiles { shown_diff, diff, .. } = &attempt.files;
         self.page.quote_in(
             4,
-            &self.read(&attempt.files.diff).unwrap_or_default(),
+            &self.read(shown_diff).or_else(|| self.read(diff)).unwrap_or_default(),
             |line| match line.get(..3).unwrap_or(line) {
                 "+++" | "---" | "dif" => Tone::Bold,
                 start if start.starts_with('@') => Tone::Accent,

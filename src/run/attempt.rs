@@ -19,7 +19,7 @@ use crate::model::Usage;
 use crate::plan::SnapshotWhen;
 use crate::record::{
     self, Activity, Attempt, AttemptError, AttemptFile, AttemptVerdict, ErrorKind, Evidence,
-    Outcome, Retry, Slot,
+    Outcome, Retry, Slot, stored_diffs,
 };
 use crate::sandbox::SandboxSpec;
 use crate::units;
@@ -211,7 +211,7 @@ impl Live {
     }
 
     fn write_up(&self, report: AgentReport) -> Tried {
-        let Draft { mut attempt, transcript, patch, setup_log, judge_inputs, mut files, .. } =
+        let Draft { mut attempt, transcript, diff, setup_log, judge_inputs, mut files, .. } =
             std::mem::take(&mut *self.draft.lock());
         let egress = self.gateway.egress();
         if let Some(line) = egress.expected_blocks_line() {
@@ -242,9 +242,15 @@ impl Live {
             attempt.beyond_policy = beyond.into_iter().filter(was_used).map(Into::into).collect();
         }
 
+        let (patch, shown) = stored_diffs(&diff).unwrap_or_else(|error| {
+            let text = format!("the diff was not kept: {error}");
+            self.run.journal.send(Entry::Warning(Some(self.slot), text));
+            Default::default()
+        });
         let written = [
             (AttemptFile::SetupLog, setup_log),
-            (AttemptFile::Diff, patch.into_bytes()),
+            (AttemptFile::Diff, patch),
+            (AttemptFile::ShownDiff, shown),
             (AttemptFile::Transcript, json_lines(&transcript)),
             (
                 AttemptFile::JudgeInput,

@@ -69,7 +69,7 @@ impl Live {
         for step in cell.environment.setup.iter().filter(|step| !step.cache) {
             self.set_up(&sandbox, step).await?;
         }
-        sandbox.snapshot().await?;
+        sandbox.snapshot(kit.fetched.project_paths()).await?;
         self.gateway.set_phase(Phase::Agent);
 
         self.doing("starting the agent");

@@ -226,8 +226,8 @@ pub struct ServiceResponse {
 #[serde(tag = "call", rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[ts(export, export_to = "calls.ts")]
 pub enum AttemptCall {
-    /// Answer: the turn's data: the public `Turn` without its methods, plus `changed` (the files
-    /// that changed during this turn) and `offeredTools`.
+    /// Answer: the turn's data: the public `Turn` without its methods and with a number for its
+    /// `diff`, plus `changed` (the files that changed during this turn) and `offeredTools`.
     Send { prompt: String },
     /// `options` are the author's `ExecOptions`, unchecked, with `stdin` moved to the bytes.
     /// Answer: `Executed`, or `Background` for a background command.
@@ -244,8 +244,8 @@ pub enum AttemptCall {
     ReadFile { path: String },
     /// The content is the bytes. Answer: null.
     WriteFile { path: String },
-    /// Answer: the paths of the workspace's files.
-    ListFiles,
+    /// Answer: a judge's `contents`, for these paths, directories and globs.
+    ReadContents { wanted: Vec<String> },
     /// Waits until the sandbox's `port` listens. Answer: a port on the host's 127.0.0.1 that leads
     /// there until the attempt ends. With no `port` it leads to the attempt's gateway, as a proxy,
     /// and is null in the fake sandbox.

@@ -14,7 +14,9 @@ use super::commands::exec_options;
 use super::health;
 use super::host::read_json;
 use super::live::Live;
+use crate::diff::Diff;
 use crate::errors::InfraError;
+use crate::judging::read_contents;
 use crate::record::{AttemptError, AttemptFile, ErrorKind, Evidence, Verdict};
 use crate::sandbox::{FileEntry, FileError, check_path};
 
@@ -94,7 +96,9 @@ async fn answer(
             }
             value(written?)
         }
-        AttemptCall::ListFiles => value(live.ready().await?.list_files().await?),
+        AttemptCall::ReadContents { wanted } => {
+            value(read_contents(&*live.ready().await?, &wanted, &live.run.redactor).await?)
+        }
         AttemptCall::ForwardPort { port: Some(port), timeout_ms } => {
             value(live.forward_port(port, Duration::from_millis(timeout_ms)).await?)
         }
@@ -121,6 +125,10 @@ async fn answer(
             with_bytes(live.exchanges.read_request(exchange).await.map_err(Fault::Usage)?)
         }
     })
+}
+
+pub fn turn_diff(token: Token, number: usize) -> Option<Arc<Diff>> {
+    Live::find(token)?.draft.lock().turn_diffs.get(number).cloned()
 }
 
 /// A note that comes after its attempt has been recorded is dropped.

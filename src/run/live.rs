@@ -18,6 +18,7 @@ use super::kit::Kit;
 use super::services::Exchanges;
 use super::variables::{self, Variables};
 use super::{Shared, boot};
+use crate::diff::Diff;
 use crate::errors::InfraError;
 use crate::gateway::{Gateway, GatewayConfig};
 use crate::harness::{Agent, AgentOptions, TranscriptEvent};
@@ -34,7 +35,9 @@ static NEXT_TOKEN: AtomicU32 = AtomicU32::new(1);
 pub struct Draft {
     pub attempt: Attempt,
     pub transcript: Vec<TranscriptEvent>,
-    pub patch: String,
+    /// The latest.
+    pub diff: Arc<Diff>,
+    pub turn_diffs: Vec<Arc<Diff>>,
     pub setup_log: Vec<u8>,
     pub judge_inputs: Vec<serde_json::Value>,
     pub files: Vec<(AttemptFile, Bytes)>,

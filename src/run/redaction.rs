@@ -41,6 +41,8 @@ pub fn file(redactor: &Redactor, kind: &AttemptFile, content: Bytes) -> Bytes {
     match kind {
         // Pictures hold no text, and archives are masked as they are packed.
         AttemptFile::Artifact(_) => content,
+        // These are masked file by file, since a binary hunk's encoding must stay as it is.
+        AttemptFile::Diff | AttemptFile::ShownDiff => content,
         AttemptFile::Transcript | AttemptFile::JudgeInput | AttemptFile::Tape => {
             json_lines(redactor, &content, *kind == AttemptFile::Transcript)
         }

@@ -10,7 +10,7 @@ use super::journal::Entry;
 use super::live::Live;
 use crate::plan::SnapshotWhen;
 use crate::record::AttemptFile;
-use crate::sandbox::{FileError, Sandbox};
+use crate::sandbox::{FileError, ListedFile, Sandbox};
 use crate::secrets::Redactor;
 use crate::units;
 
@@ -47,7 +47,7 @@ impl Live {
 
 async fn read_all(sandbox: &Sandbox) -> Result<Vec<(String, Bytes)>, String> {
     let (mut files, mut size) = (Vec::new(), 0);
-    for path in sandbox.list_files().await.map_err(|error| error.message)? {
+    for ListedFile { path, .. } in sandbox.list_files().await.map_err(|error| error.to_string())? {
         match sandbox.read_file(&path).await {
             Ok(Some(content)) => {
                 size += content.len();
@@ -58,7 +58,9 @@ async fn read_all(sandbox: &Sandbox) -> Result<Vec<(String, Bytes)>, String> {
         }
         if size > LIMIT {
             let limit = units::bytes(LIMIT as u64);
-            return Err(format!("it is over {limit}. List what is large in its .gitignore."));
+            return Err(format!(
+                "it is over {limit}. List what is large in the environment's .gitignore."
+            ));
         }
     }
     Ok(files)

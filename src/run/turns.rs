@@ -7,13 +7,13 @@ use serde::Serialize;
 
 use super::dispatch::Fault;
 use super::health;
-use super::live::Live;
+use super::live::{Draft, Live};
 use crate::errors::InfraError;
 use crate::harness::{TranscriptEvent, TurnStatus};
 use crate::model::OverLimit;
 use crate::plan::SnapshotWhen;
 use crate::record::{Activity, ChangedFile, Evidence, Turn};
-use crate::sandbox::{Diff, Sandbox};
+use crate::sandbox::{Changes, Sandbox};
 use crate::units;
 
 #[derive(Serialize)]
@@ -22,7 +22,8 @@ pub struct TurnData {
     #[serde(flatten)]
     turn: Turn,
     transcript: Vec<TranscriptEvent>,
-    diff: Diff,
+    /// The number by which the SDK fetches it.
+    diff: usize,
     changed: Vec<String>,
     offered_tools: Vec<String>,
 }
@@ -80,16 +81,17 @@ impl Live {
         }
 
         self.run.interrupted.run_until_cancelled(health::check(self, &sandbox)).await;
-        let mut diff = self.diff(&sandbox).await?;
+        let changed = self.diff(&sandbox).await?;
         if self.stop.is_cancelled() {
             return Err(Fault::Stopped);
         }
         self.snapshot_if(SnapshotWhen::Turns, &format!("workspace-{number}")).await;
-        let changed = std::mem::take(&mut diff.changed_since_last);
+        let Draft { diff, turn_diffs, .. } = &mut *self.draft.lock();
+        turn_diffs.push(diff.clone());
         Ok(TurnData {
             turn,
             transcript: report.events,
-            diff,
+            diff: turn_diffs.len() - 1,
             changed,
             offered_tools: report.offered_tools,
         })
@@ -106,16 +108,21 @@ impl Live {
         }
     }
 
-    /// Also for a turn that was stopped, whose changes show how far the agent had come.
-    async fn diff(&self, sandbox: &Sandbox) -> Result<Diff, Fault> {
+    /// Also for a turn that was stopped, whose changes show how far the agent had come. Gives the
+    /// paths that have changed since the last diff.
+    async fn diff(&self, sandbox: &Sandbox) -> Result<Vec<String>, Fault> {
         let (_paused, began) = (self.clock.pause(), Instant::now());
         let diff = self.run.interrupted.run_until_cancelled(sandbox.diff()).await;
-        let diff = diff.ok_or(Fault::Stopped)??;
+        let Changes { files, changed_since_last } =
+            diff.ok_or(Fault::Stopped)?.map_err(InfraError::from)?;
+        let (last, redactor) = (self.draft.lock().diff.clone(), self.run.redactor.clone());
+        let diff = tokio::task::spawn_blocking(move || last.next(files, &redactor)).await;
+        let diff = diff.map_err(|error| InfraError::permanent(error.to_string()))?;
         let mut draft = self.draft.lock();
         draft.attempt.timings.diff_ms += units::millis(began.elapsed());
-        draft.attempt.changed_files = diff.files.iter().map(ChangedFile::from).collect();
-        draft.patch.clone_from(&diff.patch);
-        Ok(diff)
+        draft.attempt.changed_files = diff.files().map(ChangedFile::from).collect();
+        draft.diff = diff.into();
+        Ok(changed_since_last)
     }
 }
 

@@ -10,6 +10,7 @@ use reeval_guest::framing::{self, UNLIMITED};
 use reeval_guest::protocol::{Health, Reply, Request};
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
 use tokio_util::io::SyncIoBridge;
 
 use super::boot::Setup;
@@ -108,17 +109,14 @@ impl Guest {
                 writer.send_message(&written.await).await
             }
             Request::ListFiles => {
-                let listed = self.with_files(Workspace::list).await;
+                let listed = self.with_files(|workspace| Ok(workspace.list())).await;
                 writer.send_message(&listed).await
             }
-            Request::Snapshot => {
-                let taken = self.with_files(Workspace::snapshot).await;
+            Request::Snapshot { tracked } => {
+                let taken = self.with_files(move |workspace| workspace.snapshot(&tracked)).await;
                 writer.send_message(&taken).await
             }
-            Request::Diff => {
-                let diff = self.with_files(Workspace::diff).await;
-                writer.send_message(&diff).await
-            }
+            Request::Diff => self.diff(writer).await,
             Request::Connect { port } => network::connect(port, reader, writer).await,
             Request::FreePort => writer.send_message(&network::free_port()).await,
             Request::Health => writer.send_message(&Reply::Ok(self.health().await)).await,
@@ -139,6 +137,23 @@ impl Guest {
         let disk_filled_by_others =
             is_in_doubt && tokio::task::spawn_blocking(look).await.unwrap_or(false);
         Health { oom_kills, disk_filled_by_others }
+    }
+
+    async fn diff(self: Arc<Self>, writer: &mut Writer) -> io::Result<()> {
+        let (sender, chunks) = mpsc::channel(2);
+        let listing = self
+            .with_files(move |workspace| workspace.diff(|chunk| drop(sender.blocking_send(chunk))));
+        let forward = async {
+            // Owned, so that a host that hangs up leaves no thread waiting to send.
+            let mut chunks: mpsc::Receiver<Vec<u8>> = chunks;
+            while let Some(chunk) = chunks.recv().await {
+                writer.send_message(&chunk.len()).await?;
+                writer.send(chunk.into()).await?;
+            }
+            writer.send_message(&0).await
+        };
+        let (listing, ()) = tokio::try_join!(async { Ok(listing.await) }, forward)?;
+        writer.send_message(&listing).await
     }
 
     /// Runs blocking work on a thread that has the agent's rights over files.

@@ -19,7 +19,7 @@ pub use reeval_guest::protocol::{Container, Place, Signal};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use self::commands::{Command, ExecOutput, Process, ProcessOutput};
-pub use self::diff::{Diff, DiffFile, DiffStatus};
+pub use self::diff::{Changes, FileChange, ListedFile};
 pub use self::files::{Content, FileEntry, FileError, check_path};
 use self::link::{Link, SMALL};
 pub use self::network::Connection;

@@ -57,10 +57,10 @@ function linesOf(patch: string): Line[] {
 
 export function Diff(subject: Subject) {
   const { files, changedFiles } = subject.attempt
-  const lines = useFile(subject.place.run, files.diff, linesOf)
+  const shown = files.shownDiff ?? files.diff
+  const lines = useFile(subject.place.run, shown, linesOf)
   if (changedFiles.length === 0) return <Empty>The agent changed no file.</Empty>
-  if (!files.diff)
-    return <Empty>The diff of {counted(changedFiles.length, 'file')} was not kept.</Empty>
+  if (!shown) return <Empty>The diff of {counted(changedFiles.length, 'file')} was not kept.</Empty>
   return <Loaded query={lines}>{(loaded) => <Patch {...subject} lines={loaded} />}</Loaded>
 }
 

@@ -46,7 +46,7 @@ export function Judge({ evaluation, attempt, place }: Subject) {
 }
 
 function Judged({ judgement, input }: { judgement: Judgement; input?: Input }) {
-  const { question, verdict, score, threshold, model, resolvedModel } = judgement
+  const { question, verdict, score, threshold, model, resolvedModel, reason } = judgement
   const state = input?.state
   const parts: [string, unknown][] =
     typeof state === 'object' && state ? Object.entries(state) : [['state', state]]
@@ -61,6 +61,11 @@ function Judged({ judgement, input }: { judgement: Judgement; input?: Input }) {
         <span className="dim">needs {threshold}</span>
         <small className="actions">{plain(resolvedModel ?? model)}</small>
       </p>
+      {reason && (
+        <div className="inset">
+          <Pre>{reason}</Pre>
+        </div>
+      )}
       {input && (
         <details className="inset" open={verdict === 'fail'}>
           <summary className="row" data-row>

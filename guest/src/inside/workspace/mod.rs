@@ -1,14 +1,16 @@
-//! The workspace's baseline, and the diff against it.
-//!
-//! A diff costs one `stat` a file, and reads only those whose stamp has moved. As in git, a file in
-//! the baseline stays tracked whatever a `.gitignore` says later.
+//! The workspace's baseline, and what the host asks about it.
 
-mod patch;
+mod compare;
+mod generated;
+mod outbox;
+mod rules;
+mod scope;
+mod stamp;
 mod store;
-mod walk;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::{OsStr, OsString};
+use std::hash::RandomState;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -16,36 +18,20 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::SystemTime;
 
+pub use reeval_guest::changes::Mode;
+use reeval_guest::changes::{Examined, Generated, Listing, Name, PATHS_LIMIT, path_cost};
 use reeval_guest::protocol::Reply;
-use serde::Serialize;
 
-use self::patch::Patch;
-use self::store::{Content, Kept, Store, TEXT_LIMIT};
-pub use self::walk::Mode;
-use self::walk::{Stamp, walk};
+use self::compare::Seen;
+use self::outbox::Outbox;
+use self::scope::Scope;
+use self::stamp::Stamp;
+use self::store::{Content, Kept, Store};
 use super::{Cannot, locked};
 
-/// The most that the paths in one answer may add up to: about half a million files.
-const PATHS_LIMIT: usize = 48 << 20;
-/// The most that one diff reads only in order to show it.
-const SHOWN_LIMIT: u64 = 256 << 20;
 /// A snapshot takes another thread for each so many files, up to [`SNAPSHOT_THREADS`].
 const FILES_PER_THREAD: usize = 500;
 const SNAPSHOT_THREADS: usize = 4;
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Diff {
-    patch: String,
-    files: Vec<Changed>,
-    changed_since_last: Vec<String>,
-}
-
-#[derive(Serialize)]
-struct Changed {
-    path: String,
-    status: &'static str,
-}
 
 struct Original {
     mode: Mode,
@@ -57,28 +43,15 @@ struct Original {
     met_in: u64,
 }
 
-/// How a changed file looked to a diff. It has no stamp if it was deleted.
-struct Seen {
-    stamp: Option<Stamp>,
-    fingerprint: Option<u64>,
-}
-
-impl Seen {
-    fn is_same_as(&self, other: &Self) -> bool {
-        let mode = |seen: &Self| seen.stamp.map(|stamp| stamp.mode);
-        match self.fingerprint.zip(other.fingerprint) {
-            Some((one, another)) => one == another && mode(self) == mode(other),
-            None => self.stamp == other.stamp,
-        }
-    }
-}
-
 struct Baseline {
     store: Store,
+    scope: Scope,
     originals: HashMap<OsString, Original>,
     diffs: u64,
     /// The changes that the last diff found.
     last: BTreeMap<OsString, Seen>,
+    /// The key is random and stays in the guest, so nobody can aim for a collision.
+    fingerprints: RandomState,
 }
 
 pub struct Workspace {
@@ -89,31 +62,50 @@ pub struct Workspace {
 impl Workspace {
     /// Until the first snapshot the baseline is empty.
     pub fn new(root: &Path, state: &Path) -> io::Result<Self> {
-        let store = Store::new(state)?;
-        let baseline =
-            Baseline { store, originals: HashMap::new(), diffs: 0, last: BTreeMap::new() };
+        let baseline = Baseline {
+            store: Store::new(state)?,
+            scope: Scope::default(),
+            originals: HashMap::new(),
+            diffs: 0,
+            last: BTreeMap::new(),
+            fingerprints: RandomState::new(),
+        };
         Ok(Self { root: root.into(), baseline: baseline.into() })
     }
 
-    pub fn list(&self) -> Reply<Vec<String>> {
-        let mut paths = Vec::new();
-        walk(&self.root, |found| paths.extend(found.unless_ignored().map(|(path, _)| path)));
-        check_count(paths.iter())?;
-        paths.sort_unstable();
-        Ok(paths.iter().map(|path| text(path)).collect())
+    /// The files that a diff looks at, sorted.
+    pub fn list(&self) -> Examined<Vec<(Name, Generated)>> {
+        let Baseline { scope, originals, .. } = &*locked(&self.baseline);
+        let (mut files, mut count) = (Vec::new(), PathCount::default());
+        scope.walk(&self.root, |found| {
+            let is_tracked = originals.contains_key(found.path);
+            if (is_tracked || !found.is_ignored()) && found.stamp()?.is_some() {
+                files.push((Name(found.path.as_bytes().into()), found.generated));
+                count.add(found.path)?;
+            }
+            Ok(())
+        })?;
+        files.sort_unstable();
+        Ok(files)
     }
 
-    pub fn snapshot(&self) -> Reply<()> {
-        let Baseline { store, originals, last, .. } = &mut *locked(&self.baseline);
-        let (started, mut files) = (SystemTime::now(), Vec::new());
-        walk(&self.root, |found| files.extend(found.unless_ignored()));
+    /// Gives the folders that hold a git repository. `tracked` files count even if ignored.
+    pub fn snapshot(&self, tracked: &[Name]) -> Reply<Vec<Name>> {
+        let Baseline { store, scope, originals, last, .. } = &mut *locked(&self.baseline);
+        let started = SystemTime::now();
+        let tracked: Vec<PathBuf> = (tracked.iter())
+            .map(|Name(path)| Path::new(OsStr::from_bytes(path)))
+            .map(|path| path.iter().filter(|part| *part != ".").collect())
+            .collect();
+        let files;
+        (*scope, files) = Scope::survey(&self.root, &tracked);
         last.clear();
         originals.clear();
         originals.reserve(files.len());
         let (store, originals) = (&*store, Mutex::new(originals));
         let threads = files.len().div_ceil(FILES_PER_THREAD).min(SNAPSHOT_THREADS);
         share_out(files, threads, |(path, stamp)| {
-            let content = store.look_at(&self.root.join(&path), stamp);
+            let content = Content::at(&self.root.join(&path), stamp);
             let stamp_decides = stamp.settled_by(started) || matches!(content, Content::Unknown);
             let original = Original {
                 mode: stamp.mode,
@@ -124,99 +116,64 @@ impl Workspace {
             };
             locked(&originals).insert(path, original);
             Ok(())
-        })
+        })?;
+        Ok(scope.repositories.iter().map(|folder| Name(folder.as_bytes().into())).collect())
     }
 
     /// Makes a file that the host has written part of the baseline, whether it is ignored or not.
     pub fn adopt(&self, path: &Path, mode: Mode, bytes: Vec<u8>) -> io::Result<()> {
-        let Ok(path) = path.strip_prefix(&self.root) else { return Ok(()) };
-        let Baseline { store, originals, last, .. } = &mut *locked(&self.baseline);
+        // A walk follows no link, so it meets the file only under its real name.
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
+        let (Ok(folder), Ok(root)) = (folder.canonicalize(), self.root.canonicalize()) else {
+            return Ok(());
+        };
+        let Ok(path) = folder.strip_prefix(root).map(|folder| folder.join(name)) else {
+            return Ok(());
+        };
+        let Baseline { store, scope, originals, last, .. } = &mut *locked(&self.baseline);
+        scope.include(&self.root, &path, &bytes);
         let size = bytes.len() as u64;
-        let kept = store.keep(store.content_of(bytes)?)?;
+        let kept = store.keep(Content::of(bytes))?;
+        last.remove(path.as_os_str());
         originals
             .insert(path.into(), Original { mode, size, kept, unchanged_with: None, met_in: 0 });
-        last.remove(path.as_os_str());
         Ok(())
     }
 
-    pub fn diff(&self) -> Reply<Diff> {
+    /// The bytes that the listing counts go to `send`, in chunks that are never empty.
+    pub fn diff(&self, send: impl Fn(Vec<u8>)) -> Reply<Examined<Listing>> {
         let baseline = &mut *locked(&self.baseline);
         let started = SystemTime::now();
-        let suspects = baseline.suspects(&self.root);
-        check_count(suspects.keys())?;
-
-        let Baseline { store, originals, last, .. } = baseline;
-        let (mut patch, mut files, mut seen) = (Patch::new(), Vec::new(), BTreeMap::new());
-        let mut shown = 0;
-        for (path, stamp) in suspects {
-            let original = originals.get_mut(&path);
-            let new = stamp.map(|stamp| {
-                let may_be_same =
-                    original.as_ref().is_some_and(|original| original.size == stamp.size);
-                let can_show = stamp.size <= TEXT_LIMIT && shown < SHOWN_LIMIT && !patch.is_full();
-                shown += if can_show && !may_be_same { stamp.size } else { 0 };
-                match may_be_same || can_show {
-                    true => (stamp.mode, store.look_at(&self.root.join(&path), stamp)),
-                    false => (stamp.mode, Content::Unknown),
-                }
-            });
-            let old = match original {
-                None => None,
-                Some(original) => {
-                    let content = store.recall(original.kept).cannot("read the diff baseline")?;
-                    if let Some((mode, now)) = &new
-                        && *mode == original.mode
-                        && now.is_same_as(&content)
-                    {
-                        original.unchanged_with = stamp.filter(|stamp| stamp.settled_by(started));
-                        continue;
-                    }
-                    Some((original.mode, content))
-                }
-            };
-            let [old, new] =
-                [&old, &new].map(|side| side.as_ref().map(|(mode, content)| (*mode, content)));
-            let status = match (old, new) {
-                (None, _) => "added",
-                (_, None) => "deleted",
-                _ => "modified",
-            };
-            patch.add(path.as_bytes(), old, new);
-            files.push(Changed { path: text(&path), status });
-            let fingerprint = new.and_then(|(_, content)| store.fingerprint(content));
-            seen.insert(path, Seen { stamp, fingerprint });
+        match compare::suspects(baseline, &self.root) {
+            Ok(suspects) => {
+                compare::changes(baseline, &self.root, suspects, started, &mut Outbox::new(&send))
+                    .cannot("take the diff")
+                    .map(Ok)
+            }
+            Err(why) => Ok(Err(why)),
         }
-        let changed_since_last = changed_between(last, &seen);
-        *last = seen;
-        Ok(Diff { patch: patch.finish(), files, changed_since_last })
     }
 }
 
-impl Baseline {
-    /// Every path whose stamp does not prove it unchanged, with that stamp if it still exists.
-    fn suspects(&mut self, root: &Path) -> BTreeMap<OsString, Option<Stamp>> {
-        self.diffs += 1;
-        let mut suspects = BTreeMap::new();
-        let mut check = |path: &OsStr, original: &Original, stamp: Option<Stamp>| {
-            if stamp.is_none() || stamp != original.unchanged_with {
-                suspects.insert(path.to_owned(), stamp);
-            }
-        };
-        let mut added = Vec::new();
-        walk(root, |found| match self.originals.get_mut(found.path) {
-            Some(original) => {
-                original.met_in = self.diffs;
-                check(found.path, original, found.stamp());
-            }
-            None => added.extend(found.unless_ignored()),
-        });
-        // The rest are deleted, or in an ignored folder.
-        for (path, original) in self.originals.iter().filter(|(_, file)| file.met_in != self.diffs)
-        {
-            check(path, original, Stamp::at(&root.join(path)));
+/// Stops a walk as soon as its answer would be too long.
+#[derive(Default)]
+struct PathCount {
+    files: usize,
+    cost: usize,
+}
+
+impl PathCount {
+    fn add(&mut self, path: &OsStr) -> Examined<()> {
+        self.files += 1;
+        self.cost += path_cost(path.as_bytes());
+        if self.cost > PATHS_LIMIT {
+            return Err(format!(
+                "the workspace has too many files to list: {} or more. If the task needs them, \
+                 name their folder in the environment's .gitignore.",
+                self.files
+            ));
         }
-        suspects.extend(added.into_iter().map(|(path, stamp)| (path, Some(stamp))));
-        suspects
+        Ok(())
     }
 }
 
@@ -234,32 +191,4 @@ fn share_out<T: Send>(
         let others: Vec<_> = (1..threads).filter_map(spawn).collect();
         others.into_iter().flat_map(|other| other.join()).fold(drain(), Result::and)
     })
-}
-
-fn changed_between(
-    before: &BTreeMap<OsString, Seen>,
-    after: &BTreeMap<OsString, Seen>,
-) -> Vec<String> {
-    let moved = after
-        .iter()
-        .filter(|(path, now)| !before.get(*path).is_some_and(|then| then.is_same_as(now)));
-    let restored = before.keys().filter(|path| !after.contains_key(*path));
-    let mut paths: Vec<_> =
-        moved.map(|(path, _)| path).chain(restored).map(|path| text(path)).collect();
-    paths.sort_unstable();
-    paths
-}
-
-fn check_count<'a>(paths: impl ExactSizeIterator<Item = &'a OsString>) -> Reply<()> {
-    let count = paths.len();
-    if paths.map(|path| path.len() + 32).sum::<usize>() > PATHS_LIMIT {
-        return Err(format!(
-            "{count} files are too many to list. Name generated folders in the workspace's .gitignore."
-        ));
-    }
-    Ok(())
-}
-
-fn text(path: &OsStr) -> String {
-    path.to_string_lossy().into_owned()
 }

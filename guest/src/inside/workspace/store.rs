@@ -1,30 +1,52 @@
 //! The contents of the baseline, kept where the agent cannot change them.
 
 use std::fs::{self, File};
-use std::hash::{BuildHasher, Hasher, RandomState};
-use std::io::{self, Read};
+use std::io::{self, Cursor, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Mutex;
 
-use super::walk::{Mode, Stamp};
+use reeval_guest::changes::{BlobId, Mode, blob_id, read_blob_id};
+
+use super::stamp::Stamp;
 use crate::inside::files::{open_regular, read_up_to};
 use crate::inside::locked;
 
-/// A larger file is compared by digest and has no lines in the patch.
-pub const TEXT_LIMIT: u64 = 4 << 20;
+/// Of a larger file, only the digest is kept.
+const KEPT_LIMIT: u64 = 4 << 20;
 /// One write of this much costs far less than a write for each small file.
 const WRITE_SIZE: usize = 256 << 10;
 
 /// What is known of a file's bytes.
 pub enum Content {
     Whole(Vec<u8>),
-    Digest(u64),
+    Digest(BlobId),
     Unknown,
 }
 
 impl Content {
+    /// Reads no more of the file than its stamp says it holds.
+    pub fn at(path: &Path, stamp: Stamp) -> Self {
+        let content = if stamp.size > KEPT_LIMIT {
+            let file = open_regular(path, libc::O_NOFOLLOW);
+            file.and_then(|file| read_blob_id(file, stamp.size)).ok().map(Self::Digest)
+        } else if stamp.mode == Mode::Link {
+            target_of(path).ok().map(Self::Whole)
+        } else {
+            read_file(path, KEPT_LIMIT).map(Self::Whole)
+        };
+        content.unwrap_or(Self::Unknown)
+    }
+
+    /// As [`Content::at`] would see a file that holds `bytes`.
+    pub fn of(bytes: Vec<u8>) -> Self {
+        match bytes.len() as u64 > KEPT_LIMIT {
+            true => Self::Digest(blob_id(&bytes)),
+            false => Self::Whole(bytes),
+        }
+    }
+
     pub fn is_same_as(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Whole(one), Self::Whole(other)) => one == other,
@@ -34,11 +56,28 @@ impl Content {
     }
 }
 
+/// A file's bytes, or a link's target.
+pub fn open(path: &Path, mode: Mode) -> io::Result<Box<dyn Read>> {
+    Ok(match mode {
+        Mode::Link => Box::new(Cursor::new(target_of(path)?)),
+        _ => Box::new(open_regular(path, libc::O_NOFOLLOW)?),
+    })
+}
+
+/// `None` unless it is a regular file of up to `limit` bytes that can be read.
+pub fn read_file(path: &Path, limit: u64) -> Option<Vec<u8>> {
+    read_up_to(&open_regular(path, libc::O_NOFOLLOW).ok()?, limit).ok()?
+}
+
+fn target_of(link: &Path) -> io::Result<Vec<u8>> {
+    Ok(fs::read_link(link)?.into_os_string().into_vec())
+}
+
 /// A [`Content`] once the store has it.
 #[derive(Clone, Copy)]
 pub enum Kept {
     At { offset: u64, length: usize },
-    Digest(u64),
+    Digest(BlobId),
     Unknown,
 }
 
@@ -46,8 +85,6 @@ pub struct Store {
     /// It has no name and no permissions, so not even a link through `/proc` opens it.
     file: File,
     tail: Mutex<Tail>,
-    /// The key is random and stays in the guest, so nobody can aim for a collision.
-    digests: RandomState,
 }
 
 /// What has been kept and is not in the file yet.
@@ -62,38 +99,7 @@ impl Store {
         let path = folder.join(".baseline");
         let file = File::options().read(true).write(true).create_new(true).mode(0o0).open(&path)?;
         fs::remove_file(path)?;
-        Ok(Self { file, tail: Mutex::default(), digests: RandomState::new() })
-    }
-
-    /// Reads no more of the file than its stamp says it holds.
-    pub fn look_at(&self, path: &Path, stamp: Stamp) -> Content {
-        let look = || -> io::Result<Content> {
-            if stamp.mode == Mode::Link {
-                return Ok(Content::Whole(fs::read_link(path)?.into_os_string().into_vec()));
-            }
-            let file = open_regular(path, libc::O_NOFOLLOW)?;
-            if stamp.size > TEXT_LIMIT {
-                return self.digest(file.take(stamp.size)).map(Content::Digest);
-            }
-            Ok(read_up_to(&file, TEXT_LIMIT)?.map_or(Content::Unknown, Content::Whole))
-        };
-        look().unwrap_or(Content::Unknown)
-    }
-
-    /// As [`Store::look_at`] would see a file that holds `bytes`.
-    pub fn content_of(&self, bytes: Vec<u8>) -> io::Result<Content> {
-        if bytes.len() as u64 > TEXT_LIMIT {
-            return self.digest(&bytes[..]).map(Content::Digest);
-        }
-        Ok(Content::Whole(bytes))
-    }
-
-    pub fn fingerprint(&self, content: &Content) -> Option<u64> {
-        match content {
-            Content::Whole(bytes) => Some(self.digests.hash_one(bytes)),
-            Content::Digest(digest) => Some(*digest),
-            Content::Unknown => None,
-        }
+        Ok(Self { file, tail: Mutex::default() })
     }
 
     pub fn keep(&self, content: Content) -> io::Result<Kept> {
@@ -127,16 +133,5 @@ impl Store {
             Kept::Digest(digest) => Content::Digest(digest),
             Kept::Unknown => Content::Unknown,
         })
-    }
-
-    fn digest(&self, mut from: impl Read) -> io::Result<u64> {
-        const BLOCK: u64 = 256 << 10;
-        let (mut hasher, mut block) =
-            (self.digests.build_hasher(), Vec::with_capacity(BLOCK as usize));
-        while from.by_ref().take(BLOCK).read_to_end(&mut block)? > 0 {
-            hasher.write(&block);
-            block.clear();
-        }
-        Ok(hasher.finish())
     }
 }

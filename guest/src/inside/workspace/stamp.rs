@@ -1,0 +1,38 @@
+//! Telling that a file is unchanged without reading it.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, SystemTime};
+
+use reeval_guest::changes::Mode;
+
+/// What one `stat` says. No unprivileged process can set a file's change time, so a file whose
+/// stamp is the same has not been written.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Stamp {
+    pub mode: Mode,
+    pub size: u64,
+    inode: u64,
+    changed: Duration,
+}
+
+impl Stamp {
+    /// `None` for anything but a file or a link.
+    pub fn of(metadata: &Metadata) -> Option<Self> {
+        let mode = match metadata.file_type() {
+            kind if kind.is_symlink() => Mode::Link,
+            kind if !kind.is_file() => return None,
+            _ if metadata.mode() & 0o100 != 0 => Mode::Executable,
+            _ => Mode::File,
+        };
+        let changed = Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
+        Some(Self { mode, size: metadata.len(), inode: metadata.ino(), changed })
+    }
+
+    /// A file system's clock ticks coarsely, so a second write in the same tick would not show.
+    /// This says whether that tick was over by `time`.
+    pub fn settled_by(&self, time: SystemTime) -> bool {
+        let tick = if self.changed.subsec_nanos() == 0 { 2000 } else { 20 };
+        SystemTime::UNIX_EPOCH + self.changed + Duration::from_millis(tick) < time
+    }
+}
