@@ -1,5 +1,6 @@
 // Which evals and cells run: discovery, modifiers, cases, filters, profiles and compare.
 import assert from 'node:assert/strict'
+import fs from 'node:fs'
 import path from 'node:path'
 import { before, describe, test } from 'node:test'
 import {
@@ -283,4 +284,16 @@ test("--force runs a plan that is over its budget, and 'observe' lets no minLift
   })
   const { code, record } = await app.run(['--force'])
   assert.deepEqual([code, record.summary.pass], [0, 2])
+})
+
+test('a broken link to an eval and a folder that cannot be read are refused', async () => {
+  const app = project({ 'evals/a.eval.ts': evalsWith({ a: '' }) })
+  fs.symlinkSync('gone', path.join(app.dir, 'evals/b.eval.ts'))
+  fs.mkdirSync(path.join(app.dir, 'evals/locked'), { mode: 0 })
+  // Root reads any folder, unless it gives that up.
+  const asUser = ['setpriv', '--bounding-set=-dac_override,-dac_read_search']
+  const output = await refused(app, ['--dry-run'], { prefix: process.getuid() === 0 ? asUser : [] })
+  fs.chmodSync(path.join(app.dir, 'evals/locked'), 0o755)
+  assertLine(output, "reeval: evals/b.eval.ts: can't read what this link leads to")
+  assertLine(output, "reeval: evals/locked: can't read it (permission denied)")
 })
