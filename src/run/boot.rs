@@ -82,7 +82,7 @@ impl Live {
         self.doing(format!("setup: {}", step.run));
         self.draft.lock().setup_log.extend(format!("$ {}\n", step.run).bytes());
         let command = Command {
-            env: self.variables.for_checks(sandbox.base_env()),
+            env: self.variables.for_setup(sandbox.base_env()),
             cwd: step.cwd.clone(),
             timeout: Some(step.timeout),
             ..Command::shell(&step.run)

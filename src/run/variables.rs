@@ -8,6 +8,7 @@ use crate::harness::McpServer;
 use crate::host_env::HostEnv;
 use crate::plan::{Cell, Secret, Var};
 use crate::record::VariableNames;
+use crate::sandbox::search_path;
 use crate::secrets::{Audience, Brokered};
 
 pub type Vars = BTreeMap<String, String>;
@@ -53,18 +54,26 @@ impl Variables {
         overlay(base.clone(), &self.everyone)
     }
 
-    /// For setup and `c.exec`.
-    pub fn for_checks(&self, base: &Vars) -> Vars {
+    pub fn for_setup(&self, base: &Vars) -> Vars {
         self.for_agent(base).into_iter().chain(self.checks_only.clone()).collect()
+    }
+
+    /// For `c.exec` and `c.serve`, whose programs the agent must not replace.
+    pub fn for_checks(&self, base: &Vars) -> Vars {
+        let mut vars = self.for_setup(base);
+        if !self.everyone.contains_key("PATH") {
+            vars.extend(search_path::image_first(base).map(|path| ("PATH".into(), path)));
+        }
+        vars
     }
 }
 
 pub fn overlay(mut vars: Vars, changes: &BTreeMap<String, Option<String>>) -> Vars {
     for (name, value) in changes {
         match value {
-            Some(value) => vars.insert(name.clone(), value.clone()),
-            None => vars.remove(name),
-        };
+            Some(value) => search_path::set(&mut vars, name, value),
+            None => drop(vars.remove(name)),
+        }
     }
     vars
 }

@@ -13,6 +13,7 @@ mod recipe;
 mod reference;
 mod retry;
 mod sandboxes;
+pub mod search_path;
 mod spec;
 
 use std::io;

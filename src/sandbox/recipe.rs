@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use ts_rs::TS;
 
-use super::{AgentInstall, Command, Content, FileEntry, Log, Sandbox, SandboxSpec, last_lines};
+use super::{
+    AgentInstall, Command, Content, FileEntry, Log, Sandbox, SandboxSpec, last_lines, search_path,
+};
 use crate::errors::InfraError;
 use crate::gateway::Policy;
 use crate::{digest, units};
@@ -97,7 +99,7 @@ impl LayerStep {
             written.map_err(|error| failed(format!("could not be given its files: {error}")))?;
         }
         let mut env = sandbox.base_env().clone();
-        env.extend(self.env.clone());
+        self.env.iter().for_each(|(name, value)| search_path::set(&mut env, name, value));
         let command = Command {
             env,
             cwd: self.cwd.clone(),

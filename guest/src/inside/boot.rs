@@ -14,6 +14,7 @@ use rustix::process::{Resource, Rlimit, getegid, geteuid, getrlimit, setrlimit};
 
 use super::network::{Listeners, Reach};
 use super::os::{self, Identities};
+use super::processes::LOGIN_PATH;
 use super::system_files::SystemFiles;
 use super::trust::Trust;
 use super::workspace::Workspace;
@@ -67,6 +68,12 @@ pub fn set_up(boot: Boot, host_roots: impl FnOnce() -> io::Result<String>) -> Re
         Place::Fake { folder } => fake(folder)?,
     };
     env.insert("HOME".into(), text(&site.home));
+    if !matches!(place, Place::Container(_)) {
+        for profile in [".profile", ".zprofile"] {
+            let written = fs::write(site.home.join(profile), keep_path(&env["PATH"]));
+            written.cannot(format_args!("write ~/{profile}"))?;
+        }
+    }
 
     let (listeners, trust) = match site.reach {
         Some(reach) => {
@@ -151,7 +158,6 @@ fn on_host(local: &Local, env: &mut Variables) -> Reply<Site> {
         }
         None => (Identities::default(), SystemFiles::Untouched),
     };
-    fs::write(home.join(".profile"), keep_path(&env["PATH"])).cannot("write ~/.profile")?;
     env.insert("TMPDIR".into(), text(&temporary));
     let cut = local.isolation.as_ref().is_some_and(|isolation| isolation.cut_network);
     let reach = Some(if cut { Reach::Cut } else { Reach::Shared });
@@ -187,9 +193,11 @@ fn connect(reach: Reach, system_files: &SystemFiles, routes: Routes) -> Reply<Li
     Listeners::bind(reach, routes)
 }
 
-/// Agents run commands in login shells, whose `/etc/profile` resets the `PATH`.
+/// Agents run commands in login shells, whose `/etc/profile` resets the `PATH`. One that was
+/// started with no variables gets `path`.
 fn keep_path(path: &str) -> String {
-    format!("export PATH='{}'\n", path.replace('\'', r"'\''"))
+    let path = path.replace('\'', r"'\''");
+    format!("PATH='{path}'\nexport PATH=\"${{{LOGIN_PATH}:-$PATH}}\"\n")
 }
 
 /// Debian can have musl installed too, so the shell's own loader decides.

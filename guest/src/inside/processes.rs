@@ -20,6 +20,9 @@ use super::locked;
 use super::os::{Identities, Trees};
 use super::output::Output;
 
+/// A copy of a command's `PATH`, from which the profile of a login shell restores it.
+pub const LOGIN_PATH: &str = "REEVAL_PATH";
+
 /// Killing goes on while anything is left, but not for ever: a process can be stuck in the kernel.
 const KILL_ROUNDS: usize = 2000;
 
@@ -79,6 +82,7 @@ impl Processes {
         let (input, stdin) = program.has_stdin.then(new_pipe).transpose()?.unzip();
         let mut command = Command::new(name);
         command.args(arguments).env_clear().envs(&program.env).stdout(stdout.1).stderr(stderr.1);
+        command.envs(program.env.get("PATH").map(|path| (LOGIN_PATH, path)));
         command.stdin(input.map_or_else(Stdio::null, Stdio::from));
 
         let mut table = locked(&self.table);
