@@ -15,6 +15,11 @@ export declare function attemptCall(attempt: number, message: Message): Promise<
 /** Adds a `Note` to the attempt's record. */
 export declare function attemptNote(attempt: number, json: string): void
 
+export interface DirectoryListing {
+  files: Array<string>
+  warnings: Array<string>
+}
+
 /** A duration, given as JSON, in milliseconds, or null if it is not one. */
 export declare function durationMs(json: string): number | null
 
@@ -31,6 +36,9 @@ export interface Launch {
   distDir: string
   nodeVersion: string
 }
+
+/** The files that `directory()` takes from `root`. `label` is the path as it was written. */
+export declare function listDirectory(root: string, label: string, glob: Array<string>, ignores: Array<string>): DirectoryListing
 
 /** Runs the command line (without the program's name) and resolves to the exit code. */
 export declare function main(argv: Array<string>, launch: Launch, host: ((arg: Message) => Promise<Message>)): Promise<number>

@@ -1,6 +1,7 @@
 // What an environment puts in the sandbox, from every kind of source.
 import assert from 'node:assert/strict'
 import { execFileSync, spawn } from 'node:child_process'
+import { createHash } from 'node:crypto'
 import { once } from 'node:events'
 import fs from 'node:fs'
 import http from 'node:http'
@@ -52,6 +53,17 @@ function repository(dir, files) {
   fs.mkdirSync(dir, { recursive: true })
   git('init', '--initial-branch=main')
   return { dir, git, commit, first: commit(files) }
+}
+
+function uploadPack(dir, request, response) {
+  const isListing = request.method === 'GET'
+  const kind = isListing ? 'advertisement' : 'result'
+  response.setHeader('content-type', `application/x-git-upload-pack-${kind}`)
+  if (isListing) response.write('001e# service=git-upload-pack\n0000')
+  const flags = ['--stateless-rpc', ...(isListing ? ['--advertise-refs'] : [])]
+  const child = spawn('git', ['upload-pack', ...flags, dir])
+  request.pipe(child.stdin)
+  child.stdout.pipe(response)
 }
 
 function printed(result, name) {
@@ -142,8 +154,6 @@ describe('git workspaces', () => {
       '.gitattributes': 'answer.txt export-subst\npkg export-ignore\n',
     })
     fs.symlinkSync('answer.txt', path.join(repo.dir, 'link'))
-    repo.git('update-index', '--add', '--cacheinfo', `160000,${repo.first},module`)
-    fs.mkdirSync(path.join(repo.dir, 'module'))
     const pinned = repo.commit({})
     repo.git('tag', '--annotate', '--message', 'One', 'v1.0.0')
     repo.commit({ 'answer.txt': 'the later solution\n' })
@@ -156,15 +166,8 @@ describe('git workspaces', () => {
         hasFailed = true
         return response.writeHead(503).end()
       }
-      const isListing = request.method === 'GET'
-      fetches += isListing
-      const kind = isListing ? 'advertisement' : 'result'
-      response.setHeader('content-type', `application/x-git-upload-pack-${kind}`)
-      if (isListing) response.write('001e# service=git-upload-pack\n0000')
-      const flags = ['--stateless-rpc', ...(isListing ? ['--advertise-refs'] : [])]
-      const child = spawn('git', ['upload-pack', ...flags, repo.dir])
-      request.pipe(child.stdin)
-      child.stdout.pipe(response)
+      fetches += request.method === 'GET'
+      uploadPack(repo.dir, request, response)
     })
     await once(server.listen(0, '127.0.0.1'), 'listening')
     const remote = `http://127.0.0.1:${server.address().port}/app.git`
@@ -230,6 +233,170 @@ probe('no-path', { workspace: git(repo, { path: 'gone' }) }, 'true')`,
     assert.match(why('no-token'), /workspace: can't fetch http:.*git said: .*Username/)
     assert.match(why('no-ref'), /has no commit, tag or branch "gone"/)
     assert.match(why('no-path'), /has no directory "gone"/)
+  })
+})
+
+describe('what a repository only points at', () => {
+  const TOKEN = 'canary-git-5f4e3d2c1b0a'
+  const LARGE = 'the large content\n'
+  const hashOf = (text) => createHash('sha256').update(text).digest('hex')
+  const pointer = (text) =>
+    `version https://git-lfs.github.com/spec/v1\noid sha256:${hashOf(text)}\nsize ${text.length}\n`
+  const LFS = { '.gitattributes': '*.bin filter=lfs -text\n' }
+  let result
+  before(async () => {
+    const hub = scratch()
+
+    /** `modules` are by path, each `[url, commit]`. */
+    function published(name, files, { modules = {}, links = {} } = {}) {
+      const repo = repository(path.join(hub, name), { 'README.md': name })
+      const entries = Object.entries(modules)
+      const sections = entries.map(([at, [url]]) => `[submodule "${at}"]\npath=${at}\nurl=${url}\n`)
+      write(repo.dir, { ...files, ...(entries.length && { '.gitmodules': sections.join('') }) })
+      for (const [at, target] of Object.entries(links)) fs.symlinkSync(target, `${repo.dir}/${at}`)
+      repo.git('add', '--all', '--force')
+      for (const [at, [, commit]] of entries) {
+        repo.git('update-index', '--add', '--cacheinfo', `160000,${commit},${at}`)
+      }
+      repo.git('commit', '--message', 'Publish')
+      const hash = hashOf(LARGE)
+      write(repo.dir, {
+        [`.git/lfs/objects/${hash.slice(0, 2)}/${hash.slice(2, 4)}/${hash}`]: LARGE,
+      })
+      return { ...repo, pinned: repo.git('rev-parse', 'HEAD') }
+    }
+
+    const deep = published('deep', { 'SKILL.md': skillFile('pinned', 'deep') })
+    deep.commit({ 'SKILL.md': skillFile('later', 'deep') })
+    const lib = published(
+      'lib',
+      { ...LFS, 'a.bin': pointer(LARGE), 'b.bin': pointer(LARGE) },
+      { modules: { 'skills/deep': ['../deep', deep.pinned] } },
+    )
+    published(
+      'app',
+      {
+        ...LFS,
+        '.gitignore': '*.log\n/web/out/\n',
+        'base.json': 'base\n',
+        'web/odd, [name].bin': pointer(LARGE),
+        'web/pointer.txt': pointer('never stored'),
+        'lost/file.bin': pointer('never stored'),
+        'dangling/a': '',
+      },
+      {
+        modules: {
+          'web/lib': ['../lib', lib.pinned],
+          shared: ['../lib', lib.pinned],
+          'closed/private': ['../nowhere', lib.pinned],
+        },
+        links: {
+          'web/base.json': '../base.json',
+          'web/a': '../shared/a.bin',
+          'web/b': '../shared/b.bin',
+          'dangling/link': '../gone',
+        },
+      },
+    )
+    const served = published('served', { ...LFS, 'a.bin': pointer(LARGE) })
+
+    const server = http.createServer((request, response) => {
+      if (request.headers.authorization !== `Basic ${btoa(`x-access-token:${TOKEN}`)}`) {
+        return response.writeHead(401, { 'www-authenticate': 'Basic' }).end()
+      }
+      if (request.url === '/object') return response.end(LARGE)
+      if (!request.url.endsWith('/objects/batch')) return uploadPack(served.dir, request, response)
+      const actions = { download: { href: `${origin}/object` } }
+      response.setHeader('content-type', 'application/vnd.git-lfs+json')
+      response.end(
+        JSON.stringify({ objects: [{ oid: hashOf(LARGE), size: LARGE.length, actions }] }),
+      )
+    })
+    await once(server.listen(0, '127.0.0.1'), 'listening')
+    const origin = `http://127.0.0.1:${server.address().port}`
+
+    const p = project({
+      'evals/a.eval.ts': `${IMPORTS}${PROBE}
+const app = (path, init) => ({ workspace: git(${JSON.stringify(`${hub}/app`)}, { path, init }) })
+probe('submodules', app('web'), 'cat lib/README.md; echo; tail -1 lib/skills/deep/SKILL.md')
+probe('inside', app('shared/skills/deep'), 'tail -1 SKILL.md')
+probe('skill', { skills: [skill.git(${JSON.stringify(lib.dir)}, { path: 'skills' })] }, 'tail -1 ~/.agents/skills/deep/SKILL.md')
+probe('large', app('web'), 'cat odd* lib/a.bin; head -c7 pointer.txt')
+probe('served', { workspace: git('${origin}/served.git', { token: 'APP_PAT' }) }, 'cat a.bin')
+probe('above', app('web', true), 'cat base.json a b; mkdir out; touch a.log out/a new; git status --short')
+for (const path of ['closed', 'lost', 'dangling']) probe(path, app(path), 'true')`,
+    })
+    result = await p.run([], { env: { APP_PAT: TOKEN } }).finally(() => server.close())
+  })
+
+  test('submodules come at their pinned commits, at any depth', () => {
+    assert.deepEqual(printed(result, 'submodules'), ['lib', 'pinned'])
+    assert.deepEqual(printed(result, 'inside'), ['pinned'])
+    assert.deepEqual(printed(result, 'skill'), ['pinned'])
+  })
+
+  test('Git LFS files have their content, from a folder or with a token', () => {
+    assert.deepEqual(printed(result, 'large'), [LARGE.trim(), LARGE.trim(), 'version'])
+    assert.deepEqual(printed(result, 'served'), [LARGE.trim()])
+  })
+
+  test('a path gets what its links lead to, and the ignore rules from above it', () => {
+    assert.deepEqual(printed(result, 'above'), ['base', LARGE.trim(), LARGE.trim(), '?? new'])
+  })
+
+  test('what cannot be had is an infra error that names it', () => {
+    for (const [name, why] of [
+      ['closed', /the submodule closed\/private of .*nowhere does not exist/],
+      ['lost', /can't fetch lost\/file\.bin of .* from Git LFS/],
+      ['dangling', /the link dangling\/link leaves "dangling"/],
+    ]) {
+      assert.equal(result.attempt(name).outcome, 'infra_error')
+      assert.match(result.attempt(name).error.message, why)
+    }
+  })
+})
+
+describe('private and ignored files', () => {
+  let result
+  before(async () => {
+    const p = project({
+      'evals/a.eval.ts': `${IMPORTS}${PROBE}
+const keys = ' | grep env; grep -rl canary . | wc -l'
+probe('folder', { files: directory('../app') }, list('.'))
+probe('named', { files: { ...directory('../app'), '.env.local': file('../app/.env.local') } }, 'cat .env.local')
+probe('skill', { skills: [skill.local('../app')] }, list('~/.agents/skills/app') + keys)
+probe('plugin', { plugins: [plugin.local('../app')] }, list('~/.reeval/plugins/app') + keys)
+probe('packed', { plugins: [plugin.npm('../app')] }, list('~/.reeval/plugins/app') + keys)`,
+    })
+    const { dir } = repository(path.join(p.dir, 'app'), {
+      '.claude-plugin/plugin.json': '{ "name": "app" }',
+      '.env.test': 'MODE=test',
+      'SKILL.md': skillFile(),
+      'package.json': '{ "name": "app", "version": "1.0.0" }',
+      'src/coverage/rate.js': '',
+      'src/dist/index.js': '',
+    })
+    write(dir, { '.env.local': 'canary', 'web/.env.production': 'canary', 'dist/built.js': '' })
+    result = await p.run()
+  })
+
+  test('every copy leaves out a private file, unless git tracks it or file() names it', () => {
+    const files = ['.claude-plugin/plugin.json', '.env.test', 'SKILL.md', 'package.json']
+    assert.deepEqual(printed(result, 'folder'), files)
+    assert.deepEqual(printed(result, 'named'), ['canary'])
+    assert.deepEqual(printed(result, 'skill'), ['.env.test', '0'])
+    assert.deepEqual(printed(result, 'plugin'), ['.env.test', '0'])
+    assert.deepEqual(printed(result, 'packed'), ['0'])
+  })
+
+  test('the plan names the tracked and private files that directory() leaves out, once', () => {
+    const warnings = result.stdout.match(
+      /(?<=warning: directory\('\.\.\/app'\) leaves out ).*?(?=\. [A-Z])/g,
+    )
+    assert.deepEqual(warnings, [
+      'what git tracks at src/coverage/, src/dist/',
+      'what may hold keys: .env.local, web/.env.production',
+    ])
   })
 })
 
@@ -410,6 +577,7 @@ test('every fault of an environment is refused at once, with its file and field'
     [`files: { x: file('./gone') }`, /files\["x"\]: can't read evals\/gone/],
     [`files: { y: { path: 'a' } }`, /files\["y"\]: got a plain object. Use a string or file/],
     [`rules: file('.')`, /rules: evals is not a file/],
+    [`rules: file('../latin.md')`, /rules: latin.md is not UTF-8/],
     [`workspace: 'github:a/b'`, /workspace: got "github:a\/b". Use git\(repo\)/],
     [`workspace: git('https://me:hunter2@git.test/a')`, /workspace.repo: has credentials/],
     [`workspace: git('git@git.test:a/b', { token: 'T' })`, /workspace.token: works only with/],
@@ -424,10 +592,13 @@ test('every fault of an environment is refused at once, with its file and field'
     [`plugins: [plugin.local('../plug', { only: ['skill'] })]`, /only\[0\]: .*mean "skills"/],
     [`plugins: [plugin.marketplace('lint')]`, /plugins\[0\]: write 'name@source'/],
     [`plugins: [plugin.local('../plug', { build: 'make' })]`, /build.*fake/i],
+    [`sandbox: { kind: 'docker', dockerfile: '../box' }`, /Dockerfile has a heredoc on line 2/],
   ]
   const evals = cases.map(([spec], index) => `probe('e${index}', { ${spec} }, 'true')`)
   const p = project({
     'skills/bad/SKILL.md': '---\nname: bad\n---\n',
+    'latin.md': Buffer.from('Größe', 'latin1'),
+    'box/Dockerfile': 'FROM a\nRUN cat <<EOF > /a\n# kept\nEOF\n',
     'skills/good/SKILL.md': skillFile(),
     'skills/Upper/SKILL.md': skillFile(),
     ...pluginFiles('plug', 'plug'),

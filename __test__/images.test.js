@@ -108,13 +108,13 @@ describe('an image', needs(['docker']), () => {
     const p = await onOwnBase(
       "docker({ dockerfile: 'box' })",
       `evaluate('a', async (c) => {
-        expect(await say(c, 'ls /opt/box; echo $FLAVOUR; cat ~/made; id -un')).toBe('kept\\nmint\\nreeval\\nreeval')
+        expect(await say(c, 'ls -A /opt/box; echo $FLAVOUR; cat ~/made; id -un')).toBe('kept\\nmint\\nreeval\\nreeval')
       })`,
       {
         'box/Dockerfile': [
           '\ufeffARG REEVAL_BASE',
           'FROM $REEVAL_BASE',
-          'COPY kept* /opt/box/',
+          'COPY kept* .env* /opt/box/',
           'ENV FLAVOUR=mint',
           'USER reeval',
           'RUN id -un > /home/reeval/made',
@@ -122,6 +122,7 @@ describe('an image', needs(['docker']), () => {
           'CMD ["unused"]',
         ].join('\r\n'),
         'box/.dockerignore': '*.log\r\n',
+        'box/.env.local': 'KEY=1',
         'box/kept': '1',
         'box/kept.log': '1',
       },
@@ -133,7 +134,7 @@ describe('an image', needs(['docker']), () => {
     assert.equal(record.stack.images[0].dockerfile, 'box/Dockerfile')
 
     p.write({ 'box/kept.log': '2' })
-    assert.match(await p.build('--dry-run'), /^✓ docker:box/)
+    assert.match(await p.build('--dry-run'), /^✓ docker:box.* may hold keys: \.env\.local\n/)
     p.write({ 'box/unread': '1' })
     assert.deepEqual((await p.build()).match(/building reeval-sandbox:\w+/g), [
       'building reeval-sandbox:dockerfile',

@@ -9,6 +9,7 @@ pub mod errors;
 pub mod gateway;
 pub mod harness;
 pub mod host_env;
+pub mod host_files;
 pub mod judging;
 pub mod model;
 pub mod plan;

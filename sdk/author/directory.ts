@@ -1,7 +1,6 @@
-import { readdirSync, realpathSync, statSync } from 'node:fs'
-import { join, posix } from 'node:path'
+import { join } from 'node:path'
 import { check, checkKeys, checkText } from '../arguments.js'
-import { orderedGlobs, type PathTest } from '../globs.js'
+import { addon } from '../native.js'
 import type { HostFile } from './builders.js'
 import { DEFAULT_DIRECTORY_IGNORES } from './defaults.js'
 import { hostPath } from './descriptor.js'
@@ -15,29 +14,9 @@ export interface DirectoryOptions {
   defaultIgnores?: boolean
 }
 
-function* walk(
-  root: string,
-  ignored: PathTest,
-  under = '',
-  parents: string[] = [],
-): Generator<string> {
-  const dir = join(root, under)
-  const real = realpathSync(dir)
-  if (parents.includes(real)) throw new Error(`directory(): the link ${dir} leads back to ${real}`)
-  for (const name of readdirSync(dir).sort()) {
-    const path = posix.join(under, name)
-    if (name === '.git' || ignored(path)) continue
-    const stat = statSync(join(root, path), { throwIfNoEntry: false })
-    if (stat?.isFile()) yield path
-    else if (ignored(`${path}/x`)) continue
-    else if (stat?.isDirectory()) yield* walk(root, ignored, path, [...parents, real])
-    else if (!stat) throw new Error(`directory(): ${join(root, path)} is a broken link`)
-  }
-}
-
 /**
- * Every file under a directory, as `files`. It follows links, drops `.git`, and does not read
- * `.gitignore`.
+ * Every file under a directory, as `files`. It follows links and does not read `.gitignore`.
+ * Private files such as `.env.local` are left out, unless git tracks them.
  *
  * @example
  * files: { ...directory('./fixtures/app', { glob: ['!*.test.ts'] }), 'NOTES.md': 'Be brief.' }
@@ -59,20 +38,13 @@ export function directory(
   )
   const root = hostPath(path)
   checkText('directory(): the path', root)
-  if (!statSync(root, { throwIfNoEntry: false })?.isDirectory()) {
-    throw new Error(`directory(): there is no directory at ${root}`)
-  }
-
-  const ignored = defaultIgnores ? orderedGlobs(DEFAULT_DIRECTORY_IGNORES) : () => false
-  const files = [...walk(root, ignored)].filter(orderedGlobs(glob))
-  if (files.length === 0) {
-    throw new Error(
-      `directory(): no file in ${root} matches. Check \`glob\` and \`defaultIgnores\`.`,
-    )
-  }
+  const ignores = defaultIgnores ? [...DEFAULT_DIRECTORY_IGNORES] : []
+  const { files, warnings } = addon.listDirectory(root, String(path), [...glob], ignores)
+  // On every file, since any of them may be replaced or dropped before the planner reads them.
+  const remarks = warnings.length > 0 && { warnings }
   // Not `join`, which would hide a `..` from the planner.
   const prefix = into.replace(/^\.(\/|$)/, '').replace(/([^/])$/, '$1/')
   return Object.fromEntries(
-    files.map((file) => [prefix + file, { kind: 'file', path: join(root, file) }]),
+    files.map((file) => [prefix + file, { kind: 'file', path: join(root, file), ...remarks }]),
   )
 }

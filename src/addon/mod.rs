@@ -9,6 +9,7 @@ use napi::threadsafe_function::ThreadsafeFunction;
 use napi_derive::napi;
 
 use crate::cli;
+use crate::environment::{Directory, Listed};
 use crate::gateway::HostPattern;
 use crate::harness::Harness;
 use crate::run::host::{Host, Transport};
@@ -99,6 +100,26 @@ pub fn set_running(attempt: u32) {
 #[napi]
 pub fn harness_id(json: String) -> Option<String> {
     Some(Harness::parse(&serde_json::from_str(&json).ok()?).ok()?.id().to_owned())
+}
+
+#[napi(object)]
+pub struct DirectoryListing {
+    pub files: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// The files that `directory()` takes from `root`. `label` is the path as it was written.
+#[napi]
+pub fn list_directory(
+    root: String,
+    label: String,
+    glob: Vec<String>,
+    ignores: Vec<String>,
+) -> napi::Result<DirectoryListing> {
+    let listed = Directory { root: root.into(), label, glob, ignores }.list();
+    let Listed { files, warnings } =
+        listed.map_err(|why| napi::Error::from_reason(format!("directory(): {why}")))?;
+    Ok(DirectoryListing { files, warnings })
 }
 
 /// A duration, given as JSON, in milliseconds, or null if it is not one.

@@ -5,15 +5,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
 use super::declared::{GitOptions, HostFile, describe, read_built};
 use super::plugins::Plugins;
 use super::skills::Skills;
 use super::sources::{Remote, Source};
-use super::tree::{inner_path, relative_to};
+use super::tree::inner_path;
 use crate::digest::sha256;
 use crate::errors::Problem;
+use crate::host_files::{relative_to, utf8_text};
 
 /// The files that an environment gives the agent. Cheap to clone.
 #[derive(Debug, Clone, Default)]
@@ -30,6 +32,8 @@ pub(super) struct Merged {
     /// when a later one replaces an earlier.
     pub skills: Vec<Skills>,
     pub plugins: Vec<Plugins>,
+    /// What each `directory()` left out.
+    warnings: IndexSet<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -82,9 +86,9 @@ impl Contents {
         Some(format!("{}{}", source.label(&self.0.root), if *init { " with .git" } else { "" }))
     }
 
-    /// One for each source that is not pinned.
+    /// About each source that is not pinned, and what a `directory()` left out.
     pub fn warnings(&self) -> Vec<String> {
-        self.sources().filter_map(Source::moves).collect()
+        self.sources().filter_map(Source::moves).chain(self.0.warnings.iter().cloned()).collect()
     }
 
     /// The host variables that fetching needs. Their values are secrets.
@@ -139,7 +143,7 @@ impl Merged {
             None => {}
         }
         if let Some(value) = spec.get("rules") {
-            note(FileSource::read("rules", value, root).map(|it| self.rules = Some(it)));
+            note(read_rules(value, root).map(|it| self.rules = Some(it)));
         }
         for key in ["skills", "plugins"] {
             let Some(value) = spec.get(key) else { continue };
@@ -173,9 +177,22 @@ impl Merged {
                 "{field}: clashes with \"{other}\", as a path is a file or a folder. Rename one."
             ));
         }
-        self.files.insert(path, FileSource::read(&field, value, &self.root)?);
+        let (source, warnings) = FileSource::read(&field, value, &self.root)?;
+        self.files.insert(path, source);
+        self.warnings.extend(warnings);
         Ok(())
     }
+}
+
+fn read_rules(value: &Value, root: &Path) -> Result<FileSource, String> {
+    let (rules, _) = FileSource::read("rules", value, root)?;
+    if let FileSource::Host(file) = &rules {
+        let shown = relative_to(root, file);
+        let bytes =
+            std::fs::read(file).map_err(|why| format!("rules: can't read {shown}: {why}"))?;
+        utf8_text(&bytes).map_err(|why| format!("rules: {shown} {why}"))?;
+    }
+    Ok(rules)
 }
 
 /// The builders give absolute paths. One that was written as plain data starts at its own file too.
@@ -212,15 +229,16 @@ impl Workspace {
 }
 
 impl FileSource {
-    pub fn read(field: &str, value: &Value, root: &Path) -> Result<Self, String> {
+    /// With the warnings of the `directory()` that listed it.
+    pub fn read(field: &str, value: &Value, root: &Path) -> Result<(Self, Vec<String>), String> {
         if let Value::String(text) = value {
-            return Ok(Self::Text(text.clone().into()));
+            return Ok((Self::Text(text.clone().into()), Vec::new()));
         }
         let file: HostFile = read_built(field, value, "file", "a string or file(path)")?;
         let path = root.join(file.path);
         let shown = || relative_to(root, &path);
         match path.metadata() {
-            Ok(metadata) if metadata.is_file() => Ok(Self::Host(path)),
+            Ok(metadata) if metadata.is_file() => Ok((Self::Host(path), file.warnings)),
             Ok(_) => {
                 Err(format!("{field}: {} is not a file. For a folder, use directory(…).", shown()))
             }

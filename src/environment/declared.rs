@@ -15,6 +15,9 @@ use crate::shape;
 #[serde(deny_unknown_fields)]
 pub struct HostFile {
     pub path: PathBuf,
+    /// About the `directory()` that listed it.
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 /// A workspace taken from one commit of a repository.

@@ -1,5 +1,6 @@
 //! Fetches with the user's own git and npm, so that their logins, mirrors and proxies apply.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -7,24 +8,16 @@ use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
+use super::checkout::{self, Checkout};
 use super::sources::{Remote, Repo};
-use super::tree::{Node, Tree, exclusions};
+use super::tree::{Node, Tree};
 use crate::host_env::HostEnv;
+use crate::host_files::{REPOSITORY_VARIABLES, exclusions};
 use crate::units;
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 
 const RETRY_WAITS: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(8)];
-
-/// A git hook sets these, and they would point every command at the user's own repository.
-const REPOSITORY_VARIABLES: [&str; 6] = [
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_COMMON_DIR",
-    "GIT_NAMESPACE",
-];
 
 /// The repository's own attributes would make `git archive` drop and rewrite files.
 const AS_COMMITTED: &str =
@@ -40,30 +33,18 @@ pub struct Fetcher {
 }
 
 impl Fetcher {
-    pub async fn fetch(&self, remote: &Remote) -> Result<Tree, String> {
+    pub async fn fetch(&self, remote: &Remote) -> Result<Checkout, String> {
         let dir = scratch()?;
-        let fetching = async {
-            match remote {
-                Remote::Git(repo) => self.patiently(repo, dir.path()).await,
-                Remote::Npm(spec) => self.package(spec, dir.path()).await,
-            }
-        };
-        let fetched = tokio::time::timeout(TIMEOUT, fetching).await;
-        fetched.unwrap_or_else(|_| Err(format!("it took over {}", units::duration(TIMEOUT))))
-    }
-
-    /// A fetch serves every attempt, so a moment's trouble must not cost them all. npm retries itself.
-    async fn patiently(&self, repo: &Repo, dir: &Path) -> Result<Tree, String> {
-        for wait in RETRY_WAITS {
-            match self.commit(repo, dir).await {
-                Err(why) if is_passing(&why) => tokio::time::sleep(wait).await,
-                other => return other,
+        match remote {
+            Remote::Git(repo) => in_time(patiently(|| self.commit(repo, dir.path()))).await,
+            Remote::Npm(spec) => {
+                let files = in_time(self.package(spec, dir.path())).await?;
+                Ok(Checkout { files, ..Checkout::default() })
             }
         }
-        self.commit(repo, dir).await
     }
 
-    async fn commit(&self, repo: &Repo, dir: &Path) -> Result<Tree, String> {
+    async fn commit(&self, repo: &Repo, dir: &Path) -> Result<Checkout, String> {
         let reference = repo.reference.as_deref().unwrap_or("HEAD");
         let fetch = async |args: &[&str]| {
             let mut git = self.git(dir, &[]);
@@ -88,15 +69,98 @@ impl Fetcher {
                 String::from_utf8_lossy(&found).trim().to_owned()
             }
         };
+        let files = self.files(&commit, dir).await?;
+        let submodules = self.submodules(repo, &commit, &files, dir).await?;
+        let large_files = self.large_files(&commit, &files, dir).await?;
+        Ok(Checkout { files, submodules, large_files })
+    }
+
+    async fn files(&self, commit: &str, dir: &Path) -> Result<Tree, String> {
+        let (archive, info) = (dir.join("tree.tar"), dir.join("info"));
         let attributes = async {
-            tokio::fs::create_dir_all(dir.join("info")).await?;
-            tokio::fs::write(dir.join("info/attributes"), AS_COMMITTED).await
+            tokio::fs::create_dir_all(&info).await?;
+            tokio::fs::write(info.join("attributes"), AS_COMMITTED).await
         };
         attributes.await.map_err(|error| error.to_string())?;
-        let archive = dir.join("tree.tar");
-        run(self.git(dir, &["archive", "--format=tar", "--output=tree.tar", &commit]), &[]).await?;
-        unblocked(move || Tree::from_tar(std::io::BufReader::new(std::fs::File::open(archive)?), 0))
-            .await
+        run(self.git(dir, &["archive", "--format=tar", "--output=tree.tar", commit]), &[]).await?;
+        unblocked(move || {
+            std::fs::remove_dir_all(info)?;
+            Tree::from_tar(std::io::BufReader::new(std::fs::File::open(archive)?), 0)
+        })
+        .await
+    }
+
+    async fn submodules(
+        &self,
+        repo: &Repo,
+        commit: &str,
+        files: &Tree,
+        dir: &Path,
+    ) -> Result<BTreeMap<String, Result<Repo, String>>, String> {
+        let listing = run(self.git(dir, &["ls-tree", "-r", "-z", commit]), &[]).await?;
+        let listing = String::from_utf8_lossy(&listing);
+        let pinned = checkout::pinned_commits(&listing);
+        let mut settings = Vec::new();
+        if let Some(file) = files.bytes(".gitmodules").filter(|_| !pinned.is_empty()) {
+            let list = ["config", "--file", "-", "--no-includes", "--list", "-z"];
+            settings = run(self.git(dir, &list), file).await?;
+        }
+        Ok(checkout::submodules(repo, &pinned, &String::from_utf8_lossy(&settings)))
+    }
+
+    /// A pointer that the attributes do not give to Git LFS is an ordinary file.
+    async fn large_files(
+        &self,
+        commit: &str,
+        files: &Tree,
+        dir: &Path,
+    ) -> Result<BTreeMap<String, String>, String> {
+        let hashes =
+            files.0.iter().filter_map(|(path, node)| Some((path, checkout::pointed_at(node)?)));
+        let mut hashes: BTreeMap<_, _> = hashes.map(|(path, hash)| (path.clone(), hash)).collect();
+        if hashes.is_empty() {
+            return Ok(hashes);
+        }
+        run(self.git(dir, &["read-tree", commit]), &[]).await?;
+        let paths: String = hashes.keys().flat_map(|path| [path, "\0"]).collect();
+        let check = self.git(dir, &["check-attr", "--cached", "--stdin", "-z", "filter"]);
+        let answers = run(check, paths.as_bytes()).await?;
+        let mut filters = answers.split(|byte| *byte == 0).skip(2).step_by(3);
+        hashes.retain(|_, _| filters.next() == Some(b"lfs"));
+        Ok(hashes)
+    }
+
+    /// The content of some of a checkout's large files, in the order of `paths`.
+    pub async fn download(
+        &self,
+        repo: &Repo,
+        checkout: &Checkout,
+        paths: &[String],
+    ) -> Result<Vec<Vec<u8>>, String> {
+        let dir = scratch()?;
+        let git = |args: &[&str]| self.git(dir.path(), args);
+        // Git LFS fetches what a commit points at, so it is given one with only these.
+        let wanted = paths.iter().map(String::as_str).chain([".lfsconfig"]);
+        let wanted =
+            wanted.filter_map(|path| Some((path.to_owned(), checkout.files.0.get(path)?.clone())));
+        let commit = import_stream(&Tree(wanted.collect()));
+        run(git(&["lfs", "version"]), &[]).await.map_err(|_| "git-lfs is not installed")?;
+        run(git(&["init", "--quiet", "--bare", "--template="]), &[]).await?;
+        run(git(&["fast-import", "--quiet"]), &commit).await?;
+        run(git(&["symbolic-ref", "HEAD", "refs/heads/main"]), &[]).await?;
+        run(git(&["remote", "add", "--", "origin", &repo.url]), &[]).await?;
+        let fetch = || async {
+            let mut git = git(&["-c", "lfs.storage=lfs", "-c", "lfs.skipdownloaderrors=false"]);
+            self.authenticate(&mut git, repo)?;
+            git.args(["lfs", "fetch", "--include=", "--exclude=", "origin", "main"]);
+            run(git, &[]).await
+        };
+        in_time(patiently(fetch)).await?;
+        let objects = dir.path().join("lfs/objects");
+        let hashes = paths.iter().map(|path| &checkout.large_files[path]);
+        let stored: Vec<_> =
+            hashes.map(|it| objects.join(&it[..2]).join(&it[2..4]).join(it)).collect();
+        unblocked(move || stored.iter().map(std::fs::read).collect()).await
     }
 
     /// Git offers the token only to the repository's own host, and it is in no argument or file.
@@ -168,6 +232,24 @@ impl Fetcher {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
+}
+
+async fn in_time<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+    let done = tokio::time::timeout(TIMEOUT, work).await;
+    done.unwrap_or_else(|_| Err(format!("it took over {}", units::duration(TIMEOUT))))
+}
+
+/// A fetch serves every attempt, so a moment's trouble must not cost them all. npm retries itself.
+async fn patiently<T, F: Future<Output = Result<T, String>>>(
+    fetch: impl Fn() -> F,
+) -> Result<T, String> {
+    for wait in RETRY_WAITS {
+        match fetch().await {
+            Err(why) if is_passing(&why) => tokio::time::sleep(wait).await,
+            other => return other,
+        }
+    }
+    fetch().await
 }
 
 /// Whether git's complaint is of the kind that goes away by itself.

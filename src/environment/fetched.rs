@@ -11,10 +11,11 @@ use super::declared::Placement;
 use super::plugins::{Plugin, Server, described};
 use super::skills::Skill;
 use super::summary::Hash;
-use super::tree::{Node, Tree, is_executable};
+use super::tree::{Node, Tree};
 use crate::errors::InfraError;
 use crate::gateway::{HostPattern, Policy};
 use crate::harness::{self, Layout, McpServer};
+use crate::host_files::{GitIndex, is_executable};
 use crate::sandbox::{Content, FileEntry, LayerStep, Sandbox};
 
 const BUILD_TIMEOUT: Duration = Duration::from_secs(600);
@@ -40,15 +41,17 @@ impl Fetched {
     ) -> io::Result<Self> {
         let skills: IndexMap<_, _> = skills.into_iter().map(|it| (it.name.clone(), it)).collect();
         let plugins: IndexMap<_, _> = plugins.into_iter().map(|it| (it.name.clone(), it)).collect();
-        let files = merged.files.iter().map(|(path, source)| source.entry(path));
+        let git = GitIndex::default();
+        let files = merged.files.iter().map(|(path, source)| source.entry(path, &git));
         let files = files.collect::<io::Result<_>>()?;
-        let hash = |path: String, files: &Tree| Hash { path, sha256: files.sha256() };
-        let context = (workspace.map(|files| hash("workspace".into(), &without_git(files))))
-            .into_iter()
-            .chain(skills.values().map(|it| hash(format!("skills/{}", it.name), &it.files)))
-            .chain(plugins.values().map(|it| hash(format!("plugins/{}", it.name), &it.files)))
-            .collect();
-        let rules = merged.rules.as_ref().map(|rules| rules.entry("")).transpose()?;
+        let hash = |path: String, sha256: &str| Hash { path, sha256: sha256.into() };
+        let context = (workspace
+            .map(|files| hash("workspace".into(), &without_git(files).sha256())))
+        .into_iter()
+        .chain(skills.values().map(|it| hash(format!("skills/{}", it.name), &it.sha256)))
+        .chain(plugins.values().map(|it| hash(format!("plugins/{}", it.name), &it.sha256)))
+        .collect();
+        let rules = merged.rules.as_ref().map(|rules| rules.entry("", &git)).transpose()?;
         let workspace = workspace.iter().flat_map(|it| entries(".", it)).collect();
         Ok(Self { workspace, files, rules, skills, plugins, context })
     }
@@ -164,13 +167,13 @@ fn entries<'a>(dir: &'a str, files: &'a Tree) -> impl Iterator<Item = FileEntry>
 }
 
 impl FileSource {
-    fn entry(&self, path: &str) -> io::Result<FileEntry> {
+    fn entry(&self, path: &str, git: &GitIndex) -> io::Result<FileEntry> {
         Ok(match self {
             Self::Text(bytes) => FileEntry::new(path, bytes.clone()),
             Self::Host(file) => {
                 let cannot_read =
                     |error| io::Error::other(format!("can't read {}: {error}", file.display()));
-                let executable = is_executable(&file.metadata().map_err(cannot_read)?);
+                let executable = is_executable(file, git).map_err(cannot_read)?;
                 FileEntry {
                     path: path.into(),
                     content: Content::HostFile(file.clone()),

@@ -7,13 +7,15 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::declared::{PluginOptions, PluginOrigin, PluginPart, keep_to, read_built, required};
-use super::skills::{DEFAULT_EXCLUDE, PRIVATE};
+use super::portable::{Role, mend_scripts, plugin_file};
+use super::skills::DEFAULT_EXCLUDE;
 use super::sources::Source;
-use super::tree::{Node, Tree, exclusions, inner_path, normalise, relative_to};
+use super::tree::{Node, Tree, inner_path, normalise};
+use crate::host_files::{exclusions, relative_to};
 use crate::{harness, shape};
 
 const MANIFEST: &str = ".claude-plugin/plugin.json";
-const MARKETPLACE: &str = ".claude-plugin/marketplace.json";
+pub const MARKETPLACE: &str = ".claude-plugin/marketplace.json";
 
 /// Each part, the path that holds it, and the manifest's key for it.
 const PARTS: [(PluginPart, &str, &str); 6] = [
@@ -29,8 +31,10 @@ const PARTS: [(PluginPart, &str, &str); 6] = [
 pub struct Plugin {
     pub name: String,
     pub parts: Vec<PluginPart>,
-    /// Without the parts that `only` left out.
+    /// Without the parts that `only` left out, and as every agent loads them.
     pub files: Tree,
+    /// Of those files as they were saved.
+    pub sha256: String,
     pub servers: Vec<(String, Server)>,
     pub build: Build,
 }
@@ -146,7 +150,7 @@ impl Plugins {
     /// Everything that decides which files it gives.
     pub fn identity(&self) -> Value {
         match self {
-            Self::Read(it) => json!([it.files.sha256(), it.build.commands, it.build.cwd]),
+            Self::Read(it) => json!([it.sha256, it.build.commands, it.build.cwd]),
             Self::Remote(RemotePlugin { choice, .. }) => {
                 json!([choice.origin, choice.only, choice.build.commands, choice.build.cwd])
             }
@@ -210,7 +214,7 @@ impl Choice {
             true => "/node_modules/reeval",
             false => "node_modules/",
         };
-        let excluded = exclusions(PRIVATE.into_iter().chain(DEFAULT_EXCLUDE).chain([packages]))?;
+        let excluded = exclusions(DEFAULT_EXCLUDE.into_iter().chain([packages]))?;
         self.load(Tree::from_dir(dir, &excluded)?)
     }
 
@@ -250,7 +254,8 @@ impl Choice {
         let listed = manifest.get("mcpServers").cloned().unwrap_or_default();
         let listed = listed.as_array().cloned().unwrap_or_else(|| vec![listed]);
         let mut servers = Vec::new();
-        for entry in [json!(".mcp.json")].into_iter().chain(listed) {
+        let own = files.0.contains_key(".mcp.json").then(|| json!(".mcp.json"));
+        for entry in own.into_iter().chain(listed) {
             servers.extend(read_servers(&files, entry)?);
         }
         // The agent is told of the servers with the environment's own, and must not start them twice.
@@ -258,17 +263,49 @@ impl Choice {
         if manifest.shift_remove("mcpServers").is_some() {
             files.0.insert(MANIFEST.into(), Node::text(json!(manifest).to_string()));
         }
-        Ok(Plugin { name, parts, files, servers, build: self.build.clone() })
+        let sha256 = files.sha256();
+        for (path, role) in parsed_files(&files, &manifest) {
+            let Some(text) = files.text(&path) else { continue };
+            let folder = path.rsplit('/').nth(1).unwrap_or(&name);
+            let text = text.and_then(|text| plugin_file(role, text, folder));
+            files.rewrite(&path, text.map_err(|why| format!("{path} {why}"))?);
+        }
+        mend_scripts(&mut files);
+        Ok(Plugin { name, parts, files, sha256, servers, build: self.build.clone() })
     }
+}
+
+/// The files that an agent parses, in each part's own place and in those that the manifest adds.
+fn parsed_files(files: &Tree, manifest: &Map<String, Value>) -> Vec<(String, Role)> {
+    let mut parsed = vec![(MANIFEST.to_owned(), Role::Json)];
+    for (part, own, key) in PARTS {
+        let more = manifest
+            .get(key)
+            .map_or(&[][..], |it| it.as_array().map_or(std::slice::from_ref(it), |list| list));
+        for place in more.iter().filter_map(Value::as_str).chain([own]).filter_map(normalise) {
+            let role = |path: &String| {
+                let inside = Path::new(path).strip_prefix(&place).ok()?;
+                match part {
+                    PluginPart::Skills => (inside.ends_with("SKILL.md")
+                        && inside.iter().count() <= 2)
+                        .then_some(Role::Skill),
+                    PluginPart::Hooks | PluginPart::Mcp => (*path == place).then_some(Role::Json),
+                    _ => path.ends_with(".md").then_some(Role::Prompt),
+                }
+            };
+            parsed.extend(files.0.keys().filter_map(|path| Some((path.clone(), role(path)?))));
+        }
+    }
+    parsed
 }
 
 /// `entry` is a map of servers, or the path of a file that holds one.
 fn read_servers(files: &Tree, entry: Value) -> Result<Vec<(String, Server)>, String> {
     let mut servers: Map<String, Value> = match entry {
         Value::Object(servers) => servers,
-        Value::String(path) => (normalise(&path).and_then(|path| json_file(files, &path)))
-            .transpose()?
-            .unwrap_or_default(),
+        Value::String(path) => (normalise(&path).and_then(|path| json_file(files, &path))).ok_or(
+            format!("{MANIFEST} names {path} in `mcpServers`, and there is no such file."),
+        )??,
         _ => return Ok(Vec::new()),
     };
     let servers = servers.shift_remove("mcpServers").unwrap_or(Value::Object(servers));
@@ -344,8 +381,10 @@ impl Listing {
 }
 
 fn json_file(files: &Tree, path: &str) -> Option<Result<Map<String, Value>, String>> {
-    let parsed = serde_json::from_str(&files.text(path)?);
-    Some(parsed.map_err(|error| format!("{path} is not a valid JSON object: {error}.")))
+    let parse = |text| {
+        serde_json::from_str(text).map_err(|error| format!("is not a valid JSON object: {error}."))
+    };
+    Some(files.text(path)?.and_then(parse).map_err(|why| format!("{path} {why}")))
 }
 
 /// It becomes a folder's name.
@@ -375,8 +414,40 @@ mod tests {
         assert_eq!(whole.servers.len(), 2);
         let narrow = load(Some(vec![PluginPart::Skills]), files).unwrap();
         assert_eq!(narrow.files.0.keys().collect::<Vec<_>>(), [MANIFEST, "skills/s/SKILL.md"]);
-        assert_eq!(narrow.files.text(MANIFEST).unwrap(), r#"{"name":"p"}"#);
+        assert_eq!(narrow.files.text(MANIFEST).unwrap().unwrap(), r#"{"name":"p"}"#);
         assert!(narrow.servers.is_empty());
+    }
+
+    #[test]
+    fn what_agents_parse_loses_its_mark_or_is_refused() {
+        let manifest = r#"{ "name": "p", "commands": "./more", "hooks": ["./extra.json"] }"#;
+        let parsed = [
+            (MANIFEST, manifest),
+            ("skills/s/SKILL.md", "---\nname: s\ndescription: d\n---\n"),
+            ("more/deep/c.md", "---\ndescription: d\n---\n"),
+            ("agents/a.md", "a"),
+            ("hooks/hooks.json", "{}"),
+            ("extra.json", "{}"),
+        ];
+        let mut saved =
+            Tree::from([("skills/s/assets/SKILL.md", "\u{feff}"), ("a.md", "\u{feff}")]);
+        let mut expected = saved.clone();
+        expected.0.extend(Tree::from(parsed).0);
+        saved.0.extend(
+            parsed.map(|(path, text)| (path.into(), Node::text(format!("\u{feff}{text}")))),
+        );
+        let plugin = load(None, saved.clone()).unwrap();
+        assert_eq!((plugin.files, plugin.sha256), (expected, saved.sha256()));
+
+        for (path, text, why) in [
+            ("hooks/hooks.json", "{,}", "hooks/hooks.json is not a valid JSON object"),
+            ("commands/c.md", "a\0", "commands/c.md is not UTF-8"),
+            ("skills/s/SKILL.md", "", "skills/s/SKILL.md has no `description`"),
+            (MANIFEST, r#"{ "name": "p", "mcpServers": "./gone.json" }"#, "names ./gone.json"),
+        ] {
+            let error = load(None, [(MANIFEST, manifest), (path, text)].into()).unwrap_err();
+            assert!(error.contains(why), "{error}");
+        }
     }
 
     #[test]

@@ -3,13 +3,15 @@
 use std::path::Path;
 
 use ignore::gitignore::Gitignore;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::contents::FileSource;
 use super::declared::{Placement, SkillOptions, SkillOrigin, keep_to, read_built, required};
+use super::links;
+use super::portable::{SkillFile, check_name, mend_scripts};
 use super::sources::Source;
-use super::tree::{Node, Tree, exclusions, inner_path, relative_to};
+use super::tree::{Node, Tree, inner_path};
+use crate::host_files::{GitIndex, exclusions, relative_to};
 use crate::shape;
 
 const MANIFEST: &str = "SKILL.md";
@@ -17,14 +19,23 @@ const MANIFEST: &str = "SKILL.md";
 /// An eval beside its skill would show the agent the checks.
 pub const DEFAULT_EXCLUDE: [&str; 3] = ["/evals/", ".history/", "*.eval.ts"];
 
-/// A skill or a plugin is often a project's root, whose keys and results must stay on the host.
-pub const PRIVATE: [&str; 5] = [".git", ".reeval/", "reeval-data/", ".env", ".env.local"];
-
 #[derive(Debug, Clone)]
 pub struct Skill {
     pub name: String,
     pub placement: Placement,
+    /// As every agent loads them.
     pub files: Tree,
+    /// Of the files as they were saved.
+    pub sha256: String,
+}
+
+impl Skill {
+    fn new(manifest: SkillFile, placement: Placement, mut files: Tree) -> Self {
+        let sha256 = files.sha256();
+        files.rewrite(MANIFEST, manifest.text);
+        mend_scripts(&mut files);
+        Self { name: manifest.name, placement, files, sha256 }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -68,7 +79,7 @@ impl Skills {
             exclude: options.exclude.clone().unwrap_or(DEFAULT_EXCLUDE.map(Into::into).into()),
             placement: options.placement.unwrap_or_default(),
         };
-        let excluded = selection.excluded().map_err(|why| format!("{field}.exclude: {why}"))?;
+        let excluded = selection.excluded(&[]).map_err(|why| format!("{field}.exclude: {why}"))?;
         if selection.only.as_ref().is_some_and(Vec::is_empty) {
             return Err(format!("{field}.only: is empty. Name a skill, or remove it."));
         }
@@ -77,7 +88,7 @@ impl Skills {
             SkillOrigin::Local => {
                 let dir = root.join(required(field, "path", options.path)?);
                 selection.origin = relative_to(root, &dir);
-                let skills = on_host(&dir, &excluded).and_then(|found| selection.pick(found));
+                let skills = on_host(&dir, &excluded).and_then(|found| selection.pick(found, &[]));
                 return skills.map(Self::Read).map_err(|why| format!("{field}: {why}"));
             }
             SkillOrigin::Git => {
@@ -115,7 +126,7 @@ impl Skills {
     pub fn identity(&self) -> Value {
         match self {
             Self::Read(skills) => {
-                skills.iter().map(|it| json!([it.name, it.placement, it.files.sha256()])).collect()
+                skills.iter().map(|it| json!([it.name, it.placement, it.sha256])).collect()
             }
             Self::Remote(RemoteSkills { selection: it, .. }) => {
                 json!([it.origin, it.only, it.exclude, it.placement])
@@ -125,9 +136,28 @@ impl Skills {
 }
 
 impl RemoteSkills {
-    /// `fetched` is the whole repository or package.
+    /// The directory that holds them. `committed` lacks the files of submodules.
+    pub fn directory(&self, committed: &Tree) -> String {
+        let is_named = |dir: &&str| {
+            let name =
+                read_manifest(dir.rsplit('/').next().unwrap_or(dir), &committed.subtree(dir));
+            name.is_ok_and(|it| self.selection.only == Some(vec![it.name]))
+        };
+        match &self.source.path {
+            Some(path) => path,
+            None if self.anywhere => {
+                skill_dirs(committed).into_iter().find(is_named).unwrap_or_default()
+            }
+            None if committed.0.contains_key(MANIFEST) => "",
+            None if at_top(&committed.subtree("skills"), "").is_empty() => "",
+            None => "skills",
+        }
+        .to_owned()
+    }
+
+    /// `fetched` is the repository or package, with all of `directory` in it.
     pub fn find(&self, fetched: &Tree) -> Result<Vec<Skill>, String> {
-        let tree = fetched.with_links_followed();
+        let tree = links::followed(fetched)?;
         let name = self.source.name();
         let found = match &self.source.path {
             Some(path) => at_top(&tree.subtree(path), &name),
@@ -137,7 +167,7 @@ impl RemoteSkills {
                 .filter(|found| !found.is_empty())
                 .unwrap_or_else(|| at_top(&tree, &name)),
         };
-        self.selection.pick(found)
+        self.selection.pick(found, self.source.private())
     }
 }
 
@@ -145,13 +175,13 @@ impl RemoteSkills {
 type Candidate = (String, Tree);
 
 impl Selection {
-    fn excluded(&self) -> Result<Gitignore, String> {
-        let always = PRIVATE.into_iter().chain(["node_modules/"]);
+    fn excluded(&self, private: &[&str]) -> Result<Gitignore, String> {
+        let always = private.iter().copied().chain(["node_modules/"]);
         let kept = ["!/SKILL.md"];
         exclusions(always.chain(self.exclude.iter().map(String::as_str)).chain(kept))
     }
 
-    fn pick(&self, found: Vec<Candidate>) -> Result<Vec<Skill>, String> {
+    fn pick(&self, found: Vec<Candidate>, private: &[&str]) -> Result<Vec<Skill>, String> {
         let origin = &self.origin;
         if found.is_empty() {
             return Err(format!(
@@ -159,23 +189,22 @@ impl Selection {
                  Point at a skill's folder, or at the folder that holds the skills."
             ));
         }
-        let excluded = self.excluded()?;
+        let excluded = self.excluded(private)?;
         let (mut skills, mut names) = (Vec::<Skill>::new(), Vec::new());
         for (dir, files) in found {
-            let checked = checked_name(&dir, &files);
-            let name = checked.clone().unwrap_or_else(|_| dir.clone());
+            let checked = read_manifest(&dir, &files);
+            let name = checked.as_ref().map_or(&dir, |manifest| &manifest.name).clone();
             names.push(name.clone());
             // A fault in a skill that was not asked for is no reason to stop.
             if self.only.as_ref().is_some_and(|only| !only.contains(&name)) {
                 continue;
             }
-            checked.map_err(|why| match origin.ends_with(&dir) {
+            let manifest = checked.map_err(|why| match origin.ends_with(&dir) {
                 true => format!("{origin}: {why}"),
                 false => format!("{dir} in {origin}: {why}"),
             })?;
             if skills.iter().all(|skill| skill.name != name) {
-                let files = files.without(&excluded);
-                skills.push(Skill { name, placement: self.placement, files });
+                skills.push(Skill::new(manifest, self.placement, files.without(&excluded)));
             } else if self.only.is_none() {
                 return Err(format!("{origin} has two skills named \"{name}\". Rename one."));
             }
@@ -200,13 +229,17 @@ fn at_top(tree: &Tree, own_name: &str) -> Vec<Candidate> {
 }
 
 /// The shallowest come first.
-fn at_any_depth(tree: &Tree, own_name: &str) -> Vec<Candidate> {
+fn skill_dirs(tree: &Tree) -> Vec<&str> {
     let mut dirs: Vec<&str> = (tree.0.keys())
         .filter_map(|path| if path == MANIFEST { Some("") } else { path.strip_suffix("/SKILL.md") })
         .collect();
     dirs.sort_by_key(|dir| dir.matches('/').count());
+    dirs
+}
+
+fn at_any_depth(tree: &Tree, own_name: &str) -> Vec<Candidate> {
     let name = |dir: &str| dir.rsplit('/').find(|it| !it.is_empty()).unwrap_or(own_name).to_owned();
-    dirs.into_iter().map(|dir| (name(dir), tree.subtree(dir))).collect()
+    skill_dirs(tree).into_iter().map(|dir| (name(dir), tree.subtree(dir))).collect()
 }
 
 fn on_host(dir: &Path, excluded: &Gitignore) -> Result<Vec<Candidate>, String> {
@@ -225,76 +258,39 @@ fn on_host(dir: &Path, excluded: &Gitignore) -> Result<Vec<Candidate>, String> {
 
 fn inline(field: &str, options: SkillOptions, root: &Path) -> Result<Skill, String> {
     let name = required(field, "name", options.name)?;
-    check_kebab(&name).map_err(|why| format!("{field}.name: {why}"))?;
+    check_name(&name).map_err(|why| format!("{field}.name: {why}"))?;
     // A JSON string is a YAML string, whatever it holds.
     let description = Value::from(required(field, "description", options.description)?);
     let content = required(field, "content", options.content)?;
-    let mut files = Tree::default();
+    let (mut files, git) = (Tree::default(), GitIndex::default());
     for (path, value) in options.files.iter().flatten() {
         let field = format!("{field}.files[\"{path}\"]");
         let path = inner_path(path).map_err(|why| format!("{field}: {why}"))?;
         if path.is_empty() || path == MANIFEST {
             return Err(format!("{field}: use another name; `content` becomes {MANIFEST}."));
         }
-        let node = match FileSource::read(&field, value, root)? {
+        let node = match FileSource::read(&field, value, root)?.0 {
             FileSource::Text(bytes) => Node::File { bytes, executable: false },
-            FileSource::Host(file) => Node::read(&file).map_err(|why| format!("{field}: {why}"))?,
+            FileSource::Host(file) => {
+                Node::read(&file, &git).map_err(|why| format!("{field}: {why}"))?
+            }
         };
         files.0.insert(path, node);
     }
     let manifest = format!("---\nname: {name}\ndescription: {description}\n---\n\n{content}\n");
     files.0.insert(MANIFEST.into(), Node::text(manifest));
-    Ok(Skill { name, placement: options.placement.unwrap_or_default(), files })
+    let manifest = read_manifest(&name, &files).map_err(|why| format!("{field}: {why}"))?;
+    Ok(Skill::new(manifest, options.placement.unwrap_or_default(), files))
 }
 
-#[derive(Default, Deserialize)]
-struct Frontmatter {
-    name: Option<String>,
-    description: Option<String>,
-}
-
-fn checked_name(dir: &str, files: &Tree) -> Result<String, String> {
-    let text = files.text(MANIFEST).unwrap_or_default();
-    let front = frontmatter(&text).map_err(|why| format!("{MANIFEST} {why}"))?;
-    if front.description.is_none_or(|text| text.trim().is_empty()) {
-        return Err(format!("{MANIFEST} has no `description` in its frontmatter. Add one."));
-    }
-    let name = front.name.unwrap_or_else(|| dir.to_owned());
-    check_kebab(&name).map_err(|why| format!("{MANIFEST} needs another `name`: {why}"))?;
-    Ok(name)
-}
-
-fn frontmatter(text: &str) -> Result<Frontmatter, String> {
-    let is_fence = |line: &&str| line.trim_end() == "---";
-    let mut lines = text.trim_start().lines();
-    let is_open = lines.next().is_some_and(|line| is_fence(&line));
-    if !is_open || !lines.clone().any(|line| is_fence(&line)) {
-        return Err("has no frontmatter. Start it, in UTF-8, with a `description:` line between \
-                    two `---` lines."
-            .into());
-    }
-    let yaml = lines.take_while(|line| !is_fence(line)).collect::<Vec<_>>().join("\n");
-    serde_norway::from_str::<Option<Frontmatter>>(&yaml).map(Option::unwrap_or_default).map_err(
-        |error| {
-            format!(
-                "has frontmatter that is not valid YAML: {error}. Quote a value that holds \": \"."
-            )
-        },
-    )
-}
-
-fn check_kebab(name: &str) -> Result<(), String> {
-    let is_word = |word: &str| {
-        !word.is_empty() && word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
-    };
-    match name.split('-').all(is_word) {
-        true => Ok(()),
-        false => Err(format!("\"{name}\" is not kebab-case, like \"release-notes\".")),
-    }
+fn read_manifest(dir: &str, files: &Tree) -> Result<SkillFile, String> {
+    let text = files.text(MANIFEST).unwrap_or(Ok(""));
+    text.and_then(|text| SkillFile::read(text, dir)).map_err(|why| format!("{MANIFEST} {why}"))
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::markdown::{Markdown, text_of};
     use super::*;
     use proptest::prelude::*;
 
@@ -329,16 +325,16 @@ mod tests {
     }
 
     #[test]
-    fn frontmatter_is_read_as_people_save_it() {
-        let name = |text: &str| checked_name("dir", &Tree::from([("SKILL.md", text)]));
-        assert_eq!(
-            name("\u{feff}--- \r\nname: 'a-1'\r\ndescription: >\r\n  x\r\n---").unwrap(),
-            "a-1"
-        );
-        assert_eq!(name(SKILL).unwrap(), "dir");
-        assert!(name("---\n---\n").unwrap_err().contains("no `description`"));
-        assert!(name("---\ndescription: x\n").unwrap_err().contains("no frontmatter"));
-        assert!(name("---\nname: ../x\ndescription: x\n---").unwrap_err().contains("kebab-case"));
+    fn a_skill_is_placed_without_its_mark_and_known_by_what_was_saved() {
+        let saved = Tree::from([(MANIFEST, "\u{feff}---\r\nname: a\r\ndescription: b\r\n---\r\n")]);
+        let skill =
+            Skill::new(read_manifest("", &saved).unwrap(), Placement::Harness, saved.clone());
+        assert_eq!(skill.files, Tree::from([(MANIFEST, "---\nname: a\ndescription: b\n---\n")]));
+        assert_eq!(skill.sha256, saved.sha256());
+
+        let mut latin = saved;
+        latin.rewrite(MANIFEST, &b"---\ndescription: Gr\xf6\xdfe\n---"[..]);
+        assert!(read_manifest("a", &latin).err().unwrap().starts_with("SKILL.md is not UTF-8"));
     }
 
     proptest! {
@@ -353,8 +349,8 @@ mod tests {
             let Ok(Skills::Read(skills)) = Skills::read("", &options, Path::new("/")) else {
                 panic!("refused")
             };
-            let front = frontmatter(&skills[0].files.text(MANIFEST).unwrap()).unwrap();
-            prop_assert_eq!(front.description, Some(description));
+            let fields = Markdown::new(skills[0].files.text(MANIFEST).unwrap().unwrap()).fields();
+            prop_assert_eq!(text_of(&fields.unwrap(), "description"), Some(description));
         }
     }
 }

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use url::Url;
 
-use super::tree::{inner_path, relative_to};
+use super::tree::inner_path;
+use crate::host_files::{PRIVATE, relative_to};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Remote {
@@ -86,6 +87,15 @@ impl Source {
             _ => return None,
         };
         Some(format!("{} can change between runs. {fix}.", self.remote))
+    }
+
+    /// The patterns of what it must not pass on. `npm pack` takes a folder's keys along, while all
+    /// that a commit holds is tracked.
+    pub fn private(&self) -> &'static [&'static str] {
+        match self.remote {
+            Remote::Git(_) => &[],
+            Remote::Npm(_) => &PRIVATE,
+        }
     }
 
     /// The name of its directory, else of the repository or package.

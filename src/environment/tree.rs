@@ -3,14 +3,14 @@
 //! Fetched archives are never unpacked on the host, so a link or a path in one can reach nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::Metadata;
 use std::io::{self, Read};
 use std::path::Path;
 
 use bytes::Bytes;
-use ignore::WalkBuilder;
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::gitignore::Gitignore;
 use sha2::{Digest, Sha256};
+
+use crate::host_files::{GitIndex, Walked, is_executable, utf8_text};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Node {
@@ -23,8 +23,8 @@ impl Node {
         Self::File { bytes: text.into().into(), executable: false }
     }
 
-    pub fn read(path: &Path) -> io::Result<Self> {
-        let executable = is_executable(&path.metadata()?);
+    pub fn read(path: &Path, git: &GitIndex) -> io::Result<Self> {
+        let executable = is_executable(path, git)?;
         Ok(Self::File { bytes: std::fs::read(path)?.into(), executable })
     }
 }
@@ -34,24 +34,15 @@ impl Node {
 pub struct Tree(pub BTreeMap<String, Node>);
 
 impl Tree {
-    /// Follows links, and does not enter what `excluded` matches.
+    /// Follows links, and leaves out what is private or `excluded`.
     pub fn from_dir(dir: &Path, excluded: &Gitignore) -> Result<Self, String> {
-        let (base, excluded) = (dir.to_owned(), excluded.clone());
-        let mut walk = WalkBuilder::new(dir);
-        walk.standard_filters(false).follow_links(true).filter_entry(move |entry| {
-            let path = entry.path().strip_prefix(&base).unwrap_or(entry.path());
-            !excluded.matched(path, entry.file_type().is_some_and(|it| it.is_dir())).is_ignore()
-        });
-        let mut tree = Self::default();
-        for entry in walk.build() {
-            let entry = entry.map_err(|error| format!("can't read {error}"))?;
-            if entry.file_type().is_some_and(|it| it.is_file()) {
-                let node = Node::read(entry.path())
-                    .map_err(|error| format!("can't read {}: {error}", entry.path().display()))?;
-                tree.0.insert(relative_to(dir, entry.path()), node);
-            }
-        }
-        Ok(tree)
+        let git = GitIndex::of(dir);
+        let read = |path: String| {
+            let file = dir.join(&path);
+            let node = Node::read(&file, &git);
+            Ok((path, node.map_err(|error| format!("can't read {}: {error}", file.display()))?))
+        };
+        Walked::read(dir, excluded)?.files.into_iter().map(read).collect::<Result<_, _>>().map(Self)
     }
 
     /// Leaves out the first `strip` segments of each path.
@@ -80,14 +71,15 @@ impl Tree {
         Ok(tree)
     }
 
-    /// What lies under `dir`, which is `""` for the root.
-    pub fn subtree(&self, dir: &str) -> Self {
+    /// What lies under `dir`, which is `""` for the root, by its path from there.
+    pub fn under(&self, dir: &str) -> impl Iterator<Item = (&str, &Node)> + use<'_> {
         let prefix = if dir.is_empty() { String::new() } else { format!("{dir}/") };
-        let under = self
-            .0
-            .range(prefix.clone()..)
-            .map_while(|(path, node)| Some((path.strip_prefix(&prefix)?.to_owned(), node.clone())));
-        Self(under.collect())
+        let from_there = self.0.range(prefix.clone()..);
+        from_there.map_while(move |(path, node)| Some((path.strip_prefix(&prefix)?, node)))
+    }
+
+    pub fn subtree(&self, dir: &str) -> Self {
+        Self(self.under(dir).map(|(path, node)| (path.to_owned(), node.clone())).collect())
     }
 
     /// The names of the directories at the top.
@@ -95,33 +87,26 @@ impl Tree {
         self.0.keys().filter_map(|path| Some(path.split_once('/')?.0)).collect()
     }
 
-    /// A file's text, without a byte order mark.
-    pub fn text(&self, path: &str) -> Option<String> {
+    pub fn bytes(&self, path: &str) -> Option<&[u8]> {
         let Node::File { bytes, .. } = self.0.get(path)? else { return None };
-        Some(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned())
+        Some(bytes)
+    }
+
+    /// A file's text, without a byte order mark. The error is the end of a sentence that names it.
+    pub fn text(&self, path: &str) -> Option<Result<&str, String>> {
+        Some(utf8_text(self.bytes(path)?).map_err(Into::into))
+    }
+
+    /// Gives a file other content, and leaves its mode.
+    pub fn rewrite(&mut self, path: &str, content: impl Into<Bytes>) {
+        if let Some(Node::File { bytes, .. }) = self.0.get_mut(path) {
+            *bytes = content.into();
+        }
     }
 
     pub fn without(mut self, excluded: &Gitignore) -> Self {
         self.0.retain(|path, _| !excluded.matched_path_or_any_parents(path, false).is_ignore());
         self
-    }
-
-    /// Puts copies in place of the links that stay inside, so that any subtree stands alone.
-    pub fn with_links_followed(&self) -> Self {
-        let mut followed = self.clone();
-        for (path, node) in &self.0 {
-            let Node::Link { target } = node else { continue };
-            let inside = normalise(&format!("{path}/../{target}"));
-            let Some(target) = inside.filter(|_| !target.starts_with('/')) else { continue };
-            if let Some(file @ Node::File { .. }) = self.0.get(&target) {
-                followed.0.insert(path.clone(), file.clone());
-            }
-            for (name, node) in self.subtree(&target).0 {
-                followed.0.remove(path);
-                followed.0.insert(format!("{path}/{name}"), node);
-            }
-        }
-        followed
     }
 
     pub fn sha256(&self) -> String {
@@ -136,15 +121,6 @@ impl Tree {
         }
         hex::encode(hasher.finalize())
     }
-}
-
-/// Globs anchored as in a `.gitignore`.
-pub fn exclusions<'a>(globs: impl IntoIterator<Item = &'a str>) -> Result<Gitignore, String> {
-    let mut builder = GitignoreBuilder::new(".");
-    for glob in globs {
-        builder.add_line(None, glob).map_err(|error| error.to_string())?;
-    }
-    builder.build().map_err(|error| error.to_string())
 }
 
 /// Resolves `.` and `..`. `None` if the path climbs out.
@@ -177,22 +153,6 @@ pub fn inner_path(path: &str) -> Result<String, String> {
     Err(format!("\"{path}\" {fault}."))
 }
 
-/// With forward slashes, so that it is the same on every machine. Absolute if outside `root`.
-pub fn relative_to(root: &Path, path: &Path) -> String {
-    let path = path.strip_prefix(root).unwrap_or(path).to_string_lossy();
-    if cfg!(windows) { path.replace('\\', "/") } else { path.into_owned() }
-}
-
-#[cfg(unix)]
-pub fn is_executable(metadata: &Metadata) -> bool {
-    std::os::unix::fs::PermissionsExt::mode(&metadata.permissions()) & 0o100 != 0
-}
-
-#[cfg(not(unix))]
-pub fn is_executable(_: &Metadata) -> bool {
-    false
-}
-
 #[cfg(test)]
 impl<const N: usize> From<[(&str, &str); N]> for Tree {
     fn from(files: [(&str, &str); N]) -> Self {
@@ -210,17 +170,6 @@ mod tests {
         let tree = Tree::from([("a-b/x", "1"), ("a/x", "2"), ("ab/x", "3")]);
         assert_eq!(tree.subtree("a"), Tree::from([("x", "2")]));
         assert_eq!(tree.subtree(""), tree);
-    }
-
-    #[test]
-    fn only_links_that_stay_inside_are_followed() {
-        let mut tree = Tree::from([("real/SKILL.md", "s"), ("LICENSE", "l")]);
-        let links =
-            [("s/a", "../real"), ("s/l", "../LICENSE"), ("up", "../x"), ("abs", "/LICENSE")];
-        tree.0.extend(links.map(|(path, to)| (path.into(), Node::Link { target: to.into() })));
-        let followed = tree.with_links_followed();
-        assert_eq!(followed.subtree("s"), Tree::from([("a/SKILL.md", "s"), ("l", "l")]));
-        assert_eq!((&followed.0["up"], &followed.0["abs"]), (&tree.0["up"], &tree.0["abs"]));
     }
 
     proptest! {

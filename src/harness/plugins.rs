@@ -30,7 +30,11 @@ pub async fn unpack(
             for path in "$2" "$2"/* "$2"/*/*; do
                 case "$1:$path" in
                     skills:*/SKILL.md) if [ -f "$path" ]; then
-                        mkdir -p "$skills"; cp -R "$(cd "${path%/*}" && pwd)" "$skills"
+                        folder=$(cd "${path%/*}" && pwd); placed="$skills/${folder##*/}/SKILL.md"
+                        if [ -f "$placed" ] && [ "$(cat "$placed")" != "$(cat "$path")" ]; then
+                            echo "another skill is named ${folder##*/}. Rename one." >&2; exit 1
+                        fi
+                        mkdir -p "$skills"; cp -R "$folder" "$skills"
                     fi ;;
                     agents:*.md | commands:*.md) if [ -f "$path" ]; then
                         printf '%s\0' "$1/$path"; cat "$path"; printf '\0'

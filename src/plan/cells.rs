@@ -17,7 +17,7 @@ use super::values::{GateOption, InheritEnv, Runs};
 use crate::gateway::{HostPattern, Policy};
 use crate::harness::AgentOptions;
 use crate::model::Tape;
-use crate::sandbox::SandboxSpec;
+use crate::sandbox::{SandboxSpec, dockerfile};
 
 /// A shorter secret could be part of another value by chance.
 const TELLING_LENGTH: usize = 8;
@@ -137,6 +137,7 @@ impl Planner<'_> {
             ..AgentOptions::default()
         });
         refusals.extend(arm.choice.unserved.iter().map(|why| format!("gateway: {why}")));
+        refusals.extend(dockerfile::refusal(&cell.sandbox, &self.suite.root));
         refusals.extend(harness.unrunnable().filter(|_| !self.request.dry_run));
 
         if self.config.refuse_unbrokered {

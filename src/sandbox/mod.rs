@@ -2,6 +2,7 @@
 
 mod client;
 mod docker;
+pub mod dockerfile;
 pub mod fake;
 mod install;
 mod kubernetes;

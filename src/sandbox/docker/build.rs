@@ -130,6 +130,7 @@ impl Builder<'_> {
         identity: &Identity,
     ) -> Result<(), InfraError> {
         (self.log)(&format!("building {} from {}", identity.reference(), context.dockerfile));
+        context.remark.iter().for_each(|remark| (self.log)(remark));
         let mut logins = HashMap::new();
         for parent in context.parents.iter().filter_map(|name| Reference::parse(name).ok()) {
             let server = parent.login_server();
@@ -156,7 +157,8 @@ impl Builder<'_> {
         });
         built.await.map_err(|error| {
             let printed = last_lines(printed.as_bytes());
-            let text = format!("{}: {}\n{printed}", context.dockerfile, message(&error));
+            let remark = context.remark.as_deref().unwrap_or_default();
+            let text = format!("{}: {}\n{printed}\n{remark}", context.dockerfile, message(&error));
             InfraError::permanent(text.trim_end())
         })
     }

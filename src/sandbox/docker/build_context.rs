@@ -1,5 +1,7 @@
-//! What a Dockerfile's build is given: the files beside it, less those in `.dockerignore`.
+//! What a Dockerfile's build is given: the files beside it, less the private ones and those in
+//! `.dockerignore`.
 
+use std::cell::RefCell;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -7,6 +9,8 @@ use globset::{GlobBuilder, GlobMatcher};
 use sha2::{Digest, Sha256};
 
 use super::archive::{self, Entry, Visit};
+use crate::host_files::{PrivateFiles, named};
+use crate::sandbox::dockerfile::Dockerfile;
 
 pub struct BuildContext {
     /// The Dockerfile's name among `entries`.
@@ -15,8 +19,10 @@ pub struct BuildContext {
     pub digest: String,
     /// It refers to the build argument `REEVAL_BASE`.
     pub wants_base: bool,
-    /// The words of its `FROM` lines, some of which name images.
+    /// The images and stages that it starts or copies from.
     pub parents: Vec<String>,
+    /// Names the private files that were left out, if any were.
+    pub remark: Option<String>,
 }
 
 impl BuildContext {
@@ -26,19 +32,30 @@ impl BuildContext {
             return Err(io::ErrorKind::NotFound.into());
         };
         let dockerfile = name.to_string_lossy().into_owned();
-        let text = read_text(file)?;
-        let mut entries = Vec::new();
+        let Dockerfile { wants_base, parents, sources } = Dockerfile::read(file)
+            .map_err(|why| io::Error::other(format!("{} {why}", file.display())))?;
+        let (mut entries, left_out) = (Vec::new(), RefCell::new(Vec::new()));
         // A Dockerfile in the project's root would otherwise be rebuilt after every edit.
-        if ["COPY", "ADD"].iter().any(|name| arguments(&text, name).next().is_some()) {
+        if !sources.is_empty() {
             let names = [format!("{dockerfile}.dockerignore"), ".dockerignore".into()];
             let rules = names.iter().map(|name| dir.join(name)).find(|file| file.exists());
             let rules = rules.map(|file| read_text(&file)).transpose()?;
             let ignored = Ignored::parse(&rules.unwrap_or_default())?;
-            entries = archive::walk(dir, "", &|path| match path {
-                // Every run writes there.
-                ".reeval" => Visit::Prune,
+            let private = PrivateFiles::of(dir);
+            // A line that names a private file asks for it, as `file()` does.
+            let sources = sources.iter().map(|it| it.trim_start_matches("./").trim_matches('/'));
+            let asked_for: Vec<&str> = sources.filter(|source| private.holds(source)).collect();
+            let is_asked_for = |path: &Path| {
+                asked_for.iter().any(|it| path.starts_with(it) || Path::new(it).starts_with(path))
+            };
+            entries = archive::walk(dir, "", &|path| match ignored.visit(path) {
                 _ if path == dockerfile => Visit::Prune,
-                _ => ignored.visit(path),
+                visit if private.holds(path) && !is_asked_for(Path::new(path)) => {
+                    let is_news = matches!(visit, Visit::Keep);
+                    left_out.borrow_mut().extend(is_news.then(|| path.to_owned()));
+                    Visit::Prune
+                }
+                visit => visit,
             })?;
         }
         let source = file.canonicalize()?;
@@ -49,8 +66,10 @@ impl BuildContext {
             dockerfile,
             entries,
             digest: hex::encode(hash.0.finalize()),
-            wants_base: text.contains("REEVAL_BASE"),
-            parents: arguments(&text, "FROM").map(String::from).collect(),
+            wants_base,
+            parents,
+            remark: named(&left_out.into_inner())
+                .map(|paths| format!("the context leaves out what may hold keys: {paths}")),
         })
     }
 }
@@ -65,16 +84,6 @@ fn read_text(path: &Path) -> io::Result<String> {
         )));
     }
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace('\r', "\n"))
-}
-
-/// The words after each use of `instruction`, on the same line.
-fn arguments<'a>(dockerfile: &'a str, instruction: &'a str) -> impl Iterator<Item = &'a str> {
-    let lines = dockerfile.lines().map(str::split_whitespace);
-    lines
-        .filter_map(move |mut words| {
-            words.next()?.eq_ignore_ascii_case(instruction).then_some(words)
-        })
-        .flatten()
 }
 
 struct Hashing(Sha256);
@@ -132,17 +141,8 @@ impl Ignored {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::host_files::testing::{folder, track};
     use proptest::prelude::*;
-
-    fn folder(files: &[(&str, &str)]) -> tempfile::TempDir {
-        let dir = tempfile::tempdir().unwrap();
-        for (name, text) in files {
-            let path = dir.path().join(name);
-            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-            std::fs::write(path, text).unwrap();
-        }
-        dir
-    }
 
     fn read(files: &[(&str, &str)]) -> BuildContext {
         BuildContext::read(&folder(files).path().join("Dockerfile")).unwrap()
@@ -164,16 +164,41 @@ mod tests {
     }
 
     #[test]
+    fn a_private_file_goes_in_only_if_git_tracks_it_or_a_line_names_it() {
+        let dir = folder(&[
+            ("Dockerfile", "FROM a\nCOPY . .env* /app/\nCOPY ./.npmrc .aws/config /root/"),
+            (".dockerignore", ".envrc\n!.env.local\n.dockerignore"),
+            (".aws/config", ""),
+            (".aws/credentials", ""),
+            (".env", ""),
+            (".env.local", ""),
+            (".envrc", ""),
+            (".npmrc", ""),
+            ("web/.env.production", ""),
+        ]);
+        track(dir.path(), &[".env"]);
+        let context = BuildContext::read(&dir.path().join("Dockerfile")).unwrap();
+        let names: Vec<_> = context.entries.iter().map(|entry| entry.name.as_str()).collect();
+        assert_eq!(names, [".aws", ".aws/config", ".env", ".npmrc", "web", "Dockerfile"]);
+        let remark = context.remark.unwrap();
+        assert!(
+            remark.ends_with(": .aws/credentials, .env.local, web/.env.production"),
+            "{remark}"
+        );
+    }
+
+    #[test]
     fn rules_in_utf_16_are_refused() {
-        let dir = folder(&[("Dockerfile", "COPY . /"), (".dockerignore", "a\0")]);
+        let dir = folder(&[("Dockerfile", "FROM a\nCOPY . /"), (".dockerignore", "a\0")]);
         let error = BuildContext::read(&dir.path().join("Dockerfile")).err().unwrap();
         assert!(error.to_string().ends_with(".dockerignore looks like UTF-16. Save it as UTF-8."));
     }
 
     #[test]
     fn the_digest_follows_only_what_the_build_can_read() {
-        let digest =
-            |dockerfile, name, text| read(&[("Dockerfile", dockerfile), (name, text)]).digest;
+        let digest = |line, name, text| {
+            read(&[("Dockerfile", &format!("FROM a\n{line}")), (name, text)]).digest
+        };
         assert_ne!(digest("COPY a /", "a", "1"), digest("COPY a /", "a", "2"));
         assert_eq!(digest("COPY . /", ".reeval/a", "1"), digest("COPY . /", ".reeval/a", "2"));
         assert_eq!(digest("RUN true", "a", "1"), digest("RUN true", "a", "2"));

@@ -95,9 +95,18 @@ impl Builder<'_> {
 
     /// Changes nothing in the engine.
     pub async fn state(&self) -> Result<(ImageState, String), InfraError> {
+        let Base::Dockerfile(file) = &self.spec.base else { return self.state_on(None).await };
+        let context = read_context(file).await?;
+        let (state, detail) = self.state_on(Some((file, &context))).await?;
+        Ok((state, [detail].into_iter().chain(context.remark).collect::<Vec<_>>().join("; ")))
+    }
+
+    async fn state_on(
+        &self,
+        dockerfile: Option<(&Path, &BuildContext)>,
+    ) -> Result<(ImageState, String), InfraError> {
         let missing = |name| Ok((ImageState::Missing, format!("{name} will be pulled")));
-        let base = if let Base::Dockerfile(file) = &self.spec.base {
-            let context = read_context(file).await?;
+        let base = if let Some((file, context)) = dockerfile {
             let mut parent = None;
             if context.wants_base {
                 let Some(found) = self.found(self.driver.default_base()).await? else {
@@ -105,7 +114,7 @@ impl Builder<'_> {
                 };
                 parent = Some(found);
             }
-            let identity = dockerfile_identity(file, &context, parent.as_ref());
+            let identity = dockerfile_identity(file, context, parent.as_ref());
             match self.driver.store.inspect(&identity.reference()).await? {
                 Some(image) => BaseImage::new(&identity.reference(), image, Some(identity))?,
                 None => return Ok(self.unbuilt(&identity).await),
