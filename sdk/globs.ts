@@ -23,13 +23,6 @@ export function pathOrUnder(glob: string): PathTest {
   return (path) => path === bare || path.startsWith(`${bare}/`) || matches(path)
 }
 
-function gitignoreRule(pattern: string): PathTest {
-  const name = pattern.replace(/\/$/, '')
-  const glob = name.includes('/') ? name.replace(/^\.?\//, '') : `**/${name}`
-  if (name === '' || glob === '') return () => false
-  return anyOf(pattern.endsWith('/') ? [`${glob}/**/*`] : [glob, `${glob}/**/*`])
-}
-
 /** A leading `!` excludes, unless it opens an extended glob. */
 export function signed(pattern: string, read: (glob: string) => PathTest): PathRule {
   const include = !/^!(?!\()/.test(pattern)
@@ -40,9 +33,4 @@ export function signed(pattern: string, read: (glob: string) => PathTest): PathR
 export function lastMatchWins(rules: PathRule[]): PathTest {
   const byDefault = !rules.some((rule) => rule.include)
   return (path) => rules.findLast((rule) => rule.matches(path))?.include ?? byDefault
-}
-
-/** Selects files by patterns anchored as in gitignore. */
-export function orderedGlobs(patterns: readonly string[]): PathTest {
-  return lastMatchWins(patterns.map((pattern) => signed(pattern, gitignoreRule)))
 }
