@@ -320,14 +320,15 @@ test(
     const p = agentProject(`evaluate('exchanges', async (c) => {
     for (const turn of [await c.send('Hello.'), await c.send('Again.')]) {
       expect([turn.text, turn.model]).toEqual(['Hi there.', 'composer-2.5[fast=false]'])
-      expect([turn.usage.output, turn.unreported]).toEqual([5, ['web-search', 'web-fetch']])
+      expect([turn.usage.output, turn.unreported]).toEqual([5, []])
     }
     const found = await c.exec('grep -rls -e signature-[5]e1b -e refresh-[8]c2a -e canary-[2]c8e ~ . /tmp')
     expect(found.stdout).toBe('')
   })
   const withParams = (params) => ({ harness: cursor({ model: 'composer-2.5', params }) })
-  evaluate('params', withParams({ fast: 'true', context: 'long' }), async (c) => {
-    expect((await c.send('Hello.')).model).toBe('composer-2.5[fast=true][context=long]')
+  evaluate('params', { ...withParams({ fast: 'true', context: 'long' }), webTools: true }, async (c) => {
+    const { model, unreported } = await c.send('Hello.')
+    expect([model, unreported]).toEqual(['composer-2.5[fast=true][context=long]', ['web-search', 'web-fetch']])
   })
   evaluate('misspelt', withParams({ context: 'lnog' }), async (c) => { await c.send('Hello.') })`)
     const run = await p.run([], net.options({ env: { CURSOR_API_KEY: KEY } }))

@@ -48,6 +48,8 @@ pub enum InfraCause {
     Transient { retry_after: Option<Duration> },
     /// Every attempt that uses the same key would fail too.
     KeyRejected,
+    /// The same, until the account has credit again. The run can then be resumed.
+    OutOfCredit,
     /// What the sandbox holds or runs is at fault. Once the agent has acted, that is scored.
     SandboxContents,
     /// The kernel ended the whole sandbox for want of memory. Scored in the same way.

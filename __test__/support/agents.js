@@ -36,7 +36,7 @@ export function transcript(p, run, name) {
   return lines.trim().split('\n').map(JSON.parse)
 }
 
-const MCP_ANSWER = `(({ id, method }, text) => {
+export const MCP_ANSWER = `(({ id, method }, text) => {
   const result = {
     initialize: { protocolVersion: '2025-06-18', capabilities: { tools: {} }, serverInfo: { name: 'kb', version: '1' } },
     'tools/list': { tools: [{ name: 'look-up', description: 'Looks it up', inputSchema: { type: 'object', properties: {} } }] },
@@ -149,7 +149,7 @@ const STREAMS = {
 
 /**
  * A model provider at `host`. `answer(call)` gives `{ say }`, `{ call: { name, input } }` or
- * `{ status }`. Returns the calls so far, each `{ path, headers, text, body, at }`.
+ * `{ status, error?, headers? }`. Returns the calls so far, each `{ path, headers, text, body, at }`.
  */
 export async function provider(net, host, answer = () => ({ say: 'Noted.' })) {
   const calls = []
@@ -162,8 +162,9 @@ export async function provider(net, host, answer = () => ({ say: 'Noted.' })) {
     calls.push({ path: pathname, headers, text: sent, body: JSON.parse(sent), at: Date.now() })
     const reply = answer(calls.at(-1))
     if (reply.status) {
-      response.writeHead(reply.status, { 'content-type': 'application/json', 'retry-after': '0' })
-      return response.end(JSON.stringify({ error: { message: 'The mock says no.' } }))
+      const { status, error, headers = { 'retry-after': '0' } } = reply
+      response.writeHead(status, { 'content-type': 'application/json', ...headers })
+      return response.end(JSON.stringify({ error: { message: 'The mock says no.', ...error } }))
     }
     response.writeHead(200, { 'content-type': 'text/event-stream' })
     const frame = (event) =>

@@ -44,7 +44,7 @@ export interface EnvironmentSpec {
   egress?: EgressOption
   /** Hosts that the gateway serves from an origin such as `'http://localhost:3000'`, or a function. By host. */
   services?: Record<string, string | ServiceFunction>
-  /** `false` turns off the agent's own search and fetch. Replaces. */
+  /** `false` turns off the agent's search and fetch; `true` keeps them under a restricted policy. Replaces. */
   webTools?: boolean
   /** Labels for `where` and `--trait`. By name. */
   traits?: Record<string, string | readonly string[]>

@@ -39,6 +39,10 @@ provider: string | null,
 /**
  * The first of these variables that is set holds its key.
  */
-keys: Array<string>, };
+keys: Array<string>, 
+/**
+ * The variable that holds another address for it, if one is set for these calls.
+ */
+address: string | null, };
 
 export type SdkOptions = { judge: PlannedJudge, capture: PlannedCapture, analysis: PlannedAnalysis, routes: Array<Route>, };

@@ -12,14 +12,14 @@ export interface Routing {
 
 const SCORING_PROVIDER = 'typesafe-ai'
 
-/** For each provider and router, the variable that points it somewhere else, and its default. */
-const ADDRESSES: Record<string, [variable: string, fallback: string]> = {
-  anthropic: ['ANTHROPIC_BASE_URL', 'https://api.anthropic.com/v1'],
-  openai: ['OPENAI_BASE_URL', 'https://api.openai.com/v1'],
-  google: ['GOOGLE_GENERATIVE_AI_BASE_URL', 'https://generativelanguage.googleapis.com/v1beta'],
-  [SCORING_PROVIDER]: ['TYPESAFE_AI_BASE_URL', 'https://api.typesafe.ai/v1'],
-  vercel: ['AI_GATEWAY_ORIGIN', 'https://ai-gateway.vercel.sh'],
-  openrouter: ['OPENROUTER_ORIGIN', 'https://openrouter.ai'],
+/** Where each provider and router is, unless its route names another address. */
+const ADDRESSES: Record<string, string> = {
+  anthropic: 'https://api.anthropic.com/v1',
+  openai: 'https://api.openai.com/v1',
+  google: 'https://generativelanguage.googleapis.com/v1beta',
+  [SCORING_PROVIDER]: 'https://api.typesafe.ai/v1',
+  vercel: 'https://ai-gateway.vercel.sh',
+  openrouter: 'https://openrouter.ai',
 }
 
 /** Node's own `fetch` ignores `HTTPS_PROXY`, and many users sit behind a company proxy. */
@@ -36,10 +36,10 @@ function chooseRoute(name: string, provider: string, { routes, pinned }: Routing
       (route.provider ?? provider) === provider &&
       (pinned ?? route.router.kind) === route.router.kind,
   )
-  for (const { router, keys, provider: only } of candidates) {
+  for (const { router, keys, address, provider: only } of candidates) {
     const apiKey = keys.map((key) => process.env[key]?.trim()).find(Boolean)
-    const [variable, fallback] = ADDRESSES[only ?? router.kind] as [string, string]
-    const baseURL = (process.env[variable] || fallback).replace(/\/$/, '')
+    const usual = ADDRESSES[only ?? router.kind] as string
+    const baseURL = ((address && process.env[address]) || usual).replace(/\/$/, '')
     if (apiKey) return { router, apiKey, baseURL }
   }
   const keys = candidates.flatMap((route) => route.keys)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::descriptor::patterns;
-use super::{AgentOptions, Borrower, Harness};
+use super::{AgentOptions, Borrower, Harness, WebTools};
 use crate::errors::InfraError;
 use crate::gateway::{GatewayConfig, Relay};
 use crate::host_env::HostEnv;
@@ -79,6 +79,7 @@ impl Access {
             placeholder: placeholder.clone(),
             opaque_paths: adapter.opaque_paths,
             no_fallbacks: through_openrouter && harness.router.fallbacks != Some(true),
+            allows_web: options.web_tools == WebTools::All,
             ledger: ledger.clone(),
             playback: Playback::default(),
         });

@@ -56,6 +56,8 @@ pub(super) struct Adapter {
     pub hosts: &'static [&'static str],
     pub expected_blocks: &'static [&'static str],
     pub layout: Layout,
+    /// Variables that say where its settings are, which `launch` sets or removes.
+    pub settings_variables: &'static [&'static str],
     pub sse: bool,
     /// The parts of a plugin that it loads beside skills and MCP servers.
     pub plugin_parts: &'static [&'static str],
@@ -67,6 +69,8 @@ pub(super) struct Adapter {
     pub remote_web_tools: &'static [&'static str],
     /// Whether `webTools: false` can be honoured.
     pub web_tools_optional: bool,
+    /// If so, they are turned off with its web tools.
+    pub subagents_keep_web_tools: bool,
     /// Web events that its stream never shows.
     pub unreported: &'static [Unreported],
     /// Tools that start a subagent whose own calls cannot be recovered.
@@ -118,12 +122,14 @@ impl Adapter {
         hosts: &[],
         expected_blocks: &[],
         layout: Layout::COMMON,
+        settings_variables: &[],
         sse: false,
         plugin_parts: &[],
         tools: &[],
         lacks_steps: &[],
         remote_web_tools: &[],
         web_tools_optional: true,
+        subagents_keep_web_tools: false,
         unreported: &[],
         opaque_subagents: &[],
         recover: super::recover::from_model,

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
 use indexmap::IndexSet;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -12,22 +11,22 @@ use tokio_util::sync::CancellationToken;
 use super::access::Access;
 use super::acp::AcpSession;
 use super::agents::fake::FakeSession;
-use super::calls::Names;
+use super::blame::{self, Turn};
+use super::calls::{CallRecord, Names};
 use super::descriptor::Kind;
 use super::launch::{Protocol, Setting};
 use super::lines::LinesSession;
 use super::log::Log;
 use super::session::{Ending, Halt, Session, Site, Starts};
 use super::{
-    AgentOptions, AgentReport, EventKind, Harness, McpStartup, TurnReport, TurnStatus, Unreported,
-    mcp, plugins,
+    AgentOptions, AgentReport, EventKind, Harness, TurnReport, Unreported, config_files, mcp,
+    plugins,
 };
 use crate::errors::InfraError;
-use crate::gateway::GatewayConfig;
+use crate::gateway::{Gateway, GatewayConfig};
 use crate::host_env::HostEnv;
-use crate::model::{Folders, Stop, TurnAccount, tools};
-use crate::sandbox::{FileEntry, Sandbox};
-use crate::units;
+use crate::model::{Folders, Stop, tools};
+use crate::sandbox::Sandbox;
 
 pub struct Agent {
     harness: Arc<Harness>,
@@ -44,7 +43,7 @@ pub struct Agent {
 struct Conversation {
     session: Box<dyn Session>,
     names: Names,
-    mcp_startup: Vec<McpStartup>,
+    servers: mcp::Servers,
     turns: u32,
 }
 
@@ -84,48 +83,27 @@ impl Agent {
     pub async fn start(
         &self,
         sandbox: Arc<Sandbox>,
+        gateway: &Arc<Gateway>,
         env: BTreeMap<String, String>,
     ) -> Result<(), InfraError> {
         let folders =
             Folders { workspace: sandbox.workspace().into(), home: sandbox.home().into() };
         let site = Site { sandbox, env };
-        let mut names = Names { folders, ..Names::default() };
-        let mcp_startup = self.try_mcp_servers(&site, &mut names).await?;
+        let mut servers = match self.harness.is_fake() {
+            true => mcp::Servers::default(),
+            false => mcp::Servers::check_at_start(&self.options.mcp, &site, gateway).await?,
+        };
+        let with_tools =
+            |name: &String| (name.clone(), servers.tools.swap_remove(name).unwrap_or_default());
+        let names = Names { folders, mcp: self.options.mcp.keys().map(with_tools).collect() };
         let session: Box<dyn Session> = match &self.harness.kind {
             Kind::Fake(..) => Box::new(
                 FakeSession::start(&self.harness, &self.options, site, &self.starts).await?,
             ),
             _ => self.launch(site, &names.folders).await?,
         };
-        *self.conversation.lock().await =
-            Some(Conversation { session, names, mcp_startup, turns: 0 });
+        *self.conversation.lock().await = Some(Conversation { session, names, servers, turns: 0 });
         Ok(())
-    }
-
-    /// Starts each stdio server once. Agents carry on without one that is broken or slow, which
-    /// would be scored as the agent's failure.
-    async fn try_mcp_servers(
-        &self,
-        site: &Site,
-        names: &mut Names,
-    ) -> Result<Vec<McpStartup>, InfraError> {
-        names.mcp = self.options.mcp.keys().map(|name| (name.clone(), Vec::new())).collect();
-        if self.harness.is_fake() {
-            return Ok(Vec::new());
-        }
-        let tries = self.options.mcp.iter().zip(names.mcp.values_mut()).map(
-            |((name, server), tools)| async move {
-                let Some(mut client) = mcp::Client::start(site, name, server).await? else {
-                    return Ok(None);
-                };
-                let startup =
-                    McpStartup { server: name.clone(), ms: units::millis(client.startup) };
-                *tools = client.tools().await;
-                client.close().await;
-                Ok::<_, InfraError>(Some(startup))
-            },
-        );
-        Ok(try_join_all(tries.collect::<Vec<_>>()).await?.into_iter().flatten().collect())
     }
 
     async fn launch(
@@ -167,8 +145,7 @@ impl Agent {
                 None => site.env.remove(&name),
             };
         }
-        let files = launch.files.into_iter().map(|(path, content)| FileEntry::new(path, content));
-        site.sandbox.write_files(files.collect(), true).await?;
+        config_files::place(&site.sandbox, launch.files).await?;
         for (argv, failure) in launch.checks {
             site.must(argv, failure).await?;
         }
@@ -207,10 +184,11 @@ impl Agent {
         (log.usd, log.raw) = (*self.usd.lock(), self.raw.lock().take());
         self.access.begin_turn(conversation.turns, &conversation.names.folders);
         conversation.turns += 1;
-        let ended = conversation
-            .session
-            .turn(prompt, &mut log, &Halt { cancel, ledger: ledger.clone() })
-            .await;
+        let halt = Halt { cancel, ledger: ledger.clone() };
+        let mut ended = match conversation.servers.check_before(log.turn, &halt.cancel).await {
+            Ok(()) => conversation.session.turn(prompt, &mut log, &halt).await,
+            Err(error) => Err(error),
+        };
         (*self.usd.lock(), *self.raw.lock()) = (log.usd, log.raw.take());
         if let Some(leased) = &self.access.leased
             && (matches!(ended, Ok(Ending::Halted)) || self.is_unread())
@@ -220,7 +198,36 @@ impl Agent {
         let account = ledger.end_turn().await;
 
         (self.harness.adapter().recover)(&account.tool_calls, &mut log);
-        let (status, stop) = self.judge(ended, &mut log, &account);
+        if ended.is_ok() && ledger.stopped().is_none() {
+            let failed = log.calls().filter(|record| record.call.ok != Some(true));
+            let tool = |record: &mut CallRecord| {
+                conversation.names.mcp_tool(record.mcp.as_ref().unwrap_or(&record.call.native))
+            };
+            let failed: Vec<String> = failed.filter_map(tool).collect();
+            let has_error = log.error.is_some() && account.failure.is_none();
+            let is_in_doubt = |server: &str| {
+                has_error || failed.iter().any(|it| it.starts_with(&format!("mcp__{server}__")))
+            };
+            let checked = conversation.servers.check_after(is_in_doubt, &halt.cancel).await;
+            ended = checked.and(ended);
+        }
+        let has_acted =
+            log.turn > 0 || log.calls().next().is_some() || !account.tool_calls.is_empty();
+        let blame::Outcome { status, error, stop } = blame::judge(Turn {
+            ended,
+            error: log.error.take(),
+            reported: log.infra.take(),
+            has_acted,
+            was_heard: match self.access.is_watched() {
+                true => account.is_answered,
+                false => log.answered() || self.harness.is_fake(),
+            },
+            is_unread: self.is_unread(),
+            cap: ledger.cap_name(),
+            stopped: ledger.stopped().cloned(),
+            account: &account,
+        });
+        log.error = error;
         let (error, usage, model) =
             (log.error.clone(), account.usage.or(log.usage), account.model.or(log.model.take()));
         let unreported = self.unreported(&mut log);
@@ -244,7 +251,7 @@ impl Agent {
             Some(Stop::Limit(limit)) => (None, Some(limit)),
             None => (None, None),
         };
-        let mcp_startup = std::mem::take(&mut conversation.mcp_startup);
+        let mcp_startup = std::mem::take(&mut conversation.servers.startups);
         let (text, offered_tools) = (text.unwrap_or_default(), offered.into_iter().collect());
         TurnReport {
             status,
@@ -261,55 +268,6 @@ impl Agent {
         }
     }
 
-    /// How the turn ended, and whether that was something other than the agent's doing. What the
-    /// gateway saw comes first: some agents print a provider's error as a message, and exit 0.
-    fn judge(
-        &self,
-        ended: Result<Ending, InfraError>,
-        log: &mut Log,
-        account: &TurnAccount,
-    ) -> (TurnStatus, Option<Stop>) {
-        let halted = matches!(ended, Ok(Ending::Halted));
-        if halted {
-            log.error = None;
-        }
-        let failure = account
-            .failure
-            .as_ref()
-            .or(account.side_failure.as_ref().filter(|_| log.error.is_some()));
-        let watched = self.access.is_watched() && account.calls == 0;
-        let never_began = log.error.as_ref().filter(|_| watched).map(|error| {
-            InfraError::permanent(format!("the agent failed before it called its model: {error}"))
-        });
-        // `acp()` may be given a host whose protocol the gateway does not know.
-        let uncounted = self.access.ledger.cap_name().filter(|_| self.is_unread()).map(|cap| {
-            InfraError::permanent(format!(
-                "{cap} cannot be counted: no call to key.hosts was in a protocol that reeval reads"
-            ))
-        });
-        // With no call read, nothing shows whether the agent had the answers that it needed.
-        let is_in_doubt = halted || failure.is_some() || log.error.is_some() || self.is_unread();
-        let infra = ended
-            .err()
-            .or(account.outage.clone().filter(|_| is_in_doubt))
-            .or(failure.and_then(|failure| failure.infra()))
-            .or(log.infra.take())
-            .or(never_began)
-            .or(uncounted);
-        let stop = self.access.ledger.stopped().cloned().or(infra.map(Stop::Infra));
-        match &stop {
-            Some(Stop::Limit(_)) => log.error = None,
-            Some(Stop::Infra(error)) => log.error = Some(error.message.clone()),
-            None => log.error = failure.map(|failure| failure.message.clone()).or(log.error.take()),
-        }
-        let status = match (&log.error, &stop) {
-            (Some(_), _) => TurnStatus::Error,
-            (None, None) if !halted => TurnStatus::Completed,
-            (None, _) => TurnStatus::Aborted,
-        };
-        (status, stop)
-    }
-
     fn is_unread(&self) -> bool {
         matches!(self.harness.kind, Kind::Custom(_)) && !self.access.ledger.has_seen_a_call()
     }
@@ -322,8 +280,10 @@ impl Agent {
             could_be_any && !visible || adapter.opaque_subagents.contains(&&*record.call.native)
         });
         let unseen = |event: &Unreported| may_hide_web_calls || adapter.unreported.contains(event);
-        let events = [Unreported::WebSearch, Unreported::WebFetch].into_iter();
-        events.filter(|event| self.options.web_tools && unseen(event)).collect()
+        let events = [("search", Unreported::WebSearch), ("fetch", Unreported::WebFetch)];
+        let is_on = |tool| self.harness.has_web_tool(tool, self.options.web_tools);
+        let events = events.into_iter().filter(|(tool, event)| is_on(tool) && unseen(event));
+        events.map(|(_, event)| event).collect()
     }
 
     pub async fn finish(&self) -> AgentReport {

@@ -234,11 +234,6 @@ impl Harness {
         self.leased.is_some() || self.credential_names().iter().any(|name| env.get(name).is_some())
     }
 
-    /// The agent's web tools that run at its provider, where no egress policy reaches.
-    pub fn web_tools_beyond_policy(&self) -> Vec<&'static str> {
-        if self.is_scripted() { Vec::new() } else { self.adapter().remote_web_tools.to_vec() }
-    }
-
     /// The names that a tool assertion may use, beside those offered or called in an attempt.
     pub fn tool_names(&self) -> Vec<String> {
         let reported = match &self.kind {

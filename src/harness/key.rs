@@ -14,6 +14,10 @@ use crate::gateway::{GatewayConfig, HostPattern, Relay};
 use crate::model::{Ledger, Provider, Wire, providers};
 use crate::secrets::{Audience, Brokered, Endpoint, Place};
 
+/// The public starts of providers' keys, longest first. Anything more could be part of the secret.
+const KEY_PREFIXES: [&str; 9] =
+    ["sk-ant-oat", "sk-ant-api", "sk-proj-", "sk-ant-", "sk-or-", "xai-", "gsk_", "AIza", "sk-"];
+
 /// A credential that the team server holds, without its value.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TeamKey {
@@ -40,12 +44,13 @@ impl Harness {
     /// `None` for an agent that has no key.
     pub(super) fn brokered(&self, name: &str, value: &str) -> Option<Brokered> {
         let hosts = Some(self.key_hosts()).filter(|hosts| !hosts.is_empty())?;
-        Some(match self.provider() {
+        let key = match self.provider() {
             Some(provider) => {
                 Brokered::harness_key(name, value, hosts, endpoints(self.adapter(), provider))
             }
             None => in_any_header(name, value, hosts),
-        })
+        };
+        Some(Brokered { placeholder: format!("{}{}", prefix(name, value), key.placeholder), ..key })
     }
 
     pub fn key_hosts(&self) -> Vec<HostPattern> {
@@ -53,6 +58,15 @@ impl Harness {
             Kind::Custom(custom) => custom.key_hosts.clone(),
             _ => patterns(self.provider().iter().map(|provider| provider.host)),
         }
+    }
+
+    /// Who gets its key. For `acp()`, the providers that are known by its key's hosts.
+    pub fn providers(&self) -> Vec<Provider> {
+        let Kind::Custom(custom) = &self.kind else { return Vec::from_iter(self.provider()) };
+        let is_called = |provider: &Provider| {
+            custom.key_hosts.iter().any(|host| host.matches(provider.host, 443))
+        };
+        providers::all().filter(is_called).collect()
     }
 
     /// The first of its variables that the team holds for each host that it sends its key to.
@@ -107,7 +121,9 @@ impl TeamKey {
         } else if kind == agents::custom::ADAPTER.kind {
             // Naming `acp()` must not open the rest of a provider that reeval knows.
             for provider in agents::known().flat_map(providers_of).filter(is_reached) {
-                allowed.extend(Wire::ALL.iter().flat_map(|wire| wire.endpoints(provider.base)));
+                for base in provider.bases() {
+                    allowed.extend(Wire::ALL.iter().flat_map(|wire| wire.endpoints(base)));
+                }
             }
         } else {
             return None;
@@ -121,6 +137,15 @@ impl TeamKey {
     }
 }
 
+/// What a placeholder keeps of its key, since agents choose their requests by it. `value` is empty
+/// when the key is the team's, or when there is none.
+fn prefix(name: &str, value: &str) -> &'static str {
+    match KEY_PREFIXES.into_iter().find(|prefix| value.starts_with(prefix)) {
+        None if value.is_empty() && providers::OPENAI.keys.contains(&name) => "sk-",
+        found => found.unwrap_or_default(),
+    }
+}
+
 fn in_any_header(name: &str, value: &str, hosts: Vec<HostPattern>) -> Brokered {
     Brokered::secret(name, value, hosts, vec![Place::Header], Audience::Agent, None)
 }
@@ -129,7 +154,8 @@ fn endpoints(adapter: &Adapter, provider: Provider) -> Vec<Endpoint> {
     let wires =
         Wire::ALL.into_iter().filter(|wire| adapter.any_wire || provider.wire == Some(*wire));
     let own = adapter.endpoints.iter().map(|(method, path)| Endpoint::new(*method, *path));
-    wires.flat_map(|wire| wire.endpoints(provider.base)).chain(own).collect()
+    let under_each_base = |wire: Wire| provider.bases().flat_map(move |base| wire.endpoints(base));
+    wires.flat_map(under_each_base).chain(own).collect()
 }
 
 /// Whoever the agent may call, with any model and behind any router. One may come twice.
@@ -168,10 +194,27 @@ mod tests {
     }
 
     #[test]
+    fn a_placeholder_has_the_public_prefix_of_its_key_and_no_more() {
+        let pi = Harness::parse(&json!({ "kind": "pi", "model": "openai/m" })).unwrap();
+        for (name, value, expected) in [
+            ("OPENAI_API_KEY", "sk-private-1", "sk-aisdkhc_"),
+            ("OPENAI_API_KEY", "sk-proj-private", "sk-proj-aisdkhc_"),
+            ("OPENAI_API_KEY", "", "sk-aisdkhc_"),
+            ("OPENAI_API_KEY", "private-1", "aisdkhc_"),
+            ("ANTHROPIC_API_KEY", "sk-ant-oat01-private", "sk-ant-oataisdkhc_"),
+            ("ANTHROPIC_API_KEY", "", "aisdkhc_"),
+        ] {
+            let placeholder = pi.brokered(name, value).unwrap().placeholder;
+            assert!(placeholder.starts_with(expected), "{value}: {placeholder}");
+        }
+    }
+
+    #[test]
     fn a_leased_key_serves_only_its_harnesses_model_calls() {
         let anthropic = held("ANTHROPIC_API_KEY", &["api.anthropic.com"]);
         let router = held("OPENROUTER_API_KEY", &["openrouter.ai"]);
         let cursor = held("CURSOR_API_KEY", &["api2.cursor.sh"]);
+        let zen = held("OPENCODE_API_KEY", &["opencode.ai"]);
         let own = held("ACME_KEY", &["api.acme.test"]);
         for (key, kind, path, expected) in [
             (&anthropic, "claude-code", "/v1/messages", Some(true)),
@@ -185,6 +228,9 @@ mod tests {
             (&router, "codex", "/api/v1/keys", Some(false)),
             (&cursor, "cursor", "/auth/exchange_user_api_key", Some(true)),
             (&cursor, "acp", "/auth/exchange_user_api_key", Some(false)),
+            (&zen, "opencode", "/inference/anthropic/v1/messages", Some(true)),
+            (&zen, "opencode", "/inference/openai/v1/responses", Some(true)),
+            (&zen, "opencode", "/inference/anthropic/v1/files", Some(false)),
             (&own, "acp", "/anything", Some(true)),
             (&own, "claude-code", "/v1/messages", None),
         ] {

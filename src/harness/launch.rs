@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::config_files::{ConfigFile, Content};
 use super::log::Log;
 use super::plugins::PluginPrompt;
 use super::{AgentOptions, Harness, McpServer};
@@ -38,6 +39,17 @@ impl Setting<'_> {
         self.harness.provider().expect("each built-in agent has a provider")
     }
 
+    /// `tool` is `search` or `fetch`.
+    pub fn has_web_tool(&self, tool: &str) -> bool {
+        self.harness.has_web_tool(tool, self.options.web_tools)
+    }
+
+    /// Of the agent's names for its search and its fetch, those that are off.
+    pub fn web_tools_off<'a>(&self, names: [&'a str; 2]) -> Vec<&'a str> {
+        let tools = ["search", "fetch"].into_iter().zip(names);
+        tools.filter(|(tool, _)| !self.has_web_tool(tool)).map(|(_, name)| name).collect()
+    }
+
     pub fn installed(&self, path: &str) -> String {
         format!("{}/{path}", self.dir)
     }
@@ -57,8 +69,7 @@ pub struct Launch {
     pub protocol: Protocol,
     /// A variable with no value is removed.
     pub env: Vec<(String, Option<String>)>,
-    /// Under `~/`.
-    pub files: Vec<(String, String)>,
+    pub files: Vec<ConfigFile>,
     /// Commands that must succeed before the agent starts, each with what its failure means.
     pub checks: Vec<(Vec<String>, &'static str)>,
     /// Slow checks that the agent does not depend on. One pass serves all sandboxes that are alike.
@@ -142,19 +153,16 @@ impl Launch {
         self
     }
 
+    /// A file that the environment may not have too.
     pub fn file(&mut self, path: &str, content: impl ToString) -> &mut Self {
-        self.files.push((path.into(), content.to_string()));
+        let content = Content::Text(content.to_string());
+        self.files.push(ConfigFile { path: path.into(), content });
         self
     }
-}
 
-/// `config` as TOML, which has no null: such keys are left out.
-pub fn toml(mut config: Value) -> Result<String, InfraError> {
-    fn drop_nulls(value: &mut Value) {
-        let Value::Object(keys) = value else { return };
-        keys.retain(|_, value| !value.is_null());
-        keys.values_mut().for_each(drop_nulls);
+    /// Keys to add to a TOML, YAML or JSON file, which the environment may have too.
+    pub fn settings(&mut self, path: &str, settings: Value) -> &mut Self {
+        self.files.push(ConfigFile { path: path.into(), content: Content::Settings(settings) });
+        self
     }
-    drop_nulls(&mut config);
-    toml::to_string(&config).map_err(|error| InfraError::permanent(error.to_string()))
 }

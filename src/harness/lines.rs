@@ -96,7 +96,10 @@ impl Session for LinesSession {
         loop {
             match self.run(prompt, log, halt).await? {
                 Some(ending) => return Ok(ending),
-                None => self.starts.timed_out()?,
+                // After the first turn, the agent's own changes to its settings can cause this.
+                None => {
+                    self.starts.timed_out().map_err(|it| InfraError::of_contents(it.message))?
+                }
             }
         }
     }

@@ -5,7 +5,9 @@ mod acp;
 mod adapter;
 mod agent;
 mod agents;
+mod blame;
 mod calls;
+mod config_files;
 mod descriptor;
 mod install;
 mod key;
@@ -22,6 +24,7 @@ mod refusals;
 mod reports;
 mod session;
 mod transcript;
+mod web;
 
 pub use adapter::Layout;
 pub use agent::Agent;
@@ -33,5 +36,6 @@ pub use reports::{AgentOptions, AgentReport, Plugin, TurnReport};
 pub use transcript::{
     Call, EditKind, EventKind, McpStartup, TranscriptEvent, TurnStatus, Unreported,
 };
+pub use web::WebTools;
 
 pub use crate::model::{OverLimit, Router, RouterKind, Usage};

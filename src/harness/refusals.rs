@@ -7,7 +7,7 @@ use regex::Regex;
 use super::adapter::Adapter;
 use super::descriptor::Kind;
 use super::permissions::CodexSandbox;
-use super::{AgentOptions, Harness, McpServer, Permissions};
+use super::{AgentOptions, Harness, McpServer, Permissions, WebTools};
 use crate::model::{Step, tools};
 use crate::shape;
 
@@ -132,7 +132,7 @@ impl Harness {
                 ));
             }
         }
-        if !options.web_tools && !adapter.web_tools_optional {
+        if options.web_tools == WebTools::Off && !adapter.web_tools_optional {
             errors
                 .push(format!("webTools: {id} cannot turn its web tools off. Remove the option."));
         }
@@ -144,7 +144,9 @@ impl Harness {
             }
         }
         let is_web = |step: &Step| matches!(step, Step::Search(_) | Step::Fetch(_));
-        if !options.web_tools && self.script.iter().flat_map(|script| script.steps()).any(is_web) {
+        if options.web_tools == WebTools::Off
+            && self.script.iter().flat_map(|script| script.steps()).any(is_web)
+        {
             errors.push(format!(
                 "webTools: false leaves {id} no tool for its script's search or fetch. Remove one."
             ));
@@ -168,6 +170,17 @@ impl Harness {
             errors.push(format!("--replay cannot answer for {id}: {}.", self.why_unseen()));
         }
         errors
+    }
+
+    /// Why an eval's `env` may not set the variable `name`.
+    pub fn refusal_of_variable(&self, name: &str) -> Option<String> {
+        self.adapter().settings_variables.contains(&name).then(|| {
+            format!(
+                "env.{name}: reeval decides where {} finds its settings. Remove it, and put them \
+                 in the environment's `files`, at their usual path.",
+                self.id()
+            )
+        })
     }
 
     /// Why a real run is refused. A dry run still plans.
@@ -303,7 +316,11 @@ mod tests {
                 "cannot tell it from \"a-b\"",
             ),
             ("pi", AgentOptions { plugins: vec![plugin], ..base() }, "cannot load its hooks"),
-            ("fx", AgentOptions { web_tools: false, ..base() }, "cannot turn its web tools off"),
+            (
+                "fx",
+                AgentOptions { web_tools: WebTools::Off, ..base() },
+                "cannot turn its web tools off",
+            ),
             (
                 "cursor",
                 AgentOptions { max_tokens: Some(9), ..base() },

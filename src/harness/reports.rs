@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::{Lender, McpServer, McpStartup, Permissions, TranscriptEvent, TurnStatus, Unreported};
+use super::{
+    Lender, McpServer, McpStartup, Permissions, TranscriptEvent, TurnStatus, Unreported, WebTools,
+};
 use crate::errors::InfraError;
 use crate::model::{Meter, OverLimit, Tape, Usage};
 
@@ -24,7 +26,7 @@ pub struct AgentOptions {
     /// Equal for attempts whose sandboxes start out alike.
     pub origin: String,
     pub permissions: Permissions,
-    pub web_tools: bool,
+    pub web_tools: WebTools,
     pub max_tokens: Option<u64>,
     /// A plugin's servers are here too, named `<plugin>:<server>`.
     pub mcp: IndexMap<String, McpServer>,
@@ -42,7 +44,7 @@ impl Default for AgentOptions {
         Self {
             origin: String::new(),
             permissions: Permissions::default(),
-            web_tools: true,
+            web_tools: WebTools::All,
             max_tokens: None,
             mcp: IndexMap::new(),
             plugins: Vec::new(),
@@ -69,7 +71,7 @@ pub struct TurnReport {
     /// In the first turn only.
     pub mcp_startup: Vec<McpStartup>,
     pub offered_tools: Vec<String>,
-    /// Set when the provider or the agent's own start ended the turn.
+    /// What ended the turn, if the agent cannot have caused it.
     pub infra: Option<InfraError>,
     pub over_limit: Option<OverLimit>,
 }

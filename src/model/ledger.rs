@@ -1,6 +1,6 @@
 //! The account of one attempt's model calls: what they used, and whether the provider failed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,9 +11,10 @@ use indexmap::IndexSet;
 use parking_lot::Mutex;
 use tokio::sync::{SetOnce, watch};
 
+use super::conversation::{Client, Conversation};
 use super::tape::Saved;
 use super::wire::{Ask, Seen};
-use super::{Failure, Meter, ModelCall, OverLimit, Usage, Wire};
+use super::{Failure, Meter, ModelCall, OverLimit, Standing, Usage, Wire};
 use crate::errors::{InfraCause, InfraError};
 
 /// Failures in a row before reeval stops an agent that would go on retrying for minutes. Once a
@@ -24,6 +25,7 @@ const FAILURES_LATER: u32 = 12;
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 /// Enough to hold a refusal.
 const KEPT_OF_OUTPUT: usize = 4096;
+const BYTES_A_TOKEN: usize = 4;
 
 /// Why the attempt's agent must stop at once.
 #[derive(Debug, Clone)]
@@ -51,9 +53,23 @@ pub struct Terms {
     pub max_tokens: Option<u64>,
 }
 
+/// Where a call goes, and who sends it.
+#[derive(Default)]
+pub(super) struct Envelope {
+    pub wire: Option<Wire>,
+    /// Without a `wire`, which of the agent's opaque paths it is for.
+    pub opaque_path: &'static str,
+    pub endpoint: String,
+    pub client: Client,
+    pub bytes: usize,
+}
+
+/// Of the agent's own calls, but for `usage`, which also counts those of the code that it ran.
 #[derive(Debug, Default)]
 pub struct TurnAccount {
     pub calls: u32,
+    /// Whether a call got an answer, or a refusal that is scored.
+    pub is_answered: bool,
     pub usage: Option<Usage>,
     /// The first that the conversation was served by.
     pub model: Option<String>,
@@ -84,6 +100,8 @@ struct State {
     turn: TurnAccount,
     totals: Totals,
     calls: usize,
+    /// One for the public protocols, and one for each opaque path.
+    conversations: HashMap<&'static str, Conversation>,
     responses: BTreeMap<usize, Saved>,
     failures_in_a_row: u32,
     /// When the call of `turn.failure` began, and when it failed.
@@ -117,11 +135,14 @@ pub struct Ledger {
 pub(super) struct Call {
     ledger: Arc<Ledger>,
     wire: Option<Wire>,
+    opaque_path: &'static str,
+    request_bytes: usize,
     model: String,
     began: Instant,
     answered: Instant,
     headers: HeaderMap,
     pub number: usize,
+    pub standing: Standing,
     /// Its status is 0 until the provider answers.
     pub saved: Saved,
     pub body: Vec<u8>,
@@ -181,17 +202,15 @@ impl Ledger {
         self.stopped().cloned().map_or(Ok(()), Err)
     }
 
-    pub(super) fn begin(
-        self: &Arc<Self>,
-        wire: Option<Wire>,
-        endpoint: String,
-        ask: &Ask,
-    ) -> Result<Call, Stop> {
+    pub(super) fn begin(self: &Arc<Self>, envelope: Envelope, ask: &Ask) -> Result<Call, Stop> {
         self.admit()?;
-        let aside = ask.is_aside();
+        let Envelope { wire, opaque_path, endpoint, client, bytes } = envelope;
         let state = &mut *self.state.lock();
+        let conversation = state.conversations.entry(opaque_path).or_default();
+        let standing = conversation.place(client, &endpoint, ask);
+        let aside = ask.is_aside() || standing == Standing::Foreign;
         state.calls += 1;
-        state.turn.calls += 1;
+        state.turn.calls += u32::from(standing != Standing::Foreign);
         if !aside {
             state.turn.offered_tools.extend(ask.tools.iter().map(|tool| tool.name.clone()));
             for (id, output) in &ask.outputs {
@@ -215,6 +234,9 @@ impl Ledger {
         Ok(Call {
             ledger: self.clone(),
             wire,
+            opaque_path,
+            request_bytes: bytes,
+            standing,
             model: ask.model.clone(),
             began: Instant::now(),
             answered: Instant::now(),
@@ -230,9 +252,10 @@ impl Ledger {
 
     /// Notes a refusal of the key outside a model call.
     pub(super) fn suspect(&self, status: u16, body: &str) {
-        let failure = Failure::of_status(status, &HeaderMap::new(), body, &self.terms.key_name);
+        let key = &self.terms.key_name;
+        let failure = Failure::of_status(status, &HeaderMap::new(), body, key, Standing::Opening);
         let mut state = self.state.lock();
-        if failure.cause == Some(InfraCause::KeyRejected) && state.calls == 0 {
+        if failure.cause.is_some_and(is_of_the_key) && state.calls == 0 {
             state.turn.side_failure = Some(failure);
         }
     }
@@ -272,11 +295,11 @@ impl Ledger {
             Some(wire) => wire.observe(&call.saved.body),
             None => Seen { whole: succeeded, ..Seen::default() },
         };
-        let key = &self.terms.key_name;
+        let (key, standing) = (&self.terms.key_name, call.standing);
         let failure = call.failure.take().or_else(|| match (&seen.error, call.saved.status) {
-            (Some(error), _) => Some(Failure::in_stream(error, key)),
+            (Some(error), _) => Some(Failure::in_stream(error, key, standing)),
             (_, status @ 300..) => {
-                Some(Failure::of_status(status, &call.headers, &call.saved.body, key))
+                Some(Failure::of_status(status, &call.headers, &call.saved.body, key, standing))
             }
             _ if seen.whole => None,
             _ if call.ended => Some(Failure::transient("the provider's response broke off".into())),
@@ -286,6 +309,17 @@ impl Ledger {
         });
         match (seen.usage, self.cap_name()) {
             (Some(usage), _) => self.charge(&call.model, usage),
+            // Code that asks for no usage must neither pass a cap nor earn an infra error.
+            (None, Some(_)) if succeeded && standing == Standing::Foreign => {
+                let tokens = |bytes: usize| bytes.div_ceil(BYTES_A_TOKEN) as u64;
+                let events = call.saved.body.lines().filter(|line| line.starts_with("data:"));
+                let output = match events.count() {
+                    0 => tokens(call.body.len()),
+                    events => events as u64,
+                };
+                let input = tokens(call.request_bytes);
+                self.charge(&call.model, Usage { input, output, ..Usage::default() });
+            }
             (None, Some(cap)) if seen.whole && call.ended && call.wire.is_some() => {
                 let why =
                     format!("{cap} cannot be counted: {} reported no usage", call.saved.endpoint);
@@ -297,8 +331,19 @@ impl Ledger {
             return;
         }
         let state = &mut *self.state.lock();
-        if call.wire.is_some() && failure.as_ref().is_none_or(|failure| failure.cause.is_none()) {
+        let is_answered = failure.as_ref().is_none_or(|failure| failure.cause.is_none());
+        // The agent's own retries are left out of a replay. Its code gets what it got.
+        let is_replayed = is_answered || standing == Standing::Foreign && call.saved.status != 0;
+        if call.wire.is_some() && is_replayed {
             state.responses.insert(call.number, call.saved.clone());
+        }
+        if standing == Standing::Foreign {
+            return;
+        }
+        state.turn.is_answered |= is_answered;
+        if failure.is_none() {
+            let conversation = state.conversations.entry(call.opaque_path).or_default();
+            conversation.answered(&call.saved.endpoint, &call.model, call.saved.aside);
         }
         let served =
             seen.model.or((call.wire.is_some() && failure.is_none()).then(|| call.model.clone()));
@@ -318,7 +363,7 @@ impl Ledger {
         state.failed_call = transient.then(|| (call.began, Instant::now()));
         let patience = if state.totals.tokens == 0 { FAILURES_AT_FIRST } else { FAILURES_LATER };
         match failure.as_ref().and_then(Failure::infra) {
-            Some(error) if error.cause == InfraCause::KeyRejected => self.stop(Stop::Infra(error)),
+            Some(error) if is_of_the_key(error.cause) => self.stop(Stop::Infra(error)),
             Some(error) if state.failures_in_a_row >= patience => {
                 self.stop(Stop::Infra(
                     error.context(format!("{patience} model calls failed in a row")),
@@ -349,10 +394,15 @@ impl Ledger {
     /// Enters a call that the fake harness pretends to have made.
     pub fn pretend(self: &Arc<Self>, status: u16) {
         let ask = Ask { continues: true, ..Ask::default() };
-        if let Ok(mut call) = self.begin(None, String::new(), &ask) {
+        if let Ok(mut call) = self.begin(Envelope::default(), &ask) {
             call.responded(status, &HeaderMap::new());
         }
     }
+}
+
+/// No later call with the same key would fare better.
+fn is_of_the_key(cause: InfraCause) -> bool {
+    matches!(cause, InfraCause::KeyRejected | InfraCause::OutOfCredit)
 }
 
 impl Call {
@@ -363,6 +413,9 @@ impl Call {
         self.saved.status = status;
         (self.answered, self.heard) = (Instant::now(), Instant::now());
         self.headers = headers.clone();
+        if (200..300).contains(&status) && !self.saved.aside {
+            self.ledger.state.lock().conversations.entry(self.opaque_path).or_default().begin();
+        }
     }
 }
 
@@ -381,9 +434,22 @@ mod tests {
     const WHOLE: &str =
         r#"{"type":"message","model":"m-1","usage":{"input_tokens":9,"output_tokens":1}}"#;
 
+    fn envelope() -> Envelope {
+        Envelope { wire: Some(Wire::Messages), endpoint: "a.test".into(), ..Envelope::default() }
+    }
+
+    /// A call by something other than the agent's program.
+    fn respond_to_script(ledger: &Arc<Ledger>, status: u16, body: &str) {
+        let client = Client::of(&HeaderMap::new(), "K");
+        let ask = Ask { continues: true, ..Ask::default() };
+        let mut call = ledger.begin(Envelope { client, bytes: 400, ..envelope() }, &ask).unwrap();
+        call.responded(status, &HeaderMap::new());
+        (call.body, call.ended) = (body.into(), true);
+    }
+
     fn respond(ledger: &Arc<Ledger>, aside: bool, status: u16, body: &str) {
         let ask = Ask { continues: !aside, ..Ask::default() };
-        let mut call = ledger.begin(Some(Wire::Messages), "a.test".into(), &ask).unwrap();
+        let mut call = ledger.begin(envelope(), &ask).unwrap();
         call.responded(status, &HeaderMap::new());
         (call.body, call.ended) = (body.into(), true);
     }
@@ -418,12 +484,28 @@ mod tests {
         for (silence, expected) in [(Duration::ZERO, false), (LONGEST_SILENCE, true)] {
             let ledger = Ledger::new(Terms::default());
             let ask = Ask { continues: true, ..Ask::default() };
-            let mut call = ledger.begin(Some(Wire::Messages), "a.test".into(), &ask).unwrap();
+            let mut call = ledger.begin(envelope(), &ask).unwrap();
             call.heard -= silence;
             drop(call);
             let failure = ledger.end_turn().await.failure;
             assert_eq!(failure.is_some_and(|failure| failure.is_transient()), expected);
         }
+    }
+
+    #[tokio::test]
+    async fn calls_by_the_agents_code_are_charged_and_excuse_nothing() {
+        let ledger = Ledger::new(Terms { max_tokens: Some(500), ..Terms::default() });
+        respond(&ledger, false, 200, WHOLE);
+        for status in [429; FAILURES_LATER as usize].into_iter().chain([401, 402, 403, 404]) {
+            respond_to_script(&ledger, status, "");
+        }
+        let calls_a_tool = r#"{"type":"message","model":"other","content":[{"type":"tool_use"}]}"#;
+        respond_to_script(&ledger, 200, calls_a_tool);
+        let (turn, totals) = (ledger.end_turn().await, ledger.totals());
+        assert!(ledger.stopped().is_none());
+        assert_eq!((turn.failure, turn.side_failure, turn.tool_calls), (None, None, vec![]));
+        assert_eq!((totals.waited, totals.models.len(), turn.calls), (Duration::ZERO, 1, 1));
+        assert_eq!(totals.tokens, 10 + 100 + 17, "the last one is estimated");
     }
 
     #[test]

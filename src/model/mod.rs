@@ -1,10 +1,12 @@
 //! The model's side of an attempt: who serves it, what it costs, and the stand-ins for it.
 
+mod conversation;
 mod failure;
 mod ledger;
 mod meter;
 mod player;
 mod provider;
+pub mod redirects;
 mod router;
 mod script;
 mod tap;
@@ -13,6 +15,7 @@ pub mod tools;
 mod usage;
 mod wire;
 
+pub use conversation::Standing;
 pub use failure::Failure;
 pub use ledger::{Ledger, Stop, Terms, TurnAccount};
 pub use meter::{Meter, OverLimit, Price, Prices};

@@ -18,6 +18,8 @@ const ASIDE_TEXT: &str = "The model is scripted, so it has nothing to add.";
 pub enum Answer {
     Says(Vec<Say>),
     Fails(u16, String),
+    /// As a provider refuses a conversation's content.
+    Refuses(String),
 }
 
 #[derive(Default)]
@@ -45,8 +47,8 @@ impl Player {
     }
 
     /// An error names the step that the agent has no tool for.
-    pub fn answer(&mut self, ask: &Ask, folders: &Folders) -> Result<Answer, String> {
-        if ask.is_aside() {
+    pub fn answer(&mut self, ask: &Ask, aside: bool, folders: &Folders) -> Result<Answer, String> {
+        if aside {
             let forced = ask.tools.iter().find(|tool| ask.forced && tool.form == Form::Function);
             let say = forced.map_or(Say::Text(ASIDE_TEXT.into()), |tool| call(tool, &[]));
             return Ok(Answer::Says(vec![say]));
@@ -62,7 +64,7 @@ impl Player {
         while let Some(step) = self.steps.front() {
             let say = match step {
                 // Agents ask again after a bad request, so this step stays.
-                Step::Error(message) => return Ok(Answer::Fails(400, message.clone())),
+                Step::Error(message) => return Ok(Answer::Refuses(message.clone())),
                 &Step::Status(status) => {
                     self.steps.pop_front();
                     return Ok(Answer::Fails(status, "The script asked for this status.".into()));

@@ -14,11 +14,12 @@ use hyper::body::Frame;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::ledger::{Call, Ledger};
+use super::conversation::Client;
+use super::ledger::{Call, Envelope, Ledger};
 use super::player::{Answer, Player, SCRIPTED_USAGE};
 use super::tape::Saved;
-use super::wire::{Ask, Reply, error_body};
-use super::{Failure, Folders, Script, Stop, Tape, Wire};
+use super::wire::{Ask, Reply, asks_for_web, error_body, refusal_body};
+use super::{Failure, Folders, Script, Standing, Stop, Tape, Wire};
 use crate::errors::{InfraCause, InfraError};
 use crate::gateway::{Body, Handler, Next, Refusal, full};
 use crate::secrets::PLACEHOLDER_MARK;
@@ -26,6 +27,7 @@ use crate::secrets::PLACEHOLDER_MARK;
 /// Twice what the most generous provider takes.
 const LARGEST_BODY: usize = 128 << 20;
 const LARGEST_ERROR: usize = 64 << 10;
+const NO_WEB: &str = "reeval refused this call: the provider's web tools are off for this eval.";
 
 /// Who answers model calls.
 pub enum Source {
@@ -42,6 +44,8 @@ pub struct Tap {
     pub opaque_paths: &'static [&'static str],
     /// Asks OpenRouter to keep to one provider.
     pub no_fallbacks: bool,
+    /// Whether a call may ask the provider to search or fetch.
+    pub allows_web: bool,
     pub ledger: Arc<Ledger>,
     pub playback: Playback,
 }
@@ -70,6 +74,7 @@ impl Tap {
     async fn model_call(
         &self,
         wire: Option<Wire>,
+        opaque_path: &'static str,
         request: Request<Body>,
         next: Next,
     ) -> Response<Body> {
@@ -83,13 +88,18 @@ impl Tap {
             );
         };
         let mut json: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+        if !self.allows_web && asks_for_web(&json) {
+            return error_response(400, NO_WEB);
+        }
         let path = head.uri.path();
         let ask = match wire.filter(|_| json.is_object()) {
             Some(wire) => wire.ask(path, &json),
             None => Ask { continues: true, ..Ask::default() },
         };
         let endpoint = format!("{}{path}", head.uri.host().unwrap_or_default());
-        let call = match self.ledger.begin(wire, endpoint, &ask) {
+        let client = Client::of(&head.headers, &self.placeholder);
+        let envelope = Envelope { wire, opaque_path, endpoint, client, bytes: bytes.len() };
+        let call = match self.ledger.begin(envelope, &ask) {
             Ok(call) => call,
             Err(stop) => return error_response(400, &format!("reeval stopped the agent: {stop}")),
         };
@@ -115,20 +125,25 @@ impl Tap {
                 *count += 1;
                 tape.play(*count - 1, call.saved.aside, &call.saved.endpoint, &folders)
             }
-            _ => self.playback.player.lock().answer(ask, &folders).map(|answer| {
-                let (status, (content_type, body)) = match answer {
-                    Answer::Fails(status, message) => {
-                        (status, ("application/json", error_body(status, &message)))
-                    }
-                    Answer::Says(says) => {
-                        let id = format!("scripted{}", call.number);
-                        let reply =
-                            Reply { id, model: &ask.model, says: &says, usage: SCRIPTED_USAGE };
-                        (200, wire.render(&reply, ask.stream))
-                    }
-                };
-                Saved { status, content_type: content_type.into(), body, ..call.saved.clone() }
-            }),
+            _ => {
+                self.playback.player.lock().answer(ask, call.saved.aside, &folders).map(|answer| {
+                    let (status, (content_type, body)) = match answer {
+                        Answer::Fails(status, message) => {
+                            (status, ("application/json", error_body(status, &message)))
+                        }
+                        Answer::Refuses(message) => {
+                            (400, ("application/json", refusal_body(&message)))
+                        }
+                        Answer::Says(says) => {
+                            let id = format!("scripted{}", call.number);
+                            let reply =
+                                Reply { id, model: &ask.model, says: &says, usage: SCRIPTED_USAGE };
+                            (200, wire.render(&reply, ask.stream))
+                        }
+                    };
+                    Saved { status, content_type: content_type.into(), body, ..call.saved.clone() }
+                })
+            }
         };
         let saved = match saved {
             Ok(saved) => saved,
@@ -170,9 +185,14 @@ impl Handler for Tap {
         let posted = request.method() == Method::POST;
         let wire = Wire::of(path).filter(|_| own && posted);
         // Nothing but the provider can answer these, so a script or a replay must not pass them on.
-        let opaque = posted && self.opaque_paths.iter().any(|end| path.ends_with(end));
-        if wire.is_some() || opaque && matches!(self.source, Source::Provider) {
-            return self.model_call(wire, request, next).await;
+        let is_live = matches!(self.source, Source::Provider);
+        let opaque =
+            self.opaque_paths.iter().find(|end| posted && is_live && path.ends_with(**end));
+        if wire.is_some() || opaque.is_some() {
+            return self.model_call(wire, opaque.copied().unwrap_or_default(), request, next).await;
+        }
+        if own && !self.allows_web && path.ends_with("/search") {
+            return error_response(400, NO_WEB);
         }
         match self.source {
             Source::Provider if own => self.other_call(request, next).await,
@@ -191,7 +211,7 @@ async fn watch(response: Response<Body>, mut call: Call) -> Response<Body> {
         call.failure = Some(match refusal.is_block() {
             true => Failure {
                 message: format!("the gateway refused the model call: {refusal}"),
-                cause: Some(InfraCause::Permanent),
+                cause: (call.standing == Standing::Opening).then_some(InfraCause::Permanent),
             },
             false => Failure::transient(format!("the provider gave no answer: {refusal}")),
         });

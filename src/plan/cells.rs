@@ -28,6 +28,7 @@ impl Planner<'_> {
         let mut within = settings.within(&arm.defined);
         let forwarded = self.inherit(&mut within, arm, settings, site);
         let Within { vars, policies, web_tools } = within;
+        let web_tools = arm.choice.harness.web_tools(web_tools, policies.agent.is_restricted());
         let environment = &arm.defined.environment;
         let is_variant = arm.role == Role::Variant;
         let control = layout.counterpart(arm).filter(|_| is_variant);
@@ -136,6 +137,8 @@ impl Planner<'_> {
             replay: self.request.replay.then(Tape::default),
             ..AgentOptions::default()
         });
+        let declared = cell.vars.iter().filter(|(_, var)| matches!(var, Var::Literal(_)));
+        refusals.extend(declared.filter_map(|(name, _)| harness.refusal_of_variable(name)));
         refusals.extend(arm.choice.unserved.iter().map(|why| format!("gateway: {why}")));
         refusals.extend(dockerfile::refusal(&cell.sandbox, &self.suite.root));
         refusals.extend(harness.unrunnable().filter(|_| !self.request.dry_run));

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::planned::{Plan, Var};
 use super::planner::Planner;
-use super::routes::{keys, routes};
+use super::routes::{Route, keys, routes};
 use crate::host_env::HostEnv;
 use crate::secrets::is_secret_name;
 
@@ -84,10 +84,17 @@ pub fn needed(plan: &Plan, planner: &Planner) -> Vec<Credential> {
             models.insert((CredentialUser::Question, model, None, !planner.request.no_questions));
         }
     }
-    let routes = routes(planner.config.routers.as_deref());
+    let routes = routes(planner);
     for (user, model, pinned, required) in models {
         match keys(model, pinned, &routes) {
-            Ok(names) => need(user, names, required),
+            Ok(names) => {
+                let key = names.iter().find(|name| planner.env.get(name).is_some());
+                let has_key = |route: &&Route| key.is_some_and(|key| route.keys.contains(&&**key));
+                if let Some(route) = routes.iter().find(has_key).filter(|_| required) {
+                    planner.check_route(model, route);
+                }
+                need(user, names, required);
+            }
             Err(why) => planner.config_site().at("gateway").reject(why),
         }
     }

@@ -26,6 +26,7 @@ mod planned;
 mod planner;
 mod preflight;
 mod questions;
+mod redirects;
 mod routes;
 mod select;
 mod settings;

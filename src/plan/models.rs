@@ -111,7 +111,7 @@ impl Models {
                 max_input_tokens: analysis.max_input_tokens.map_or(20_000, Into::into),
                 max_output_tokens: analysis.max_output_tokens.map_or(8_000, Into::into),
             },
-            routes: routes(planner.config.routers.as_deref()),
+            routes: routes(planner),
         }
     }
 }

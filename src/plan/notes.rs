@@ -67,14 +67,10 @@ impl Planner<'_> {
     }
 
     fn remark_on_egress(&self, cell: &Cell) {
-        let tools = cell.harness.web_tools_beyond_policy();
-        if cell.policies.agent.is_restricted() && cell.web_tools && !tools.is_empty() {
-            self.hint(format!(
-                "{} runs its {} on its provider's side, beyond the egress policy. Check for it \
-                 with expect(turn).not.toHaveSearched(), or set webTools: false.",
-                cell.harness.id(),
-                tools.join(" and ")
-            ));
+        if cell.policies.agent.is_restricted()
+            && let Some(remark) = cell.harness.remark_on_web_tools(cell.web_tools)
+        {
+            self.hint(remark);
         }
         let missing = &self.suite.missing_default_hosts;
         let has_default_list = |policy: &Policy| match policy {

@@ -18,7 +18,7 @@ use super::team_keys::TeamKeys;
 use super::values::Snapshot;
 use crate::environment::Contents;
 use crate::gateway::{HostPattern, Policies};
-use crate::harness::{Harness, McpServer, Permissions};
+use crate::harness::{Harness, McpServer, Permissions, WebTools};
 use crate::host_env::HostEnv;
 use crate::model::{Meter, Price};
 use crate::sandbox::SandboxSpec;
@@ -242,7 +242,7 @@ pub struct Cell {
     pub vars: BTreeMap<String, Var>,
     pub concurrency_group: Option<String>,
     pub permissions: Permissions,
-    pub web_tools: bool,
+    pub web_tools: WebTools,
     pub max_tokens: Option<u64>,
     pub snapshot: Option<Snapshot>,
     #[serde(flatten)]

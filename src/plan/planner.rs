@@ -1,6 +1,6 @@
 //! The steps of planning, and what they share.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
@@ -17,7 +17,7 @@ use super::settings::Settings;
 use super::site::{Refusals, Site};
 use super::suite::Suite;
 use super::values::wrong;
-use super::{credentials, preflight};
+use super::{credentials, preflight, redirects};
 use crate::errors::Problem;
 use crate::harness::Harness;
 use crate::host_env::HostEnv;
@@ -44,6 +44,7 @@ pub fn plan(
         harnesses: RefCell::default(),
         environments: RefCell::default(),
         env_files: RefCell::default(),
+        root_files: OnceCell::new(),
         warnings: RefCell::default(),
         hints: RefCell::default(),
     };
@@ -62,6 +63,7 @@ pub struct Planner<'a> {
     harnesses: RefCell<HashMap<String, Rc<Choice>>>,
     environments: RefCell<HashMap<usize, Option<Rc<Defined>>>>,
     pub env_files: RefCell<EnvFiles>,
+    pub root_files: OnceCell<redirects::RootFiles>,
     warnings: RefCell<IndexSet<String>>,
     hints: RefCell<IndexSet<String>>,
 }
@@ -85,13 +87,14 @@ impl Planner<'_> {
             missing_default_hosts: self.suite.missing_default_hosts.clone(),
             evals,
             env_files: self.env_files.take().found.into_iter().collect(),
-            warnings: self.warnings.take().into_iter().collect(),
-            notes: self.hints.take().into_iter().collect(),
             ..self.config.plan.clone()
         };
         let is_local = plan.cells().any(|cell| matches!(*cell.sandbox, SandboxSpec::Local(_)));
         plan.local = self.request.local || is_local;
         plan.credentials = credentials::needed(&plan, &self);
+        redirects::check(&plan, &self);
+        plan.warnings = self.warnings.take().into_iter().collect();
+        plan.notes = self.hints.take().into_iter().collect();
         plan.secret_values = credentials::secret_values(&plan, self.env);
         if let Some(team) = &self.request.team_keys {
             team.remark(&mut plan, self.env);

@@ -3,15 +3,17 @@
 use serde::Serialize;
 use ts_rs::TS;
 
+use super::planner::Planner;
 use crate::model::{Router, RouterKind};
 
 /// Its models give a score and no words.
 pub const SCORING_PROVIDER: &str = "typesafe-ai";
-const PROVIDER_KEYS: [(&str, &str); 4] = [
-    ("anthropic", "ANTHROPIC_API_KEY"),
-    ("google", "GOOGLE_GENERATIVE_AI_API_KEY"),
-    ("openai", "OPENAI_API_KEY"),
-    (SCORING_PROVIDER, "TYPESAFE_AI_API_KEY"),
+/// Each with the variables of its key and of its address.
+const PROVIDERS: [(&str, &str, &str); 4] = [
+    ("anthropic", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
+    ("google", "GOOGLE_GENERATIVE_AI_API_KEY", "GOOGLE_GENERATIVE_AI_BASE_URL"),
+    ("openai", "OPENAI_API_KEY", "OPENAI_BASE_URL"),
+    (SCORING_PROVIDER, "TYPESAFE_AI_API_KEY", "TYPESAFE_AI_BASE_URL"),
 ];
 const UNLISTED: [Router; 2] =
     [Router::DIRECT, Router { kind: RouterKind::Vercel, fallbacks: None }];
@@ -24,17 +26,24 @@ pub struct Route {
     pub provider: Option<&'static str>,
     /// The first of these variables that is set holds its key.
     pub keys: Vec<&'static str>,
+    /// The variable that holds another address for it, if one is set for these calls.
+    pub address: Option<&'static str>,
 }
 
-/// In order of preference. `listed` is the config's `gateway`.
-pub fn routes(listed: Option<&[Router]>) -> Vec<Route> {
-    let of = |&router: &Router| match router.kind.provider() {
-        Some(own) => vec![Route { router, provider: None, keys: own.keys.to_vec() }],
-        None => PROVIDER_KEYS
-            .map(|(provider, key)| Route { router, provider: Some(provider), keys: vec![key] })
-            .into(),
+/// In order of preference.
+pub fn routes(planner: &Planner) -> Vec<Route> {
+    let route = |router, provider, keys: &[&'static str], address: &'static str| {
+        let address = Some(address).filter(|address| planner.is_meant_for(address, keys));
+        Route { router, provider, keys: keys.to_vec(), address }
     };
-    listed.unwrap_or(&UNLISTED).iter().flat_map(of).collect()
+    let of = |&router: &Router| match (router.kind, router.kind.provider()) {
+        (RouterKind::Vercel, Some(own)) => vec![route(router, None, own.keys, "AI_GATEWAY_ORIGIN")],
+        (_, Some(own)) => vec![route(router, None, own.keys, "OPENROUTER_ORIGIN")],
+        (_, None) => {
+            PROVIDERS.map(|(name, key, address)| route(router, Some(name), &[key], address)).into()
+        }
+    };
+    planner.config.routers.as_deref().unwrap_or(&UNLISTED).iter().flat_map(of).collect()
 }
 
 pub fn provider(model: &str) -> Option<&str> {

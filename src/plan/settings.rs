@@ -84,7 +84,7 @@ pub struct Settings {
 pub struct Within {
     pub vars: BTreeMap<String, Var>,
     pub policies: Policies,
-    pub web_tools: bool,
+    pub web_tools: Option<bool>,
 }
 
 impl Settings {
@@ -215,7 +215,7 @@ impl Settings {
         Within {
             vars: vars.map(|(name, var)| (name.clone(), var.clone())).collect(),
             policies: self.egress.scope.over(&defined.egress.over(&self.egress.suite)).policies(),
-            web_tools: web_tools.unwrap_or(true),
+            web_tools,
         }
     }
 

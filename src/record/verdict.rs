@@ -117,7 +117,10 @@ impl AttemptVerdict {
     }
 
     fn excused(error: &InfraError) -> Self {
-        let recorded = AttemptError::new(ErrorKind::Infra, &error.message);
+        // As one that was cut short, it is run again by `--resume`.
+        let is_cut_short = error.cause == InfraCause::OutOfCredit;
+        let kind = if is_cut_short { ErrorKind::Aborted } else { ErrorKind::Infra };
+        let recorded = AttemptError::new(kind, &error.message);
         Self { cause: Some(error.cause), ..Self::new(Outcome::InfraError, recorded) }
     }
 

@@ -73,7 +73,8 @@ impl Live {
         self.gateway.set_phase(Phase::Agent);
 
         self.doing("starting the agent");
-        self.agent.start(sandbox.clone(), self.variables.for_agent(sandbox.base_env())).await?;
+        let env = self.variables.for_agent(sandbox.base_env());
+        self.agent.start(sandbox.clone(), &self.gateway, env).await?;
         self.detail("harness", format!("{} ready", cell.harness.id()));
         Ok(sandbox)
     }

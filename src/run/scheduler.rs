@@ -75,14 +75,14 @@ async fn work(run: &Arc<Shared>) -> Status {
     };
     let mut scheduler = Scheduler::new(run.clone(), kits);
     scheduler.run_all().await;
-    let Scheduler { questions, over_budget, .. } = scheduler;
+    let Scheduler { questions, over_budget, out_of_credit, .. } = scheduler;
     run.interrupted.run_until_cancelled(questions.ask(run)).await;
     let strays = run.ask::<Vec<String>>(HostCall::EndRun).await.unwrap_or(Ok(Vec::new()));
     for error in strays.unwrap_or_else(|why| vec![why]) {
         run.journal.send(Entry::RunError(error));
     }
     match over_budget {
-        _ if run.interrupted.is_cancelled() => Status::Interrupted,
+        _ if run.interrupted.is_cancelled() || out_of_credit => Status::Interrupted,
         true => Status::Budget,
         false => Status::Complete,
     }
@@ -106,6 +106,7 @@ struct Scheduler {
     began: Clock,
     started: u64,
     over_budget: bool,
+    out_of_credit: bool,
 }
 
 impl Scheduler {
@@ -120,6 +121,7 @@ impl Scheduler {
             questions: Questions::default(),
             started: 0,
             over_budget: false,
+            out_of_credit: false,
         }
     }
 
@@ -212,15 +214,28 @@ impl Scheduler {
         }
         let Tried { attempt, files, infra, .. } = tried;
         run.journal.send(Entry::Tried(slot, Box::new(attempt), files, None));
-        if let Some(error) = infra.filter(|error| error.cause == InfraCause::KeyRejected)
-            && run.replay.is_none()
-        {
-            let refused = &run.cell(slot).harness;
-            let shares_it = |turn: &Turn| refused.shares_key_with(&run.cell(turn.slot).harness);
-            for turn in self.queue.take(shares_it) {
-                let attempt = Box::new(Tried::infra_error(error.clone()).attempt);
-                run.journal.send(Entry::Tried(turn.slot, attempt, Vec::new(), None));
+        let Some(error) = infra.filter(|_| run.replay.is_none()) else { return };
+        let refused = &run.cell(slot).harness;
+        let shares_it = |turn: &Turn| refused.shares_key_with(&run.cell(turn.slot).harness);
+        match error.cause {
+            InfraCause::KeyRejected => {
+                for turn in self.queue.take(shares_it) {
+                    let attempt = Box::new(Tried::infra_error(error.clone()).attempt);
+                    run.journal.send(Entry::Tried(turn.slot, attempt, Vec::new(), None));
+                }
             }
+            InfraCause::OutOfCredit => {
+                let skipped = self.queue.take(shares_it).len();
+                if !std::mem::replace(&mut self.out_of_credit, true) || skipped > 0 {
+                    let skipped = units::counted(skipped, "queued attempt");
+                    let warning = format!(
+                        "{error}; skipping {skipped}. Once there is credit, finish the run with \
+                         `reeval run --resume`."
+                    );
+                    run.journal.send(Entry::Warning(None, warning));
+                }
+            }
+            _ => {}
         }
     }
 }

@@ -13,6 +13,7 @@ pub static ADAPTER: Adapter = Adapter {
     layout: Layout::skills("~/.gemini/config/skills", ".agents/skills"),
     sse: true,
     plugin_parts: &["agents", "commands", "hooks", "rules"],
+    remote_web_tools: &["search"],
     web_tools_optional: false,
     ..Adapter::BASE
 };

@@ -8,7 +8,7 @@ use crate::harness::adapter::{Adapter, Layout, bare};
 use crate::harness::install::{Release, libc_suffix, npm};
 use crate::harness::launch::{Launch, Setting};
 use crate::harness::log::{Log, Voice, list, text};
-use crate::model::{Provider, RouterKind, Wire, providers};
+use crate::model::{Provider, RouterKind, Wire, providers, redirects};
 
 const ANTHROPIC: Provider =
     Provider { keys: &["ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"], ..providers::ANTHROPIC };
@@ -56,6 +56,7 @@ pub static ADAPTER: Adapter = Adapter {
             Ok(vec![npm(&format!("@anthropic-ai/claude-code-{build}"), version, "claude")])
         },
     }),
+    settings_variables: &["CLAUDE_CONFIG_DIR"],
     launch: Some(launch),
     ..Adapter::BASE
 };
@@ -69,14 +70,14 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         .flag("--effort", setting.harness.effort())
         .flag("--plugin-dir", setting.plugin_roots())
         .args(["--disallowed-tools", "AskUserQuestion"])
-        .args(["WebSearch", "WebFetch"].into_iter().filter(|_| !setting.options.web_tools))
+        .args(setting.web_tools_off(["WebSearch", "WebFetch"]))
         .unset([
             "ANTHROPIC_API_KEY",
             "ANTHROPIC_AUTH_TOKEN",
             "ANTHROPIC_BASE_URL",
             "CLAUDE_CODE_OAUTH_TOKEN",
         ])
-        .unset(["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"])
+        .unset(redirects::CLAUDE_CLOUDS)
         .unset(["CLAUDE_CONFIG_DIR", "CLAUDECODE"])
         .set([("IS_SANDBOX", "1"), ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")]);
     let provider = setting.provider();

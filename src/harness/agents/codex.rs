@@ -9,7 +9,7 @@ use crate::errors::InfraError;
 use crate::harness::adapter::{Adapter, bare};
 use crate::harness::calls::Edit;
 use crate::harness::install::{Release, npm};
-use crate::harness::launch::{Launch, Setting, toml};
+use crate::harness::launch::{Launch, Setting};
 use crate::harness::log::{Log, Voice, list, text};
 use crate::harness::permissions::{CodexPermissions, CodexSandbox, PrefixRule};
 use crate::harness::{EditKind, McpServer};
@@ -36,6 +36,7 @@ pub static ADAPTER: Adapter = Adapter {
             Ok(vec![npm("@openai/codex", &build, "codex")])
         },
     }),
+    settings_variables: &["CODEX_HOME"],
     launch: Some(launch),
     ..Adapter::BASE
 };
@@ -56,7 +57,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         "model_provider": "reeval",
         "approval_policy": "never",
         "sandbox_mode": block.sandbox.unwrap_or_default(),
-        "web_search": (!setting.options.web_tools).then_some("disabled"),
+        "web_search": (!setting.has_web_tool("search")).then_some("disabled"),
         "check_for_update_on_startup": false,
         "analytics": { "enabled": false },
         "features": { "plugins": false, "api_key_model_discovery": false, "unbounded_connection_retries": false },
@@ -88,10 +89,10 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         ));
     }
     launch
-        .args(["exec", "--json", "--skip-git-repo-check"])
-        .file("~/.codex/config.toml", toml(config)?)
+        .args(["exec", "--json", "--skip-git-repo-check", "--model", &setting.model])
+        .settings("~/.codex/config.toml", config)
         .file(
-            "~/.codex/rules/default.rules",
+            "~/.codex/rules/reeval.rules",
             block.prefix_rules.iter().flatten().map(rule).collect::<String>(),
         )
         .unset(["CODEX_HOME", "CODEX_API_KEY"])

@@ -17,6 +17,7 @@ pub static ADAPTER: Adapter = Adapter {
     factory: "acp",
     example: "gemini-3.8-flash",
     sse: true,
+    remote_web_tools: &["search"],
     web_tools_optional: false,
     launch: Some(launch),
     ..Adapter::BASE

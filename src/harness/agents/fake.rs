@@ -107,6 +107,10 @@ impl FakeSession {
         let mut reply = self.fake.text.clone().unwrap_or("Done.".into());
         let files = self.fake.files.clone().map(Step::Write);
         for step in self.script.turn(log.turn).to_vec().into_iter().chain(files) {
+            if !matches!(step, Step::Reply(_) | Step::Error(_) | Step::Status(_)) {
+                // A real agent acts on an answer from its model.
+                ledger.pretend(200);
+            }
             match step {
                 Step::Reply(text) => reply = text,
                 Step::Error(message) => log.error = Some(message),
@@ -179,12 +183,11 @@ impl FakeSession {
             Some(server) => mcp::Client::start(&self.site, name, server).await?,
             None => None,
         };
-        let mut client = client.ok_or_else(|| {
+        let (mut client, _) = client.ok_or_else(|| {
             InfraError::permanent(format!("script: {{ mcp: '{target}' }} needs a stdio server named \"{name}\" in the environment"))
         })?;
         let record = log.call(&self.next_id()).begin(&format!("mcp__{name}__{tool}"), &json!({}));
-        let response =
-            client.request("tools/call", json!({ "name": tool, "arguments": {} })).await?;
+        let response = client.call(tool).await?;
         let result = &response["result"];
         record.end(
             result.is_object() && result["isError"] != true,

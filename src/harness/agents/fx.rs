@@ -19,6 +19,7 @@ pub static ADAPTER: Adapter = Adapter {
     routers: &[RouterKind::Vercel],
     layout: Layout::skills("~/.fx/skills", ".fx/skills"),
     sse: true,
+    remote_web_tools: &["search"],
     web_tools_optional: false,
     router_wire: None,
     endpoints: &[("GET", "/coding-agent/v1/**"), ("POST", "/v*/ai/language-model")],
@@ -36,6 +37,7 @@ pub static ADAPTER: Adapter = Adapter {
         "write",
     ],
     opaque_subagents: &["subagent"],
+    settings_variables: &["FX_HOME"],
     launch: Some(launch),
     ..Adapter::BASE
 };
@@ -65,7 +67,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         "auth": { "type": "bearer", "env": "OPENAI_API_KEY" },
     });
     launch
-        .file("~/.fx/settings.json", json!({ "providers": { "openai": connection } }))
+        .settings("~/.fx/settings.json", json!({ "providers": { "openai": connection } }))
         .set([("FX_PROVIDER", "openai"), ("OPENAI_API_KEY", setting.key)]);
     Ok(launch)
 }

@@ -36,8 +36,8 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
     launch
         .args(["acp"])
         .needs_program_on_path()
-        .file("~/.config/goose/config.yaml", json!({ "extensions": extensions }))
-        .unset(["XDG_CONFIG_HOME", "XDG_DATA_HOME", "GOOGLE_HOST", "OPENAI_BASE_URL"])
+        .settings("~/.config/goose/config.yaml", json!({ "extensions": extensions }))
+        .unset(["XDG_CONFIG_HOME", "XDG_DATA_HOME", "OPENAI_BASE_URL"])
         .set([("GOOSE_MODEL", setting.model.as_str()), ("GOOSE_MODE", "auto")])
         .set(setting.harness.effort().map(|effort| ("GOOSE_THINKING_EFFORT", effort)))
         .set(
@@ -46,9 +46,11 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         );
     let provider = setting.provider();
     match provider.wire {
-        Some(Wire::Gemini) => {
-            launch.set([("GOOSE_PROVIDER", "google"), ("GOOGLE_API_KEY", setting.key)])
-        }
+        Some(Wire::Gemini) => launch.set([
+            ("GOOSE_PROVIDER", "google"),
+            ("GOOGLE_API_KEY", setting.key),
+            ("GOOGLE_HOST", provider.base_url().trim_end_matches("/v1beta")),
+        ]),
         Some(Wire::Messages) => launch.set([
             ("GOOSE_PROVIDER", "anthropic"),
             ("ANTHROPIC_API_KEY", setting.key),

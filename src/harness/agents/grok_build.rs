@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::errors::InfraError;
 use crate::harness::adapter::{Adapter, Layout, bare};
 use crate::harness::install::{Release, npm};
-use crate::harness::launch::{AcpDialect, Launch, Protocol, Setting, toml};
+use crate::harness::launch::{AcpDialect, Launch, Protocol, Setting};
 use crate::model::{RouterKind, providers};
 use crate::sandbox::Part;
 
@@ -43,6 +43,7 @@ pub static ADAPTER: Adapter = Adapter {
             Ok(vec![npm(&package, version, "grok"), program])
         },
     }),
+    settings_variables: &["GROK_HOME"],
     launch: Some(launch),
     ..Adapter::BASE
 };
@@ -50,7 +51,8 @@ pub static ADAPTER: Adapter = Adapter {
 const PROGRAM: &str = "grok/bin/grok";
 
 fn launch(setting: &Setting) -> Result<Launch, InfraError> {
-    let (model, provider, web) = (&setting.model, setting.provider(), setting.options.web_tools);
+    let (model, provider, web) =
+        (&setting.model, setting.provider(), setting.has_web_tool("search"));
     let mut config = json!({
         "disable_web_search": !web,
         "models": { "default": model, "session_summary": model, "default_reasoning_effort": setting.harness.effort() },
@@ -85,7 +87,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         .args(["agent", "--always-approve", "--no-leader", "--model", model])
         .flag("--plugin-dir", setting.plugin_roots())
         .args(["stdio"])
-        .file("~/.grok/config.toml", toml(config)?)
+        .settings("~/.grok/config.toml", config)
         .unset(["GROK_HOME", "GROK_XAI_API_BASE_URL", "GROK_MODELS_BASE_URL"])
         .set([
             ("XAI_API_KEY", setting.key),

@@ -20,6 +20,8 @@ pub static ADAPTER: Adapter = Adapter {
     routers: &[RouterKind::Vercel, RouterKind::Openrouter],
     any_wire: true,
     hosts: &["mcp.exa.ai"],
+    // Exa runs it, and its host is automatic.
+    remote_web_tools: &["search"],
     layout: Layout::skills("~/.config/opencode/skills", ".opencode/skills"),
     plugin_parts: &["agents", "commands"],
     tools: &[
@@ -44,9 +46,12 @@ pub static ADAPTER: Adapter = Adapter {
             // The baseline build also runs on processors without AVX2.
             let cpu = if platform.arch == "x64" { "x64-baseline" } else { platform.arch };
             let package = format!("opencode-{}-{cpu}{}", platform.os, libc_suffix(platform));
-            Ok(vec![npm(&package, version, "opencode")])
+            // Its grep, glob and skill tools would otherwise download this, from inside the sandbox.
+            let ripgrep = format!("@vscode/ripgrep-{}-{}", platform.os, platform.arch);
+            Ok(vec![npm(&package, version, "opencode"), npm(&ripgrep, "1.18.0", "ripgrep")])
         },
     }),
+    settings_variables: &["OPENCODE_CONFIG", "OPENCODE_CONFIG_CONTENT", "OPENCODE_CONFIG_DIR"],
     launch: Some(launch),
     ..Adapter::BASE
 };
@@ -80,8 +85,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
     let model = format!("{}/{}", provider.name, setting.model);
     let block = setting.options.permissions.opencode.as_ref();
     let mut permission = block.map(|block| block.permission.clone()).unwrap_or_default();
-    let web = ["websearch", "webfetch"].into_iter().filter(|_| !setting.options.web_tools);
-    for tool in web.chain(["question"]) {
+    for tool in setting.web_tools_off(["websearch", "webfetch"]).into_iter().chain(["question"]) {
         // The last rule wins.
         permission.shift_remove(tool);
         permission.insert(tool.into(), "deny".into());
@@ -119,6 +123,8 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         }
         args
     });
+    let path = setting.env.get("PATH").map_or("", String::as_str);
+    let path = format!("{path}:{}", setting.installed("ripgrep/bin"));
     let mut launch = Launch::new(
         Protocol::Lines(Dialect { turn, read }),
         setting.installed("opencode/bin/opencode"),
@@ -133,6 +139,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         .unset(["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "OPENCODE_CONFIG_DIR"])
         .unset(["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"])
         .set([("OPENCODE_CONFIG", setting.folders.absolute(CONFIG).as_str())])
+        .set([("PATH", path.as_str())])
         // These outrank a config file in the workspace.
         .set([(
             "OPENCODE_CONFIG_CONTENT",

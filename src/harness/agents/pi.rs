@@ -38,6 +38,7 @@ pub static ADAPTER: Adapter = Adapter {
             Ok([app, vec![node(platform)?]].concat())
         },
     }),
+    settings_variables: &["PI_CODING_AGENT_DIR"],
     launch: Some(launch),
     ..Adapter::BASE
 };
@@ -54,6 +55,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         let (api, url) = match provider.wire {
             Some(Wire::Messages) => ("anthropic-messages", url.trim_end_matches("/v1")),
             Some(Wire::Responses) => ("openai-responses", url.as_str()),
+            Some(Wire::Gemini) => ("google-generative-ai", url.as_str()),
             _ => ("openai-completions", url.as_str()),
         };
         let model = json!({ "id": setting.model, "reasoning": setting.harness.effort().is_some() });
@@ -66,12 +68,12 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         .args(["-p", "--mode", "json", "--offline", "--approve", "--no-extensions"])
         .args(["--session-id", "reeval", "--provider", name, "--model", &setting.model])
         .flag("--thinking", setting.harness.effort())
-        .file("~/.pi/agent/models.json", json!({ "providers": { name: entry } }))
+        .settings("~/.pi/agent/models.json", json!({ "providers": { name: entry } }))
         .unset(["PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR"]);
     if !setting.mcp.is_empty() {
         let config =
             json!({ "mcpServers": setting.mcp_json(server_json), "autoEnableCodemode": false });
-        launch.args(["-e", "builtin:mcp"]).file("~/.pi/agent/mcp.json", config);
+        launch.args(["-e", "builtin:mcp"]).settings("~/.pi/agent/mcp.json", config);
     }
     for command in &setting.plugin_prompts {
         let template =

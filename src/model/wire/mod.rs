@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::Usage;
+use super::{Usage, tools};
 use crate::secrets::Endpoint;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -243,6 +243,36 @@ pub fn error_body(status: u16, message: &str) -> String {
     json!({ "type": "error", "error": { "type": kind, "message": message } }).to_string()
 }
 
+/// The same for a refusal of what the conversation holds.
+pub fn refusal_body(message: &str) -> String {
+    let error =
+        json!({ "type": "invalid_request_error", "code": "invalid_prompt", "message": message });
+    json!({ "type": "error", "error": error }).to_string()
+}
+
+/// Whether a request, in any of the protocols, offers a web tool that the provider would run.
+pub fn asks_for_web(request: &Value) -> bool {
+    const HOSTED: [&str; 7] = [
+        "websearch",
+        "webfetch",
+        "xsearch",
+        "browsersearch",
+        "googlesearch",
+        "urlcontext",
+        "openrouterweb",
+    ];
+    let is_web = |kind: &str| HOSTED.iter().any(|start| tools::fold(kind).starts_with(start));
+    // Gemini names a hosted tool by a key, and the others by its type.
+    let is_hosted_web = |tool: &Value| match tool["type"].as_str() {
+        Some(kind) => is_web(kind),
+        None => tool.as_object().is_some_and(|tool| tool.keys().any(|key| is_web(key))),
+    };
+    let added = list(&request["input"]).flat_map(|item| list(&item["tools"]));
+    list(&request["tools"]).chain(added).any(is_hosted_web)
+        || request["web_search_options"].is_object()
+        || list(&request["plugins"]).any(|plugin| plugin["id"] == "web")
+}
+
 pub fn event_data(line: &str) -> Option<Value> {
     serde_json::from_str(line.strip_prefix("data:")?).ok()
 }
@@ -353,6 +383,25 @@ data: {"delta":{"partial_json":"{\"query\":\"q\"}"}}"#;
         assert!(aside(json!({ "tools": bash, "tool_choice": { "type": "tool", "name": "Bash" } })));
         assert!(!aside(json!({ "tools": bash })));
         assert!(!aside(json!({ "thread": { "previous_message_id": "m" } })));
+    }
+
+    #[test]
+    fn a_providers_web_tool_is_told_from_the_agents_own() {
+        for (request, expected) in [
+            (json!({ "tools": [{ "type": "web_search_20250305", "name": "web_search" }] }), true),
+            (json!({ "tools": [{ "type": "web_fetch_20250910", "name": "web_fetch" }] }), true),
+            (json!({ "input": [{ "tools": [{ "type": "web_search_preview" }] }] }), true),
+            (json!({ "tools": [{ "googleSearch": {} }] }), true),
+            (json!({ "tools": [{ "url_context": {} }] }), true),
+            (json!({ "web_search_options": {} }), true),
+            (json!({ "plugins": [{ "id": "web" }] }), true),
+            (json!({ "tools": [{ "name": "WebFetch", "input_schema": {} }] }), false),
+            (json!({ "tools": [{ "type": "function", "name": "web_search" }] }), false),
+            (json!({ "tools": [{ "functionDeclarations": [{ "name": "web_fetch" }] }] }), false),
+            (json!({ "tools": [{ "type": "tool_search" }] }), false),
+        ] {
+            assert_eq!(asks_for_web(&request), expected, "{request}");
+        }
     }
 
     proptest! {

@@ -38,6 +38,11 @@ const LARGEST_REFUSAL: usize = 4 << 10;
 /// From the server's door or a proxy. A renewal then shows whether it lasts.
 const PASSING: [StatusCode; 3] =
     [StatusCode::UNAUTHORIZED, StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS];
+const OF_THE_REQUEST: [StatusCode; 3] = [
+    StatusCode::PAYLOAD_TOO_LARGE,
+    StatusCode::URI_TOO_LONG,
+    StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+];
 
 impl Lender for Lease {
     fn lend(self: Arc<Self>, borrower: Borrower) -> Result<Arc<dyn Relay>, InfraError> {
@@ -155,6 +160,10 @@ impl Loan {
             // Its text is not ours, and may quote the request with our key in it.
             let (status, why) =
                 (response.status(), format!("{server} answered {}", response.status()));
+            // Any code in the sandbox can cause these, so they fail that one request.
+            if OF_THE_REQUEST.contains(&status) {
+                return Err(Miss::Told(Refusal::NotRelayed(why)));
+            }
             return Err(match PASSING.contains(&status) || status.is_server_error() {
                 true => Miss::Retry(InfraError::transient(why)),
                 false => Miss::Fatal(InfraError::permanent(why)),

@@ -88,7 +88,8 @@ impl Envelope {
                 request.headers_mut().append(name, value.clone());
             }
         }
-        let is_plain = |text: &String| text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
+        let is_plain =
+            |text: &String| text.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b));
         let placeholder =
             text(PLACEHOLDER).filter(|it| (32..=64).contains(&it.len()) && is_plain(it));
         Some(Self { token: text(TOKEN)?, harness: text(HARNESS)?, placeholder: placeholder? })

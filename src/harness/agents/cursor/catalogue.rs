@@ -16,7 +16,7 @@ use crate::harness::access::Leased;
 use crate::harness::adapter::LookUp;
 use crate::harness::log::{list, text};
 use crate::host_env::HostEnv;
-use crate::model::Failure;
+use crate::model::{Failure, Standing};
 use crate::shape;
 
 const HOST: &str = "api.cursor.com";
@@ -62,6 +62,7 @@ async fn download(env: HostEnv, leased: Option<Leased>) -> Result<Value, InfraEr
         &head.headers,
         &String::from_utf8_lossy(&body),
         KEY,
+        Standing::Opening,
     );
     Err(failure.infra().unwrap_or_else(|| unavailable(failure.message)))
 }

@@ -27,6 +27,7 @@ const CURSOR: Provider = Provider {
     host: "api2.cursor.sh",
     base: "",
     wire: None,
+    branches: &[],
 };
 
 pub static ADAPTER: Adapter = Adapter {
@@ -39,6 +40,7 @@ pub static ADAPTER: Adapter = Adapter {
     sse: true,
     plugin_parts: &["agents", "commands", "hooks", "rules"],
     remote_web_tools: &["search", "fetch"],
+    subagents_keep_web_tools: true,
     endpoints: &[("POST", exchange::PATH)],
     opaque_paths: &[exchange::PATH, "/RunSSE"],
     tools: &[
@@ -60,6 +62,7 @@ pub static ADAPTER: Adapter = Adapter {
     release: Some(Release { version: VERSION, parts }),
     trade: Some(exchange::TRADE),
     look_up_model: Some(catalogue::LOOK_UP),
+    settings_variables: &["CURSOR_CONFIG_DIR"],
     launch: Some(launch),
     ..Adapter::BASE
 };
@@ -80,9 +83,8 @@ fn parts(version: &str, platform: Platform) -> Result<Vec<Part>, String> {
 
 fn launch(setting: &Setting) -> Result<Launch, InfraError> {
     let (model, entry) = catalogue::select(setting.harness, setting.model_facts.clone())?;
-    // Subagents keep their own web tools, so they go too.
     let disallowed: &[&str] =
-        if setting.options.web_tools { &[] } else { &["webSearch", "webFetch", "task"] };
+        if setting.has_web_tool("search") { &[] } else { &["webSearch", "webFetch", "task"] };
     let settings = json!({
         "app": setting.installed("app/"),
         "options": {
