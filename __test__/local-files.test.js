@@ -45,6 +45,7 @@ const CASES = {
     [read(`${APP}/node_modules/dep/index.js`), 'dep'],
     ['tool', 'tool'],
     ['in-venv', 'venv'],
+    [read('"$RUSTUP_HOME/settings.toml"'), 'toolchains'],
   ],
   'credentials are hidden': [
     [read(`${HOME}/.ssh/id_ed25519`), null],
@@ -95,6 +96,7 @@ describe('the files of a local sandbox', needsNetwork, () => {
       'home/.aws/config': 'aws',
       'home/.config/gh/hosts.yml': 'private',
       'home/.cache/reeval/sources/HEAD': 'history',
+      'home/.rustup/settings.toml': 'toolchains',
       'home/out/result': '',
       'cluster.yaml': 'private',
       'main/solution.js': 'solution',

@@ -119,8 +119,10 @@ impl Context {
             .await
             .map_err(|why| vec![Problem::new(why)])?;
         let js = BlockingHost(self.host.clone());
-        let plan = tokio::task::block_in_place(|| plan::plan(&suite, request, &project.env, &js))?;
-        output::redact_with(Redactor::new(plan.secret_values(), &project.env));
+        let mut plan =
+            tokio::task::block_in_place(|| plan::plan(&suite, request, &project.env, &js))?;
+        output::redact_with(plan.redactor(&project.env));
+        plan.mask_names(&output::redactor())?;
         Ok(plan)
     }
 }

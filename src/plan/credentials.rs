@@ -1,13 +1,14 @@
 //! The keys and secrets that a plan needs from the host.
 
+mod masking;
+
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
-use super::planned::{Plan, Var};
+use super::planned::Plan;
 use super::planner::Planner;
 use super::routes::{Route, keys, routes};
 use crate::host_env::HostEnv;
-use crate::secrets::is_secret_name;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Credential {
@@ -100,18 +101,4 @@ pub fn needed(plan: &Plan, planner: &Planner) -> Vec<Credential> {
     }
     let needed = needed.into_iter().filter(|((_, names), _)| !names.is_empty());
     needed.map(|((user, names), required)| Credential { user, names, required }).collect()
-}
-
-/// Every value that must be redacted.
-pub fn secret_values(plan: &Plan, env: &HostEnv) -> Vec<String> {
-    let names = plan.credentials.iter().flat_map(|credential| &credential.names);
-    let mut values: IndexSet<&str> = names.filter_map(|name| env.get(name)).collect();
-    for cell in plan.cells() {
-        values.extend(cell.secrets().filter_map(|secret| secret.value(env)));
-        values.extend(cell.vars.iter().filter_map(|(name, var)| match var {
-            Var::Inherited(value) if is_secret_name(name) => Some(value.as_str()),
-            _ => None,
-        }));
-    }
-    values.into_iter().map(Into::into).collect()
 }

@@ -95,7 +95,6 @@ impl Planner<'_> {
         redirects::check(&plan, &self);
         plan.warnings = self.warnings.take().into_iter().collect();
         plan.notes = self.hints.take().into_iter().collect();
-        plan.secret_values = credentials::secret_values(&plan, self.env);
         if let Some(team) = &self.request.team_keys {
             team.remark(&mut plan, self.env);
         }

@@ -38,7 +38,9 @@ pub(super) fn describe(plan: &Plan, info: &RunInfo, redactor: &Redactor) -> Run 
     let Known { environments, harnesses, packages, warnings, .. } = header.known;
     let (origin, defaults) = (&info.origin, &plan.defaults);
     let mut profile = json!(plan.profile);
-    redactor.json(&mut profile);
+    if let Some(defaults) = profile.get_mut("defaults") {
+        redactor.json(defaults);
+    }
     Run {
         kind: KIND.into(),
         schema_version: SCHEMA_VERSION,
@@ -147,7 +149,8 @@ impl Header<'_> {
             cell
         });
         let cells = cells.collect();
-        let id = self.clean(&eval.id);
+        // Names are ids, so only the plan may mask them.
+        let id = eval.id.clone();
         // Among thousands of ids that start alike, two can share the slug's short hash.
         let mut slug = slug(&id);
         while !self.known.slugs.insert(slug.clone()) {
@@ -159,18 +162,18 @@ impl Header<'_> {
             slug,
             file: eval.file.clone(),
             line: eval.line,
-            group: eval.group.iter().map(|name| self.clean(name)).collect(),
-            name: self.clean(&eval.name),
+            group: eval.group.clone(),
+            name: eval.name.clone(),
             sources,
-            tags: eval.tags.iter().map(|tag| self.clean(tag)).collect(),
+            tags: eval.tags.clone(),
             compare: (eval.compare.as_ref())
                 .map(|it| Compare { baseline: it.baseline.clone(), from: it.from.clone() }),
             todo: eval.todo,
             skip_reason: eval.skipped.as_deref().map(|why| self.clean(why)),
             cells,
             family: eval.family.as_ref().map(|family| Membership {
-                id: self.clean(&family.id),
-                name: self.clean(&family.name),
+                id: family.id.clone(),
+                name: family.name.clone(),
                 case: family.case,
                 cases: family.cases,
             }),

@@ -122,7 +122,10 @@ impl Outlets {
             Entry::Output(slot, text) => {
                 self.reporter.event(&Event::Output { slot, text: &clean(&text) });
             }
-            Entry::Image(image) => self.recorder.image(*image),
+            Entry::Image(image) => {
+                let install = image.install.iter().map(|step| clean(step)).collect();
+                self.recorder.image(ImageInfo { install, ..*image });
+            }
             Entry::Tried(slot, attempt, files, wait) => self.tried(slot, &attempt, files, wait),
             Entry::Answers(eval, answers) => {
                 self.recorder.answers(eval, redaction::record(&redactor, &answers));

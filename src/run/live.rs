@@ -106,7 +106,7 @@ impl Live {
             skills: kit.fetched.skills(),
             meter: Some(run.meter.clone()),
             replay: match &run.replay {
-                Some(replay) if !cell.harness.is_fake() => Some(replay.tape(slot)?),
+                Some(replay) if !cell.harness.is_fake() => Some(replay.tape(slot, &run.redactor)?),
                 _ => None,
             },
             lease: run.leases.of(&cell.harness),

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use super::redaction::StoredTape;
 use crate::errors::{InfraError, Problem};
 use crate::harness::{EventKind, TranscriptEvent};
 use crate::model::Tape;
 use crate::plan::Plan;
 use crate::record::{Eval, FileRef, Slot, Stored};
-use crate::secrets::Redactor;
+use crate::secrets::{Redactor, could_be_masked};
 
 pub struct Replay {
     stored: Stored,
@@ -80,10 +81,9 @@ impl Replay {
         turn: usize,
         prompt: &str,
         written: &str,
-        redactor: &Redactor,
     ) -> Result<(), InfraError> {
         let Some(recorded) = self.attempts.get(&slot) else { return Ok(()) };
-        let is_reworded = |before: String| before != prompt && before != redactor.text(prompt);
+        let is_reworded = |before: String| !could_be_masked(&before, prompt);
         let written_then = recorded.written.get(turn - 1).and_then(Option::as_deref);
         let what = if self.prompt_of(recorded, turn).is_some_and(is_reworded) {
             "the prompt of"
@@ -115,13 +115,17 @@ impl Replay {
     }
 
     /// An attempt with nothing saved gets an empty tape, so that it never reaches the real model.
-    pub(super) fn tape(&self, slot: Slot) -> Result<Tape, InfraError> {
+    pub(super) fn tape(&self, slot: Slot, redactor: &Redactor) -> Result<Tape, InfraError> {
         let file = self.attempts.get(&slot).and_then(|recorded| recorded.tape.as_ref());
         let Some(file) = file else { return Ok(Tape::default()) };
-        let json = tokio::task::block_in_place(|| self.stored.read(file));
-        json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or_else(|| {
-            let (path, run_id) = (&file.path, self.run_id());
-            InfraError::permanent(format!("--replay: {path} of run {run_id} is missing or damaged"))
+        let (path, run_id) = (&file.path, self.run_id());
+        let refuse =
+            |why: String| InfraError::permanent(format!("--replay: {path} of run {run_id} {why}"));
+        tokio::task::block_in_place(|| {
+            let stored = self.stored.read(file).and_then(|json| serde_json::from_slice(&json).ok());
+            let stored: StoredTape =
+                stored.ok_or_else(|| refuse("is missing or damaged".into()))?;
+            stored.restored(redactor).map_err(|what| refuse(format!("holds {what}.")))
         })
     }
 }

@@ -43,7 +43,7 @@ impl Live {
         let written = serde_json::json!(std::mem::take(&mut self.draft.lock().written));
         let written = crate::digest::sha256(written.to_string())[..16].to_owned();
         if let Some(replay) = &self.run.replay {
-            replay.check_turn(self.slot, number, &prompt, &written, &self.run.redactor)?;
+            replay.check_turn(self.slot, number, &prompt, &written)?;
         }
         self.doing(format!("turn {number}"));
         self.payload("harness", &prompt);

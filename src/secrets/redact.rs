@@ -3,89 +3,108 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::path::Path;
 
-use aho_corasick::AhoCorasick;
-use once_cell::sync::{Lazy, OnceCell};
-use regex::bytes::Regex;
+use once_cell::sync::OnceCell;
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use super::Encoding;
+use super::needles::{Found, Needles, STRETCH};
+use super::restore::Originals;
+use super::suspects::{
+    Password, is_ordinary_text, is_secret_name, is_setting, looks_like_key, passwords_in,
+    shaped_like_keys,
+};
 use crate::host_env::HostEnv;
 
 pub const REDACTED: &str = "[REDACTED]";
 
-const SHORTEST_DECLARED: usize = 4;
-/// Any part of a key that is this long is masked, since logs cut and wrap what they quote.
-const STRETCH: usize = 8;
-/// No key of a known shape is shorter.
-const SHORTEST_SHAPE: usize = 20;
-
-static KEY_SHAPES: Lazy<Regex> = Lazy::new(|| {
-    Regex::new(
-        r"(?x-u)
-          (?: \b | \\[nrt] ) (?<key>
-              AIza[\w-]{35}
-            | sk-[\w-]{20,}
-            | [sr]k_live_[[:alnum:]]{20,}
-            | xai-[[:alnum:]]{40,}
-            | gh[pousr]_[[:alnum:]]{36,}
-            | github_pat_\w{22,}
-            | glpat-[\w-]{20,}
-            | npm_[[:alnum:]]{36}
-            | reeval_(?:key|lease)_[[:alnum:]]{40}
-            | (?:AKIA|ASIA)[0-9A-Z]{16}\b
-            | xox[abeprs]-[[:alnum:]-]{15,}
-            | eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}
-          )
-        | -----BEGIN[\ A-Z]*PRIVATE\ KEY[\ A-Z]*----- (?: -? [[:alnum:]\s+/=:,\\] ){16,}
-          (?: -----END[\ A-Z]*----- )?",
-    )
-    .expect("the pattern is fixed")
-});
-
-/// Whether a variable or header of this name is likely to hold a credential.
-pub fn is_secret_name(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL"].iter().any(|word| name.contains(word))
-}
-
-/// Whether the text holds something shaped like a well-known provider's key.
-pub fn looks_like_key(text: &str) -> bool {
-    shaped_like_keys(text.as_bytes()).next().is_some()
-}
-
-fn shaped_like_keys(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    (text.len() >= SHORTEST_SHAPE)
-        .then(|| KEY_SHAPES.captures_iter(text))
-        .into_iter()
-        .flatten()
-        .filter_map(|found| found.name("key").or_else(|| found.get(0)))
-        // `sk-loading-spinner-wrapper` is a name, not a key.
-        .filter(|key| key.as_bytes().iter().any(|b| b.is_ascii_digit() || b.is_ascii_uppercase()))
-        .map(|key| key.range())
-}
+/// Of a value that the run uses. One that only happens to be set must have a [`STRETCH`].
+const SHORTEST: usize = 4;
 
 /// Finds the declared secrets, the host's secret-like variables, and keys of known shapes.
 #[derive(Default)]
 pub struct Redactor {
+    /// Masked wherever they are.
     values: BTreeSet<String>,
-    stretches: OnceCell<AhoCorasick>,
+    /// Masked in their URL, even those that are too plain to be masked anywhere else.
+    passwords: BTreeSet<Password>,
+    needles: OnceCell<Needles>,
+    pub(super) originals: Originals,
 }
 
 impl Redactor {
-    pub fn new(values: impl IntoIterator<Item = String>, env: &HostEnv) -> Self {
-        let ambient = env
-            .iter()
-            .filter(|(name, value)| is_secret_name(name) && !is_setting(name, value.trim()))
-            .map(|(_, value)| value.to_owned());
-        let values = values
-            .into_iter()
-            .chain(ambient)
-            .map(|value| value.trim().to_owned())
-            .filter(|value| value.len() >= SHORTEST_DECLARED)
-            .collect();
-        Self { values, stretches: OnceCell::new() }
+    pub fn new(declared: impl IntoIterator<Item = String>, env: &HostEnv) -> Self {
+        let mut redactor = Self { originals: Originals::new(env), ..Self::default() };
+        for value in declared {
+            let value = value.trim();
+            redactor.values.extend((value.len() >= SHORTEST).then(|| value.to_owned()));
+            redactor.add_passwords(value);
+        }
+        for (name, value) in env.iter() {
+            if is_secret_name(name) && !name.starts_with("GIT_CONFIG_KEY_") {
+                redactor.suspect(value, STRETCH);
+            }
+            passwords_in(value).iter().for_each(|it| redactor.suspect_password(it, STRETCH));
+        }
+        redactor
+    }
+
+    /// A provider's key. A local model's may be any word.
+    pub fn add_key(&mut self, value: &str) {
+        self.suspect(value, SHORTEST);
+    }
+
+    /// A variable whose real value an agent is given.
+    pub fn add_variable(&mut self, name: &str, value: &str) {
+        if is_secret_name(name) && !name.starts_with("GIT_CONFIG_KEY_") {
+            self.suspect(value, SHORTEST);
+        }
+        self.add_passwords(value);
+        self.originals.add(name, value.trim());
+    }
+
+    fn add_passwords(&mut self, value: &str) {
+        for password in passwords_in(value) {
+            self.suspect_password(&password, SHORTEST);
+            self.passwords.insert(password);
+        }
+        self.needles.take();
+    }
+
+    fn suspect_password(&mut self, password: &Password, shortest: usize) {
+        self.suspect(&password.text, shortest);
+        self.suspect(&percent_decode_str(&password.text).decode_utf8_lossy(), shortest);
+    }
+
+    fn suspect(&mut self, value: &str, shortest: usize) {
+        let value = value.trim();
+        if value.len() >= shortest && !is_setting(value) {
+            self.values.insert(value.to_owned());
+            self.needles.take();
+        }
+    }
+
+    /// What must be masked, in order. No two of the ranges touch.
+    pub fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
+        let shaped = shaped_like_keys(text).map(|range| Found { range, is_whole: true });
+        let mut all: Vec<Found> = shaped.collect();
+        if !self.values.is_empty() || !self.passwords.is_empty() {
+            let needles = self.needles.get_or_init(|| Needles::new(&self.values, &self.passwords));
+            // Merged as they come, since a long key has a stretch for each of its bytes.
+            for mut found in needles.find(text) {
+                if !all.last_mut().is_some_and(|last| absorb(&mut found, last)) {
+                    all.push(found);
+                }
+            }
+        }
+        all.sort_unstable_by_key(|found| found.range.start);
+        all.dedup_by(absorb);
+        // The secret `test-provider-key` must not take the word `provider` with it.
+        let is_chance = |found: &Found| {
+            !found.is_whole
+                && str::from_utf8(&text[found.range.clone()]).is_ok_and(is_ordinary_text)
+        };
+        all.into_iter().filter(|found| !is_chance(found)).map(|found| found.range).collect()
     }
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -96,29 +115,16 @@ impl Redactor {
     }
 
     pub fn bytes<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
-        let mut spans: Vec<Range<usize>> = shaped_like_keys(text).collect();
-        if !self.values.is_empty() {
-            for found in self.stretches().find_overlapping_iter(text) {
-                match spans.last_mut() {
-                    Some(last) if last.contains(&found.start()) => {
-                        last.end = last.end.max(found.end())
-                    }
-                    _ => spans.push(found.range()),
-                }
-            }
-        }
-        if spans.is_empty() {
+        let secrets = self.find(text);
+        if secrets.is_empty() {
             return Cow::Borrowed(text);
         }
-        spans.sort_unstable_by_key(|span| span.start);
         let mut masked = Vec::with_capacity(text.len());
         let mut passed = 0;
-        for span in spans {
-            if span.start > passed || masked.is_empty() {
-                masked.extend_from_slice(&text[passed..span.start]);
-                masked.extend_from_slice(REDACTED.as_bytes());
-            }
-            passed = passed.max(span.end);
+        for secret in secrets {
+            masked.extend_from_slice(&text[passed..secret.start]);
+            masked.extend_from_slice(REDACTED.as_bytes());
+            passed = secret.end;
         }
         masked.extend_from_slice(&text[passed..]);
         Cow::Owned(masked)
@@ -152,68 +158,32 @@ impl Redactor {
         looks_like_key(name)
             || self.values.iter().any(|value| value.len() > STRETCH && name.contains(value))
     }
+}
 
-    fn stretches(&self) -> &AhoCorasick {
-        self.stretches.get_or_init(|| {
-            let mut needles = BTreeSet::new();
-            for value in &self.values {
-                needles.insert(value.clone());
-                // The gateway records host and header names in lower case.
-                needles.extend((value.len() >= STRETCH).then(|| value.to_lowercase()));
-                let parts = private_parts(value);
-                for encoding in Encoding::all() {
-                    let whole = encoding.encode(value);
-                    match encoding {
-                        Encoding::Base64 { .. } => needles.extend(stretches(&whole, STRETCH)),
-                        Encoding::Hex | Encoding::UpperHex => {
-                            needles.extend(stretches(&whole, 2 * STRETCH))
-                        }
-                        _ => needles.extend(
-                            parts
-                                .iter()
-                                .flat_map(|part| stretches(&encoding.encode(part), STRETCH)),
-                        ),
-                    }
-                    needles.extend((whole.len() >= STRETCH).then_some(whole));
-                }
-            }
-            AhoCorasick::new(needles).expect("keys are far smaller than the automaton's limits")
-        })
+/// Whether `masked` can be `text` under some run's secrets.
+pub fn could_be_masked(masked: &str, text: &str) -> bool {
+    let parts: Vec<&str> = masked.split(REDACTED).collect();
+    let [first, between @ .., last] = &parts[..] else { return masked == text };
+    let rest = text.strip_prefix(*first).and_then(|rest| rest.strip_suffix(*last));
+    let pass =
+        |rest| between.iter().try_fold(rest, |rest, part| Some(str::split_once(rest, *part)?.1));
+    rest.and_then(pass).is_some()
+}
+
+/// Widens `earlier` over `next`, if that starts in it or at its end.
+fn absorb(next: &mut Found, earlier: &mut Found) -> bool {
+    let touches = (earlier.range.start..=earlier.range.end).contains(&next.range.start);
+    if touches {
+        earlier.range.end = earlier.range.end.max(next.range.end);
+        earlier.is_whole |= next.is_whole;
     }
-}
-
-/// All but the scheme and host of each URL: `localhost` in a connection string is no secret, and
-/// masking it would take hosts out of the egress record.
-fn private_parts(value: &str) -> Vec<&str> {
-    static ORIGIN: Lazy<regex::Regex> = Lazy::new(|| {
-        regex::Regex::new(r"[a-z][a-z0-9+]*://(?:(?<login>[!-.0-~]*)@)?[A-Za-z0-9.:-]+")
-            .expect("the pattern is fixed")
-    });
-    if !value.contains("://") {
-        return vec![value];
-    }
-    let logins = ORIGIN.captures_iter(value).filter_map(|origin| origin.name("login"));
-    ORIGIN.split(value).chain(logins.map(|login| login.as_str())).collect()
-}
-
-fn stretches(text: &str, length: usize) -> Vec<String> {
-    let characters: Vec<char> = text.chars().collect();
-    // A multi-line secret's indentation and rules say nothing of it.
-    let is_varied = |stretch: &&[char]| stretch.iter().any(|c| *c != stretch[0]);
-    characters.windows(length).filter(is_varied).map(String::from_iter).collect()
-}
-
-/// `MAX_TOKENS=4096` or `SSH_KEY_FILE=/home/a/key`: masking these would only garble the output.
-fn is_setting(name: &str, value: &str) -> bool {
-    let path = Path::new(value);
-    value.len() < STRETCH
-        || name.starts_with("GIT_CONFIG_KEY_")
-        || (path.is_absolute() && path.exists())
+    touches
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::secrets::Encoding;
     use proptest::prelude::*;
     use serde_json::json;
 
@@ -241,12 +211,77 @@ mod tests {
     }
 
     #[test]
-    fn masks_any_long_stretch() {
-        let redactor = redactor();
-        for start in 0..=KEY.len() - STRETCH {
-            assert_eq!(redactor.text(&KEY[start..start + STRETCH]), REDACTED);
+    fn masks_any_long_stretch_that_is_no_word() {
+        let random = "Vq3xLk9Zt7Wm2Rb8";
+        let redactor = Redactor::new([random, KEY].map(Into::into), &HostEnv::default());
+        for start in 0..=random.len() - STRETCH {
+            assert_eq!(redactor.text(&random[start..start + STRETCH]), REDACTED);
         }
-        assert_eq!(redactor.text(&KEY[..STRETCH - 1]), &KEY[..STRETCH - 1]);
+        for text in [&random[..STRETCH - 1], "the environment", "src/environment.ts"] {
+            assert_eq!(redactor.text(text), text);
+        }
+        assert_eq!(redactor.text("environment+4K"), REDACTED);
+    }
+
+    #[test]
+    fn an_ordinary_word_is_masked_only_if_it_is_declared() {
+        const TEXT: &str = "image: postgres:16, at http://localhost:8080, with 4096 characters";
+        let variables = [
+            ("POSTGRES_PASSWORD", "postgres"),
+            ("DB_PASSWORD", "postgres123"),
+            ("JWT_SECRET", "a-secret-of-32-characters-or-more"),
+            ("KEYCLOAK_URL", "http://localhost:8080"),
+            ("MAX_TOKENS", "4096"),
+            ("DATABASE_URL", "postgres://postgres:postgres@localhost/postgres"),
+        ];
+        let env = HostEnv::from_iter(variables);
+        let mut redactor = Redactor::new([], &env);
+        variables.iter().for_each(|(name, value)| redactor.add_variable(name, value));
+        redactor.add_key("image");
+        assert_eq!(redactor.text(TEXT), TEXT);
+        let declared = Redactor::new(["postgres".to_owned()], &env);
+        assert_eq!(declared.text(TEXT), TEXT.replace("postgres", REDACTED));
+    }
+
+    #[test]
+    fn the_password_of_a_url_is_masked_in_every_form() {
+        let (written, password) = ("Xk2%2F9fLq%408w", "Xk2/9fLq@8w");
+        let url = format!("postgres://app:{written}@db.test/shop");
+        let redactor = Redactor::new([], &HostEnv::from_iter([("DATABASE_URL", &url)]));
+        assert_eq!(redactor.text(&url), "postgres://app:[REDACTED]@db.test/shop");
+        for encoding in Encoding::all() {
+            for form in [written, password] {
+                assert_eq!(redactor.text(&encoding.encode(form)), REDACTED, "{encoding:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_plain_password_is_masked_in_the_url_that_an_agent_is_given() {
+        for password in ["sunshine", "pw1"] {
+            let url = format!("postgres://admin:{password}@db.test/{password}");
+            let mut redactor = Redactor::new([], &HostEnv::from_iter([("DATABASE_URL", &url)]));
+            assert_eq!(redactor.text(&url), url);
+            redactor.add_variable("DATABASE_URL", &url);
+            assert_eq!(redactor.text(&url), url.replacen(password, REDACTED, 1));
+            for encoding in Encoding::all() {
+                assert!(redactor.text(&encoding.encode(&url)).contains(REDACTED), "{encoding:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn masked_text_fits_only_what_it_could_have_been() {
+        let table = [
+            ("use it", "use it", true),
+            ("use it", "use it now", false),
+            ("use [REDACTED] in [REDACTED].", "use postgres in a1b2.", true),
+            ("use [REDACTED] in [REDACTED].", "use postgres on a1b2.", false),
+            ("a[REDACTED]a", "a", false),
+        ];
+        for (masked, text, fits) in table {
+            assert_eq!(could_be_masked(masked, text), fits, "{masked} {text}");
+        }
     }
 
     #[test]

@@ -75,6 +75,7 @@ mod unix {
         let process = tokio::process::Command::new(guest)
             .env_clear()
             .envs(PASSED_ON.iter().filter_map(|name| Some((name, env.get(name)?))))
+            .envs(rustup_home(env).map(|folder| ("RUSTUP_HOME", folder)))
             .stdin(theirs.try_clone()?)
             .stdout(theirs)
             .stderr(Stdio::piped())
@@ -82,6 +83,12 @@ mod unix {
             .process_group(0)
             .spawn()?;
         Ok((ours, Child { process: Mutex::new(process), folder }))
+    }
+
+    /// Without it `cargo` looks for its toolchains in the attempt's empty home.
+    fn rustup_home(env: &HostEnv) -> Option<PathBuf> {
+        let default = || Some(Path::new(env.get("HOME")?).join(".rustup"));
+        env.get("RUSTUP_HOME").map(Into::into).or_else(default).filter(|folder| folder.is_dir())
     }
 
     #[async_trait]
