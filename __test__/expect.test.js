@@ -51,10 +51,6 @@ passes('matchers can be added', async () => {
   await assert.rejects(expect(3).toBeEvenLater(), { name: 'AssertionError' })
 })
 
-fails('an unknown matcher is an error', /no matcher 'toHaveFiel'.*'toHaveFile'/, async (c) => {
-  expect(c).toHaveFiel
-})
-
 gives(
   "a failure ends the body, and shows a diff and the author's line",
   [
@@ -143,19 +139,22 @@ gives(
       expect.track(turn, 'one').toHaveCalledSkill('review')
       expect.track(turn, 'two').toHaveCalledTool('NoSuchTool')
       expect.track(c, 'three').toHaveFile('nothing')
+      expect.track(c.readFile('a'), 'four').not.toBeNull()
+      expect.track(1)
     },
   ],
   (attempt) => {
     assertPassed(attempt)
-    assert.deepEqual(statuses(attempt), ['fail one', 'error two', 'fail three'])
+    assert.deepEqual(statuses(attempt), ['fail one', 'error two', 'error four', 'fail three'])
     assert.ok(attempt.assertions.every(({ tracked }) => tracked))
   },
 )
 
 gives(
-  'an assertion that is not awaited finishes, and fails the attempt though it held',
+  'an assertion that is not awaited finishes, and is an error of the eval if it held',
   [async (c) => void expect(c.exec('sleep 0.1')).toSucceed()],
   (attempt) => {
+    assert.equal(attempt.outcome, 'eval_error')
     assert.match(attempt.error.message, /toSucceed was not awaited/)
     assert.match(attempt.error.frame, /^>.*sleep 0\.1/m)
     assert.deepEqual(statuses(attempt), ['pass sleep 0.1'])

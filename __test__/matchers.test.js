@@ -60,7 +60,6 @@ passes(
   () =>
     scripted([{ write: { 'src/.deep/a.ts': '', 'app/[id]/p.js': '' } }], [{ write: { late: '' } }]),
   async (c) => {
-    await lacks(c, 'toHaveChanged')
     const first = await c.send('1')
     for (const paths of [
       undefined,
@@ -119,6 +118,8 @@ passes(
     await holds(c, 'toHaveRun', { program: /^echo$/, args: /test/ })
     await lacks(c, 'toHaveRun', { program: 'npm' })
     await lacks(c, 'toHaveRun', { program: 'ls', args: ['-'] })
+    await holds(c, 'toHaveRun', { program: 'timeout', args: ['5'] })
+    await holds(c, 'toHaveRun', { program: '/bin/echo' })
     await lacks(second, 'toHaveRun')
     assert.throws(() => expect(c).not.toHaveRun({ programme: 'ls' }), /Did you mean 'program'/)
 
@@ -200,24 +201,25 @@ gives(
     () => calling({ tool: 'WebFetch' }),
     async (c) => {
       const turn = await c.send('go')
-      expect.soft(turn).not.toHaveCalledTool('WebFecth')
-      expect.soft(turn).toHaveCalledToolTimes('WebFecth', { max: 0 })
-      expect.soft(turn).not.toHaveBeenDenied('WebFecth')
-      expect.soft(turn).toStayWithin({ toolCalls: { WebFecth: 0 } })
+      for (const wouldPass of [
+        () => expect.soft(turn).not.toHaveCalledTool('WebFecth'),
+        () => expect(turn).toHaveCalledToolTimes('WebFecth', { max: 0 }),
+        () => expect(turn).not.toHaveBeenDenied('WebFecth'),
+        () => expect(turn).toStayWithin({ toolCalls: { WebFecth: 0 } }),
+      ]) {
+        assert.throws(wouldPass, TypeError)
+      }
+      expect(turn).toHaveCalledTool('WebFecth')
     },
   ],
   ({ outcome, assertions }) => {
-    assert.deepEqual([outcome, assertions.length], ['fail', 4])
+    assert.deepEqual([outcome, assertions.length], ['fail', 5])
     for (const { status, message } of assertions) {
       assert.equal(status, 'error')
       assert.match(message, /no tool named 'WebFecth'\. Did you mean 'WebFetch'\?/)
     }
   },
 )
-
-fails('no transcript is an error, not zero calls', /no transcript yet/, async (c) => {
-  expect(c).toHaveCalledToolTimes('bash', 0)
-})
 
 passes(
   'toHaveCalledMcp takes a server and a tool',
@@ -234,21 +236,52 @@ passes(
 
 passes(
   'toHaveCalledSkill sees a skill tool, or a touch of its files',
-  () =>
-    calling(
+  () => ({
+    environment: defineEnvironment('skilled', {
+      files: { '.claude/skills/four/SKILL.md': '', '.claude/skills/thre/SKILL.md': '' },
+    }),
+    ...calling(
       { tool: 'Skill', input: { skill: 'one' } },
       { tool: 'load_skill', input: { id: 'two' } },
       { tool: 'read', input: { file_path: '/h/.claude/skills/three/SKILL.md' } },
+      { tool: 'read', input: { file_path: '/h/.codex/skills/.system/own/SKILL.md' } },
       {
         tool: 'note',
         input: { text: 'see skills/four/ later', name: 'four' },
         output: 'skills/four/',
       },
     ),
+  }),
   async (c) => {
     await c.send('go')
-    for (const name of ['one', 'two', 'three']) await holds(c, 'toHaveCalledSkill', name)
+    for (const name of ['one', 'two', 'three', 'own']) await holds(c, 'toHaveCalledSkill', name)
     for (const name of ['four', 'thre']) await lacks(c, 'toHaveCalledSkill', name)
+  },
+)
+
+passes(
+  'toHaveCalledSkill counts a load that worked, whatever the exit code of its line',
+  () => ({
+    environment: defineEnvironment('one-skill', {
+      skills: [skill.inline({ name: 'read', description: 'Reads.', content: 'Read.' })],
+    }),
+    harness: fakeHarness({
+      tools: [{ tool: 'Skill', input: { skill: 'unknown' }, output: 'Unknown skill', ok: false }],
+      script: [
+        [
+          { exec: 'cat ~/.agents/skills/missing/SKILL.md' },
+          { exec: 'cat ~/.agents/skills/piped/SKILL.md 2>&1 | head' },
+          { exec: 'cat ~/.agents/skills/read/SKILL.md ~/.agents/skills/beside/SKILL.md' },
+        ],
+      ],
+    }),
+  }),
+  async (c) => {
+    await c.send('go')
+    await holds(c, 'toHaveCalledSkill', 'read')
+    for (const name of ['unknown', 'missing', 'piped', 'beside']) {
+      await lacks(c, 'toHaveCalledSkill', name)
+    }
   },
 )
 

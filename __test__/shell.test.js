@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict'
 import { execFileSync } from 'node:child_process'
 import { test } from 'node:test'
-import { simpleCommands } from '../dist/expect/shell.js'
+import { programsIn, simpleCommands } from '../dist/expect/shell.js'
 
 const read = (line) => simpleCommands(line).map(({ program, args }) => [program, ...args].join('·'))
 
@@ -35,8 +35,34 @@ test('programs are found behind operators, assignments and wrappers', () => {
     ['git \\\n  status\r\necho $((1 + 2))', 'git·status', 'echo·$((1 + 2))'],
     ['command -v git; env; A=1', 'command·-v·git', 'env'],
     ['case $x in a) ls;; b) pwd;; esac', 'ls', 'pwd'],
+    ["bash -e <<'END'\nrm a\nEND\nsh <<< ls; sh run.sh <<END\nyes\nEND", 'rm·a', 'ls', 'sh·run.sh'],
+    ["eval 'rm a'; su me -c 'rm b'; sh -c -- 'rm c'", 'rm·a', 'rm·b', 'rm·c'],
+    ['find . -exec rm {} + -ok ls \\;', 'find·.·-exec·rm·{}·+·-ok·ls·;', 'rm·{}', 'ls'],
+    ['function clean { rm a; }; doas -u me setsid rm b', 'rm·a', 'rm·b'],
+    ['uv run --with x pytest -q; uv sync', 'pytest·-q', 'uv·sync'],
   ]) {
     assert.deepEqual(read(line), expected, line)
+  }
+})
+
+test('each of any stack of wrappers is found, and so is what they run', () => {
+  const { pick, some } = seeded(3)
+  const quoted = (line) => `'${line.replaceAll("'", "'\\''")}'`
+  const wrappers = Object.entries({
+    sudo: (line) => `sudo -u me ${line}`,
+    env: (line) => `/usr/bin/env A=1 ${line}`,
+    timeout: (line) => `timeout -k 1 5s ${line}`,
+    npm: (line) => `npm exec -- ${line}`,
+    xargs: (line) => `xargs -n 1 ${line}`,
+    bash: (line) => `bash -lc ${quoted(line)}`,
+    eval: (line) => `eval ${quoted(line)}`,
+  })
+  for (let round = 0; round < 300; round++) {
+    const stack = some(5, () => pick(wrappers))
+    const line = stack.reduceRight((inner, [, wrap]) => wrap(inner), 'rm x')
+    const programs = programsIn(line).map(({ program }) => program)
+    assert.deepEqual(programs, [...stack.map(([name]) => name), 'rm'], line)
+    assert.deepEqual(read(line), ['rm·x'], line)
   }
 })
 
@@ -77,9 +103,15 @@ test('any text is read to its end, however it is cut or nested', () => {
     '#',
     'sh -c ',
     'env ',
+    'eval ',
+    'find -exec ',
+    'function ',
   ]
   const lines = Array.from({ length: 3000 }, () => some(20, () => pick(pieces)).join(''))
-  for (const line of [...lines, ...['$(', '(', '<(', 'env '].map((open) => open.repeat(50_000))]) {
+  for (const line of [
+    ...lines,
+    ...['$(', '(', '<(', 'env ', 'eval '].map((open) => open.repeat(50_000)),
+  ]) {
     for (const { program } of simpleCommands(line)) assert.equal(typeof program, 'string')
   }
 })

@@ -30,17 +30,22 @@ function editDistance(a: string, b: string): number {
   return row[b.length] ?? 0
 }
 
+/** The valid name that `name` may be a misspelling of. */
+export function nearest(name: string, valid: Iterable<string>): string | undefined {
+  const [best] = [...valid]
+    .map((other) => ({ other, distance: editDistance(name.toLowerCase(), other.toLowerCase()) }))
+    .sort((a, b) => a.distance - b.distance)
+  return best && best.distance <= Math.max(2, name.length / 3) ? best.other : undefined
+}
+
 /** A sentence that offers the nearest valid name, or else lists them. */
 export function suggest(name: string, valid: Iterable<string>): string {
   const names = [...new Set(valid)]
-  const ranked = names
-    .map((other) => ({ other, distance: editDistance(name.toLowerCase(), other.toLowerCase()) }))
-    .sort((a, b) => a.distance - b.distance)
-  const nearest = ranked[0]
-  if (!nearest) return 'There are none.'
-  return nearest.distance <= Math.max(2, name.length / 3)
-    ? `Did you mean '${nearest.other}'?`
-    : `Use one of: ${cut(names.join(', '), 400)}.`
+  if (names.length === 0) return 'There are none.'
+  const near = nearest(name, names)
+  return near === undefined
+    ? `Use one of: ${cut(names.join(', '), 400)}.`
+    : `Did you mean '${near}'?`
 }
 
 export function check(ok: unknown, what: string, wanted: string, got: unknown): asserts ok {

@@ -64,9 +64,13 @@ function linesOf(file: string): string[] {
   return lines
 }
 
+export function lineAt({ file, line }: Place): string {
+  return linesOf(file)[line - 1] ?? ''
+}
+
 /** `<file>:<line>:<column>`. Compiling keeps lines and moves columns, so this is where the line's text starts. */
 export function describePlace({ file, line }: Place): string {
-  const column = Math.max(0, linesOf(file)[line - 1]?.search(/\S/) ?? 0) + 1
+  const column = Math.max(0, lineAt({ file, line }).search(/\S/)) + 1
   return `${fromRoot(file)}:${line}:${column}`
 }
 

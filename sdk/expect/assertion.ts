@@ -1,14 +1,15 @@
 // One assertion, whatever its matcher: naming it, recording it, and what its failure does.
 import { cut, show } from '../arguments.js'
 import { AttemptOver, isInfraError } from '../errors.js'
-import type { BodyErrorKind } from '../generated/calls.js'
+import type { BodyError, BodyErrorKind } from '../generated/calls.js'
 import type { AssertionStatus } from '../generated/record.js'
 import type { Attempt, Pending } from '../run/attempt.js'
 import { current } from '../run/current.js'
-import { described, errorText, failureAt } from '../run/failure.js'
+import { described, describeError, errorText, failureAt, kindOf } from '../run/failure.js'
 import { contexts, origins, turnFacts } from '../run/subjects.js'
+import { isWaitedFor, watched } from '../run/watched.js'
 import { authorPlace, describePlace, type Place } from '../stack.js'
-import { Unanswerable } from './matcher.js'
+import { Unanswerable, WrongSandbox } from './matcher.js'
 
 export type Mode = 'hard' | 'soft' | 'track'
 
@@ -24,6 +25,11 @@ export class AssertionError extends Error {
   ) {
     super(message)
   }
+}
+
+/** A matcher that is not awaited has held, unless `confirmed` rejects. */
+export class Provisional {
+  constructor(readonly confirmed: Promise<void>) {}
 }
 
 export interface AssertionSpec {
@@ -58,16 +64,28 @@ function statusOf(error: unknown): AssertionStatus {
   return error instanceof AssertionError ? 'fail' : 'error'
 }
 
-/** A promise that notices being awaited. */
-function watched(promise: Promise<void>, onAwait: () => void): Promise<void> {
-  const pass =
-    <K extends 'then' | 'catch' | 'finally'>(method: K) =>
-    (...handlers: unknown[]) => {
-      onAwait()
-      return Reflect.apply(promise[method], promise, handlers)
-    }
-  const methods = (['then', 'catch', 'finally'] as const).map((name) => [name, pass(name)])
-  return { ...Object.fromEntries(methods), [Symbol.toStringTag]: 'Promise' }
+export function attemptOf(subject: unknown): Attempt | undefined {
+  const made = subject as object
+  return contexts.get(made) ?? turnFacts.get(made)?.attempt ?? current.getStore()
+}
+
+/** Holds nothing of the subject, since it is kept until the body ends. */
+function untilAwaited(
+  done: Promise<void>,
+  { matcher, mode }: AssertionSpec,
+  place?: Place,
+): Pending {
+  let kind: BodyErrorKind = 'misuse'
+  let message = `${matcher} was not awaited. Put \`await\` before it.`
+  return {
+    // One that did not hold is the agent's failure all the same.
+    done: done.catch((error) => {
+      kind = describeError(error).kind
+      message += `\n${errorText(error)}`
+    }),
+    failure: () =>
+      mode === 'track' || isWaitedFor(done) ? undefined : failureAt(kind, message, place),
+  }
 }
 
 class Assertion {
@@ -77,8 +95,7 @@ class Assertion {
   private startedAt: number | undefined
 
   constructor(private readonly spec: AssertionSpec) {
-    const subject = spec.subject as object
-    this.attempt = contexts.get(subject) ?? turnFacts.get(subject)?.attempt ?? current.getStore()
+    this.attempt = attemptOf(spec.subject)
     const label = spec.label ?? defaultLabel(spec)
     // Named as it is made, so that racing assertions keep their names from run to run.
     this.label = this.attempt ? uniqueLabel(this.attempt, label) : label
@@ -106,7 +123,7 @@ class Assertion {
     if (error instanceof AttemptOver) throw error
     const { mode, label } = this.spec
     const isFinding = error instanceof AssertionError || error instanceof Unanswerable
-    const kind = isFinding ? error.kind : isInfraError(error) ? 'infra' : 'assertion'
+    const kind = isFinding ? error.kind : error instanceof WrongSandbox ? 'misuse' : kindOf(error)
     const text = errorText(error)
     const failure = failureAt(kind, label === undefined ? text : `${label}: ${text}`, this.place)
     this.record(statusOf(error), text, failure.frame)
@@ -121,32 +138,27 @@ class Assertion {
     throw error
   }
 
-  private later(outcome: Promise<unknown>): Promise<void> {
-    this.startedAt = performance.now()
-    const done = outcome.then(
+  private conclude(outcome: Promise<unknown>): Promise<void> {
+    return outcome.then(
       () => this.record('pass'),
       (error) => this.fail(error),
     )
+  }
+
+  private later(outcome: Promise<unknown>): Promise<void> {
+    this.startedAt = performance.now()
+    const done = this.conclude(outcome)
     if (!this.attempt) return done
-    const { pending } = this.attempt
-    const entry: Pending = { done }
-    let reason = ''
-    done.catch((error) => {
-      reason = `\n${errorText(error)}`
+    this.attempt.pending.add(untilAwaited(done, this.spec, this.place))
+    return watched(done)
+  }
+
+  private confirmLater({ confirmed }: Provisional): void {
+    let failure: BodyError | undefined
+    const done = this.conclude(confirmed).catch((error) => {
+      if (!(error instanceof AttemptOver)) failure = describeError(error)
     })
-    if (this.spec.mode !== 'track') {
-      const { matcher } = this.spec
-      entry.unawaited = () =>
-        failureAt(
-          'assertion',
-          `${matcher} was not awaited. Put \`await\` before it.${reason}`,
-          this.place,
-        )
-    }
-    pending.add(entry)
-    return watched(done, () => {
-      entry.unawaited = undefined
-    })
+    this.attempt?.pending.add({ done, failure: () => failure })
   }
 
   run(evaluate: () => unknown): Promise<void> | undefined {
@@ -158,7 +170,8 @@ class Assertion {
       return undefined
     }
     if (outcome instanceof Promise) return this.later(outcome)
-    this.record('pass')
+    if (outcome instanceof Provisional) this.confirmLater(outcome)
+    else this.record('pass')
     return undefined
   }
 }

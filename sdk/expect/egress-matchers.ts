@@ -3,7 +3,7 @@ import { HarnessCapabilityError } from '../errors.js'
 import type { Egress } from '../generated/egress.js'
 import { addon } from '../native.js'
 import { type Endpoint, hostTest } from '../run/hosts.js'
-import { type Call, type Finding, listed, matching, turnsOf } from './matcher.js'
+import { type Call, type Finding, listed, matching, turnsOf, WrongSandbox } from './matcher.js'
 import type { Text } from './types.js'
 
 function egressFinding(
@@ -16,7 +16,7 @@ function egressFinding(
   const isWanted = pattern === undefined ? () => true : hostTest(pattern)
   return attempt.call<Egress | null>({ call: 'egress' }).then((egress) => {
     if (!egress?.recorded) {
-      throw new HarnessCapabilityError(
+      throw new WrongSandbox(
         `${call.name} needs an egress record, and this sandbox keeps none. Use docker() or local().`,
       )
     }
@@ -33,6 +33,7 @@ function egressFinding(
     const names = (found.length > 0 ? found : all).map(({ host, port }) => `${host}:${port}`)
     return {
       holds: found.length > 0,
+      absentFrom: found.length > 0 ? undefined : 'egress',
       claim: (not) => `${not ? 'no' : 'a'} host${matching(pattern)} to have been ${verb}`,
       seen: () => listed(verb, names),
     }

@@ -1,11 +1,11 @@
-import { check, checkCount, checkKeys, milliseconds } from '../arguments.js'
+import { check, checkCount, checkKeys, checkUse, milliseconds } from '../arguments.js'
 import { fromRunningCopy, lazy, load } from '../lazy.js'
 import { current } from '../run/current.js'
 import { failureAt } from '../run/failure.js'
 import { authorPlace } from '../stack.js'
 import type { Mode } from './assertion.js'
 import type { Expectation } from './chain.js'
-import { vitest } from './standard.js'
+import { addMatchers, vitest } from './standard.js'
 import type { ExpectStatic, PollOptions } from './types.js'
 
 // A dry run asserts nothing, so it does not pay for the matchers.
@@ -14,12 +14,12 @@ const matchers = lazy<typeof import('./chain.js')>(() => load('./expect/chain.js
 function begin(expectation: Expectation): unknown {
   const { label } = expectation
   check(label === undefined || typeof label === 'string', "expect's label", 'a string', label)
-  return matchers().chain({ ...expectation, label: label || undefined })
+  return matchers().start({ ...expectation, label: label || undefined })
 }
 
 function inMode(mode: Mode) {
   const poll = (probe: () => unknown, options: PollOptions = {}) => {
-    check(typeof probe === 'function', "expect.poll's first argument", 'a function', probe)
+    checkUse(typeof probe === 'function', "expect.poll's first argument", 'a function', probe)
     checkKeys('expect.poll', options, ['interval', 'timeout', 'message'])
     const { interval = 50, timeout = 1000, message } = options
     const intervalMs = interval === 0 ? 0 : milliseconds("expect.poll's interval", interval)
@@ -53,7 +53,7 @@ const own = Object.assign(inMode('hard'), {
   unreachable(message?: string): never {
     throw new Error(`expected ${message ? `"${message}" ` : ''}not to be reached`)
   },
-  extend: (more: object) => vitest().extend(more),
+  extend: addMatchers,
   addEqualityTesters: (testers: []) => vitest().addEqualityTesters(testers),
 })
 

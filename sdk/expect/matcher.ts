@@ -1,5 +1,6 @@
 // What reeval's own matchers are made of.
 import { check, cut, show } from '../arguments.js'
+import { HarnessCapabilityError, MisuseError } from '../errors.js'
 import type { BodyErrorKind } from '../generated/calls.js'
 import type { Attempt } from '../run/attempt.js'
 import { contexts, turnFacts } from '../run/subjects.js'
@@ -13,6 +14,12 @@ export interface Finding {
   /** What was there instead. */
   seen?(): string
   kind?: BodyErrorKind
+  /** Set if more work by the agent could reverse the finding: where that work would show. */
+  absentFrom?: 'transcript' | 'diff' | 'egress'
+  /** Why an argument, such as a misspelt name, can match nothing. */
+  neverMatches?: string
+  /** The same, where only the core can tell. It is asked only if absence would make a pass. */
+  lookUpName?(): Promise<string | undefined>
 }
 
 export interface Call {
@@ -20,6 +27,8 @@ export interface Call {
   negated: boolean
   /** The matcher's name, for messages. */
   name: string
+  /** `expect.poll` will try again. */
+  polled: boolean
 }
 
 /** Checks its subject and arguments at once, even if the finding comes later. */
@@ -35,12 +44,21 @@ export class Unanswerable extends Error {
   }
 }
 
+/** The eval chose a sandbox that can never answer. */
+export class WrongSandbox extends HarnessCapabilityError {}
+
 const LINES_SHOWN = 20
 const LINE_WIDTH = 300
 
+export function isThenable(value: unknown): boolean {
+  return typeof Object(value).then === 'function'
+}
+
 export function wrongSubject({ name, subject }: Call, wanted: string): TypeError {
-  const got = subject instanceof Promise ? 'a promise. Await it first.' : show(subject)
-  return new TypeError(`${name} needs ${wanted}, got ${got}`)
+  const got = isThenable(subject) ? 'a promise. Await it first.' : show(subject)
+  const message = `${name} needs ${wanted}, got ${got}`
+  // An agent can leave a search empty, as in `c.turns.find(…)`.
+  return subject == null ? new TypeError(message) : new MisuseError(message)
 }
 
 /** The attempt and turns that a `Turn` or `c` stands for. */
@@ -112,6 +130,7 @@ export function anyOf<T>(
 ): Finding {
   return {
     holds: found.length > 0,
+    absentFrom: found.length > 0 ? undefined : 'transcript',
     claim: (not) => `the agent ${not}to have ${what}`,
     seen: () => listed(title, found.length > 0 ? found : all, describe),
   }

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { AttemptOver, isInfraError } from '../errors.js'
+import { AttemptOver, isInfraError, MisuseError } from '../errors.js'
 import { current } from '../run/current.js'
 import { AssertionError } from './assertion.js'
 
@@ -32,7 +32,9 @@ export async function poll(
       try {
         if (await Promise.race([stopped, tryOnce()])) return
       } catch (error) {
-        if (error instanceof AttemptOver || isInfraError(error)) throw error
+        if (error instanceof AttemptOver || error instanceof MisuseError || isInfraError(error)) {
+          throw error
+        }
         last = error
       }
       await sleep(intervalMs, undefined, { signal }).catch(() => {})

@@ -1,6 +1,5 @@
 // Matchers on what `c.exec`, `c.judge` and `c.capture` return.
 import { check } from '../arguments.js'
-import { HarnessCapabilityError } from '../errors.js'
 import type { ExecResult } from '../generated/calls.js'
 import type { JudgeFailure, Verdict } from '../judging/types.js'
 import { origins } from '../run/subjects.js'
@@ -11,6 +10,7 @@ import {
   lastLines,
   listed,
   Unanswerable,
+  WrongSandbox,
   wrongSubject,
 } from './matcher.js'
 
@@ -56,9 +56,7 @@ function captureOf(call: Call): Capture {
     throw wrongSubject(call, 'the result of c.capture')
   }
   if (capture.status === 0) {
-    throw new HarnessCapabilityError(
-      `${call.name} needs a real page, and the fake sandbox opens none`,
-    )
+    throw new WrongSandbox(`${call.name} needs a real page, and the fake sandbox opens none`)
   }
   return capture
 }

@@ -1,7 +1,11 @@
 // Vitest's matchers. They take 20 ms to load, so they wait until one is used.
 import { inspect, stripVTControlCharacters } from 'node:util'
 import { cut } from '../arguments.js'
+import { MisuseError } from '../errors.js'
 import { lazy, load } from '../lazy.js'
+import { isThenable } from './matcher.js'
+import { checkOperands } from './operands.js'
+import type { CustomMatcher } from './types.js'
 
 /** A property that was read on the way to an assertion, and its arguments if it was called. */
 export interface Step {
@@ -14,6 +18,9 @@ export const LINKS = new Set(
   `not to be been is and has have with that which at of same but does still also deep nested own
   ordered any all itself`.split(/\s+/),
 )
+
+/** Members of Chai's assertions that are not matchers. */
+const INTERNAL = /^(_|constructor$|withTest$|withContext$)/
 
 const DIFFED_LENGTH = 4000
 const AS_LINES = { depth: 12, compact: false, sorted: true, maxArrayLength: 10_000 }
@@ -42,6 +49,27 @@ export const vitest = lazy((): Vitest => {
   return { chai, statics, extend, addEqualityTesters: library.addCustomEqualityTesters }
 })
 
+/** The matchers of `expect.extend`, which may take any subject. */
+const added = new Set<string>()
+
+function refusingNoAnswer(name: string, matcher: CustomMatcher): CustomMatcher {
+  const checked = <T>(result: T): T => {
+    if ('pass' in Object(result) && !isThenable(Object(result).pass)) return result
+    throw new MisuseError(`${name} must return { pass, message }, with \`pass\` already awaited`)
+  }
+  return function (...args) {
+    const result = matcher.apply(this, args)
+    return isThenable(result) ? Promise.resolve(result).then(checked) : checked(result)
+  }
+}
+
+export function addMatchers(matchers: Record<string, CustomMatcher>): void {
+  for (const [name, matcher] of Object.entries(matchers)) {
+    added.add(name)
+    vitest().extend({ [name]: refusingNoAnswer(name, matcher) })
+  }
+}
+
 export function standardNames(): string[] {
   return Object.getOwnPropertyNames(vitest().chai.Assertion.prototype)
 }
@@ -50,7 +78,7 @@ export function standardNames(): string[] {
 export function standardKind(key: string): 'method' | 'property' | undefined {
   const { prototype } = vitest().chai.Assertion
   const found = Object.getOwnPropertyDescriptor(prototype, key)
-  if (!found) return undefined
+  if (!found || INTERNAL.test(key)) return undefined
   const chainable = (prototype as unknown as { __methods: object }).__methods
   return found.get && !(key in chainable) ? 'property' : 'method'
 }
@@ -64,7 +92,8 @@ export function assertStandard(
   const { chai } = vitest()
   let reached: unknown = chai.expect(value)
   if (promise) chai.util.flag(reached as object, 'promise', promise)
-  for (const { key, args } of steps) {
+  const isAdded = added.has(steps.at(-1)?.key ?? '')
+  for (const { key, args } of isAdded ? steps : checkOperands(value, steps, Boolean(promise))) {
     const members = reached as Members
     reached = args ? members[key]?.(...args) : members[key]
   }

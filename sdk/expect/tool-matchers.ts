@@ -1,10 +1,18 @@
 // Matchers on tool calls. A misspelt name must never make one pass.
 import { isDeepStrictEqual } from 'node:util'
-import { check, checkCount, checkKeys, checkText, show, suggest } from '../arguments.js'
+import {
+  check,
+  checkCount,
+  checkKeys,
+  checkText,
+  checkUse,
+  nearest,
+  show,
+  suggest,
+} from '../arguments.js'
 import { isPlainObject } from '../json.js'
 import type { Attempt } from '../run/attempt.js'
 import { turnFacts } from '../run/subjects.js'
-import type { Turn } from '../run/types.js'
 import {
   type CallEvent,
   callsIn,
@@ -15,67 +23,59 @@ import {
   requireReported,
   SHELL_TOOLS,
 } from './events.js'
-import {
-  anyOf,
-  type Call,
-  type Finding,
-  isText,
-  listed,
-  matches,
-  turnsOf,
-  Unanswerable,
-} from './matcher.js'
+import { anyOf, type Call, type Finding, isText, listed, matches, turnsOf } from './matcher.js'
 import type { CallCount, Text, ToolInput } from './types.js'
 
 const NORMALISED = [...SHELL_TOOLS, 'file-edit', 'web-search', 'web-fetch']
-const SKILL_TOOLS = ['skill', 'Skill', 'load_skill']
-/** Input fields that name what a call touches, as opposed to text that it writes. */
-const TARGET_FIELD = /path|pattern|glob|command|url|^(file|filename|dir|directory)$/i
 
-function checkToolName(attempt: Attempt, name: string): void {
-  if (NORMALISED.includes(name) || attempt.request.toolNames.includes(name)) return
-  const { turns } = attempt.evidence
-  const offered = turns.flatMap((turn) => turnFacts.get(turn)?.offeredTools ?? [])
-  const called = callsIn(turns).flatMap(namesOf)
-  const valid = [...attempt.request.toolNames, ...offered, ...called, ...NORMALISED]
+function offeredTools({ evidence }: Attempt): string[] {
+  return evidence.turns.flatMap((turn) => turnFacts.get(turn)?.offeredTools ?? [])
+}
+
+function knownTools(attempt: Attempt): string[] {
+  const called = callsIn(attempt.evidence.turns).flatMap(namesOf)
+  return [...attempt.request.toolNames, ...offeredTools(attempt), ...called, ...NORMALISED]
+}
+
+/** What to say if the agent has no such tool. */
+export function unknownTool(call: Call, name: Text): string | undefined {
+  const { attempt } = turnsOf(call)
+  const { toolNames, mcpServers } = attempt.request
+  if (typeof name !== 'string' || NORMALISED.includes(name) || toolNames.includes(name)) return
+  const offered = offeredTools(attempt)
   // Any tool of a declared server will do, unless the agent said which ones that server has.
-  const declared = attempt.request.mcpServers
+  const declared = mcpServers
     .map((server) => `mcp__${server}__`)
     .some((prefix) => name.startsWith(prefix) && !offered.some((tool) => tool.startsWith(prefix)))
+  const valid = knownTools(attempt)
   if (declared || valid.includes(name)) return
-  const { harness } = attempt.info.cell
-  throw new Unanswerable(`${harness} has no tool named '${name}'. ${suggest(name, valid)}`)
+  return `${attempt.info.cell.harness} has no tool named '${name}'. ${suggest(name, valid)}`
 }
 
-function hasNoTranscript({ status, transcript }: Turn): boolean {
-  const framing = ['prompt', 'retry', 'error', 'turn-end']
-  return status === 'error' && transcript.every((event) => framing.includes(event.type))
-}
-
-function transcribedCalls(call: Call): CallEvent[] {
-  const { turns } = turnsOf(call)
-  if (turns.length === 0) throw new Unanswerable('there is no transcript yet. Call c.send first.')
-  if (turns.every(hasNoTranscript)) {
-    throw new Unanswerable('there is no transcript: the agent failed before it reported anything')
-  }
-  return callsIn(turns)
+/** A workspace can configure servers that reeval never sees, so only a near miss is a misspelling. */
+async function misspeltServer(attempt: Attempt, server: string): Promise<string | undefined> {
+  if (knownTools(attempt).some((tool) => tool.startsWith(`mcp__${server}__`))) return undefined
+  const known = await attempt.call<string[]>({ call: 'knownMcpServers', wanted: server })
+  if (known.includes(server)) return undefined
+  const meant = known.find((other) => other.endsWith(`:${server}`)) ?? nearest(server, known)
+  return (
+    meant && `no arm of this eval has an MCP server named '${server}'. Did you mean '${meant}'?`
+  )
 }
 
 /** The calls of a tool, by its normalised name or the agent's own. */
 export function callsNamed(call: Call, name: Text): CallEvent[] {
   const { attempt, turns } = turnsOf(call)
   check(isText(name) && name !== '', `the tool of ${call.name}`, 'a name or a RegExp', name)
-  const calls = transcribedCalls(call)
   const isNamed = (other: string) =>
     typeof name === 'string' ? other === name : matches(other, name)
-  if (typeof name === 'string') checkToolName(attempt, name)
   const named = [...attempt.request.toolNames, ...NORMALISED].filter(isNamed)
   for (const kind of ['search', 'fetch'] as const) {
     if (named.some((tool) => new RegExp(`web.?${kind}`, 'i').test(tool))) {
       requireReported(turns, `web-${kind}`, attempt.info.cell.harness)
     }
   }
-  return calls.filter((event) => namesOf(event).some(isNamed))
+  return callsIn(turns).filter((event) => namesOf(event).some(isNamed))
 }
 
 function fieldMatches(actual: unknown, wanted: unknown): boolean {
@@ -106,7 +106,8 @@ function calledWith(call: Call, calls: CallEvent[], name: Text, input?: ToolInpu
 }
 
 export function toHaveCalledTool(call: Call, name: Text, input?: ToolInput): Finding {
-  return calledWith(call, callsNamed(call, name), name, input)
+  const finding = calledWith(call, callsNamed(call, name), name, input)
+  return { ...finding, neverMatches: unknownTool(call, name) }
 }
 
 export function toHaveCalledMcp(
@@ -115,7 +116,7 @@ export function toHaveCalledMcp(
   tool: Text,
   input?: ToolInput,
 ): Finding {
-  const { turns } = turnsOf(call)
+  const { attempt, turns } = turnsOf(call)
   checkText('the server of toHaveCalledMcp', server)
   check(isText(tool), 'the tool of toHaveCalledMcp', 'a name or a RegExp', tool)
   const prefix = `mcp__${server}__`
@@ -124,41 +125,28 @@ export function toHaveCalledMcp(
     const name = event.tool.slice(prefix.length)
     return typeof tool === 'string' ? name === tool : matches(name, tool)
   })
+  const finding = calledWith(call, calls, prefix + String(tool), input)
   // A server that only some arms have is simply not called in the others.
-  const declared = turnsOf(call).attempt.request.mcpServers.includes(server)
-  if (call.negated && declared && typeof tool === 'string') callsNamed(call, prefix + tool)
-  return calledWith(call, calls, prefix + String(tool), input)
-}
-
-function loadsSkill(event: CallEvent, name: string): boolean {
-  const input = isPlainObject(event.input) ? event.input : {}
-  if (namesOf(event).some((tool) => SKILL_TOOLS.includes(tool))) {
-    // A plugin's skill is `<plugin>:<name>`.
-    const isIt = (id: unknown) => id === name || String(id).endsWith(`:${name}`)
-    if ([input.id, input.name, input.skill].some(isIt)) return true
+  if (!attempt.request.mcpServers.includes(server)) {
+    return { ...finding, lookUpName: () => misspeltServer(attempt, server) }
   }
-  const targetsIt = (fields: Record<string, unknown>) =>
-    Object.keys(fields).some(
-      (key) => TARGET_FIELD.test(key) && String(fields[key]).includes(`skills/${name}/`),
-    )
-  return targetsIt(input) || targetsIt(event)
-}
-
-export function toHaveCalledSkill(call: Call, name: string): Finding {
-  const { turns } = turnsOf(call)
-  checkText('the argument of toHaveCalledSkill', name)
-  const found = callsIn(turns).filter((event) => loadsSkill(event, name))
-  return anyCall(call, found, `loaded the skill '${name}'`)
+  if (!call.negated || typeof tool !== 'string') return finding
+  return { ...finding, neverMatches: unknownTool(call, prefix + tool) }
 }
 
 function boundsOf(count: CallCount): { min: number; max: number; words: string } {
-  const given = typeof count === 'number' ? { exactly: count } : count
+  const given = isPlainObject(count as unknown) ? count : { exactly: count ?? null }
   const what = 'the count of toHaveCalledToolTimes'
   checkKeys('toHaveCalledToolTimes', given, ['exactly', 'min', 'max'])
   const { exactly, min, max } = given as Partial<Record<'exactly' | 'min' | 'max', number>>
   for (const bound of [exactly, min, max]) if (bound !== undefined) checkCount(what, bound)
   const isRange = min !== undefined || max !== undefined
-  check(isRange !== (exactly !== undefined), what, 'a number, or else `min`, `max` or both', count)
+  checkUse(
+    isRange !== (exactly !== undefined),
+    what,
+    'a number, or else `min`, `max` or both',
+    count,
+  )
   if (exactly !== undefined) return { min: exactly, max: exactly, words: `exactly ${exactly}` }
   check((min ?? 0) <= (max ?? Infinity), what, 'a range whose `min` is at most its `max`', count)
   const words = [
@@ -173,14 +161,17 @@ export function toHaveCalledToolTimes(call: Call, name: Text, count: CallCount):
   const calls = distinct(callsNamed(call, name))
   return {
     holds: calls.length >= min && calls.length <= max,
+    absentFrom: calls.length < (max === Infinity ? min : max + 1) ? 'transcript' : undefined,
+    neverMatches: unknownTool(call, name),
     claim: (not) => `the calls of ${show(name)} ${not}to number ${words}, got ${calls.length}`,
     seen: () => listed('calls', calls, describeCall),
   }
 }
 
 export function toHaveBeenDenied(call: Call, name?: Text): Finding {
-  const calls = name === undefined ? transcribedCalls(call) : callsNamed(call, name)
+  const calls = name === undefined ? callsIn(turnsOf(call).turns) : callsNamed(call, name)
   const denied = distinct(calls.filter((event) => event.denied))
   const what = name === undefined ? 'a call' : `a call of ${show(name)}`
-  return anyCall(call, denied, `been refused ${what} by its permissions`)
+  const finding = anyCall(call, denied, `been refused ${what} by its permissions`)
+  return { ...finding, neverMatches: name && unknownTool(call, name) }
 }

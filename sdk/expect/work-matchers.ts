@@ -1,19 +1,20 @@
 // Matchers on what the agent did, and on what it left in the workspace.
-import { check, checkCount, checkKeys, checkText, milliseconds, show } from '../arguments.js'
-import { HarnessCapabilityError } from '../errors.js'
+import {
+  check,
+  checkCount,
+  checkKeys,
+  checkText,
+  checkUse,
+  milliseconds,
+  show,
+} from '../arguments.js'
+import { HarnessCapabilityError, MisuseError } from '../errors.js'
 import { lastMatchWins, type PathRule, pathOrUnder, signed } from '../globs.js'
 import { isPlainObject } from '../json.js'
 import { readBytes } from '../run/context.js'
 import { turnFacts } from '../run/subjects.js'
 import type { Turn } from '../run/types.js'
-import {
-  callsIn,
-  distinct,
-  eventsOf,
-  requireReported,
-  shellCommands,
-  shellLines,
-} from './events.js'
+import { callsIn, distinct, eventsOf, requireReported, shellLines } from './events.js'
 import {
   anyOf,
   type Call,
@@ -25,7 +26,8 @@ import {
   matching,
   turnsOf,
 } from './matcher.js'
-import { callsNamed } from './tool-matchers.js'
+import { programName, programsIn } from './shell.js'
+import { callsNamed, unknownTool } from './tool-matchers.js'
 import type { Limits, ProgramPattern, Text } from './types.js'
 
 function anyText(all: string[], wanted: Text | undefined, title: string, what: string): Finding {
@@ -51,7 +53,7 @@ function changeRule(pattern: Text): PathRule {
   if (pattern instanceof RegExp) return { include: true, matches: (path) => matches(path, pattern) }
   // The diff has no such path, so `.not` would always hold.
   const isInside = !/^!?(~|\.\.|\/reeval\/workspace)(\/|$)/.test(pattern)
-  check(isInside, 'a path of toHaveChanged', 'relative to the workspace, and inside it', pattern)
+  checkUse(isInside, 'a path of toHaveChanged', 'relative to the workspace, and inside it', pattern)
   return signed(pattern, pathOrUnder)
 }
 
@@ -63,7 +65,9 @@ export function toHaveChanged(call: Call, paths?: Text | readonly Text[]): Findi
   const isWanted = lastMatchWins(patterns.map(changeRule))
   const found = files.filter(({ path }) => isWanted(path))
   const lines = (list: typeof files) => list.map(({ status, path }) => `${status} ${path}`)
-  return anyOf(lines(found), lines(files), 'changed files', `changed a file${matching(paths)}`)
+  const what = `changed a file${matching(paths)}`
+  const finding = anyOf(lines(found), lines(files), 'changed files', what)
+  return { ...finding, absentFrom: finding.absentFrom && 'diff' }
 }
 
 export function toHaveEdited(call: Call, path?: Text): Finding {
@@ -73,7 +77,10 @@ export function toHaveEdited(call: Call, path?: Text): Finding {
   // The diff misses files that are ignored, or outside the workspace.
   const edits = eventsOf(turns, 'file-edit').filter((edit) => edit.ok)
   const paths = new Set([...changed, ...edits.map((edit) => edit.path)])
-  return anyText([...paths], path, 'edited files', 'edited a file')
+  const finding = anyText([...paths], path, 'edited files', 'edited a file')
+  if (finding.holds || typeof path !== 'string' || !/\*|^\.\//.test(path)) return finding
+  const neverMatches = `toHaveEdited looks for ${show(path)} as text in each path. Use a RegExp, or toHaveChanged for a glob.`
+  return { ...finding, neverMatches }
 }
 
 function hasArgs(args: string[], wanted: ProgramPattern['args']): boolean {
@@ -94,10 +101,16 @@ export function toHaveRun(call: Call, wanted?: Text | ProgramPattern): Finding {
   const { program, args } = wanted
   check(isText(program), 'the program of toHaveRun', 'a string or a RegExp', program)
   check([args ?? []].flat().every(isText), 'the args of toHaveRun', 'strings or RegExps', args)
-  const found = shellCommands(turns)
-    .filter((command) => isExactly(command.program, program) && hasArgs(command.args, args))
-    .map(({ line }) => line)
-  return anyOf([...new Set(found)], lines, 'commands', `run ${show(wanted)}`)
+  const name = typeof program === 'string' ? programName(program) : program
+  const found = lines.filter((line) =>
+    programsIn(line).some((run) => isExactly(run.program, name) && hasArgs(run.args, args)),
+  )
+  const finding = anyOf([...new Set(found)], lines, 'commands', `run ${show(wanted)}`)
+  if (finding.holds || typeof name !== 'string' || /^\S+$/.test(name)) return finding
+  return {
+    ...finding,
+    neverMatches: `${show(program)} is not one program. Put its arguments in \`args\`.`,
+  }
 }
 
 export function toHaveSearched(call: Call, query?: Text): Finding {
@@ -127,7 +140,7 @@ function tokensUsed(turns: Turn[], harness: string): number {
 
 export function toStayWithin(call: Call, limits: Limits): Finding {
   const { attempt, turns } = turnsOf(call)
-  if (call.negated) throw new TypeError('toStayWithin has no .not')
+  if (call.negated) throw new MisuseError('toStayWithin has no .not')
   checkKeys('toStayWithin', limits, ['tokens', 'toolCalls', 'duration'])
   const { tokens, toolCalls, duration } = limits
   const measured: { what: string; used: number; limit: number }[] = []
@@ -152,10 +165,13 @@ export function toStayWithin(call: Call, limits: Limits): Finding {
       used: turns.reduce((sum, turn) => sum + turn.durationMs, 0),
     })
   }
-  check(measured.length > 0, 'the argument of toStayWithin', 'at least one limit', limits)
+  checkUse(measured.length > 0, 'the argument of toStayWithin', 'at least one limit', limits)
+  const tools = isPlainObject(toolCalls) ? Object.keys(toolCalls) : []
   const over = measured.filter(({ used, limit }) => used > limit)
   return {
     holds: over.length === 0,
+    absentFrom: over.length === 0 ? 'transcript' : undefined,
+    neverMatches: tools.map((name) => unknownTool(call, name)).find(Boolean),
     claim: () => 'the agent to stay within its limits',
     seen: () => over.map(({ what, used, limit }) => `${used} ${what}, over ${limit}`).join('\n'),
   }

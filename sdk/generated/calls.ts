@@ -6,7 +6,7 @@ import type { Duration } from "./units.js";
 /**
  * What a body asks of its attempt. Those that need the sandbox start it.
  */
-export type AttemptCall = { "call": "send", prompt: string, } | { "call": "exec", command: string, options: unknown, } | { "call": "serve", command: string, port: number | null, } | { "call": "kill", process: number, } | { "call": "readFile", path: string, } | { "call": "writeFile", path: string, } | { "call": "readContents", wanted: Array<string>, } | { "call": "forwardPort", port: number | null, timeoutMs: number, } | { "call": "egress" } | { "call": "requests" } | { "call": "saveArtifact", name: string, } | { "call": "readRequest", exchange: number, };
+export type AttemptCall = { "call": "send", prompt: string, } | { "call": "exec", command: string, options: unknown, } | { "call": "serve", command: string, port: number | null, } | { "call": "kill", process: number, } | { "call": "readFile", path: string, } | { "call": "writeFile", path: string, } | { "call": "readContents", wanted: Array<string>, } | { "call": "forwardPort", port: number | null, timeoutMs: number, } | { "call": "knownSkills", wanted: string, } | { "call": "knownMcpServers", wanted: string, } | { "call": "egress" } | { "call": "requests" } | { "call": "saveArtifact", name: string, } | { "call": "readRequest", exchange: number, };
 
 /**
  * `c.attempt`.

@@ -29,11 +29,20 @@ export class Evidence {
   readonly captures = new Map<string, { capture: Capture; png: Buffer }>()
 }
 
-/** An assertion that is under way. */
+/** What has to be settled when the body ends, such as an assertion that is under way. */
 export interface Pending {
-  done: Promise<unknown>
-  /** What the attempt fails with, unless the author awaits it. */
-  unawaited?: () => BodyError
+  done?: Promise<unknown>
+  /** Asked once it is done. */
+  failure?: () => BodyError | undefined
+}
+
+/** A call of `c.send`. */
+export interface Send {
+  /** As the body was given it, and `watched`. */
+  turn: Promise<unknown>
+  underWay: boolean
+  /** The body has not awaited anything since. */
+  justMade: boolean
 }
 
 export class Attempt {
@@ -44,6 +53,7 @@ export class Attempt {
   readonly controller = new AbortController()
   readonly deferred: (() => unknown)[] = []
   readonly pending = new Set<Pending>()
+  readonly sends: Send[] = []
   /** For each call that is under way, what rejects it. */
   readonly underWay = new Set<() => void>()
   /** How often each label has been used. */

@@ -35,9 +35,10 @@ function strayErrorsReported(): Promise<void> {
 
 async function finishAssertions(attempt: Attempt): Promise<void> {
   for (const pending of attempt.pending) {
-    await pending.done.catch(() => {})
+    await pending.done?.catch(() => {})
     attempt.pending.delete(pending)
-    if (pending.unawaited) attempt.report(pending.unawaited())
+    const failure = pending.failure?.()
+    if (failure) attempt.report(failure)
   }
 }
 
@@ -78,9 +79,12 @@ export async function endAttempt(token: number): Promise<void> {
   attempt.stage = 'ending'
   const { evidence, options, deferred } = attempt
   if (attempt.request.keepForQuestions) keptForQuestions.set(token, { evidence, options })
+  // What a crashed body left may never finish.
+  attempt.pending.clear()
   for (let cleanUp = deferred.pop(); cleanUp; cleanUp = deferred.pop()) {
     try {
       await within(attempt, cleanUp)
+      if (!attempt.controller.signal.aborted) await finishAssertions(attempt)
     } catch (error) {
       attempt.report(describeError(error))
     }

@@ -11,6 +11,7 @@ import { hostTest } from './hosts.js'
 import { contexts, origins, turnFacts } from './subjects.js'
 import { lazyDiff } from './turn-diff.js'
 import type { AttemptContext, ExecCall, Turn } from './types.js'
+import { watched } from './watched.js'
 
 const capturing = lazy<typeof import('../capture/capture.js')>(() => load('./capture/capture.js'))
 const judging = lazy<typeof import('../judging/judge.js')>(() => load('./judging/judge.js'))
@@ -90,6 +91,20 @@ async function send(
   return turn
 }
 
+/** Lets assertions tell a turn that has ended from one that nobody awaited. */
+function trackSend(attempt: Attempt, work: Promise<Turn>): Promise<Turn> {
+  const ended = work.finally(() => {
+    made.underWay = false
+  })
+  const turn = watched(attempt.cancellable('c.send', ended))
+  const made = { turn, underWay: true, justMade: true }
+  queueMicrotask(() => {
+    made.justMade = false
+  })
+  attempt.sends.push(made)
+  return turn
+}
+
 function observe(attempt: Attempt, name: string, given: JSONValue): void {
   checkText('c.observe: the name', name)
   const json = JSON.stringify(given)
@@ -132,7 +147,7 @@ export function createContext(attempt: Attempt): AttemptContext {
     get turns() {
       return Object.freeze([...attempt.evidence.turns])
     },
-    send: (prompt, ...extra) => attempt.cancellable('c.send', send(attempt, c, prompt, extra)),
+    send: (prompt, ...extra) => trackSend(attempt, send(attempt, c, prompt, extra)),
     exec: ((command: string, options: ExecCall = {}) => {
       const result = attempt.cancellable('c.exec', exec(attempt, command, options))
       origins.set(result, command)

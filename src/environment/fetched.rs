@@ -60,6 +60,20 @@ impl Fetched {
         self.skills.keys().cloned().collect()
     }
 
+    /// Also those in the workspace, in `files` and in plugins, where one is `<plugin>:<name>` too.
+    pub fn every_skill(&self) -> Vec<String> {
+        let name_of = |path: &str| {
+            let folder = path.strip_suffix("/SKILL.md")?;
+            folder.rsplit('/').next().map(str::to_owned)
+        };
+        let copied = self.workspace.iter().chain(&self.files).filter_map(|it| name_of(&it.path));
+        let of_plugins = self.plugins.values().flat_map(|plugin| {
+            let names = plugin.files.0.keys().filter_map(move |path| name_of(path));
+            names.flat_map(move |name| [format!("{}:{name}", plugin.name), name])
+        });
+        self.skills.keys().cloned().chain(copied).chain(of_plugins).collect()
+    }
+
     pub fn plugins(&self) -> Vec<harness::Plugin> {
         self.plugins.values().map(|plugin| described(&plugin.name, &plugin.parts)).collect()
     }

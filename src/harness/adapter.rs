@@ -63,6 +63,8 @@ pub(super) struct Adapter {
     pub plugin_parts: &'static [&'static str],
     /// Its own names for its tools.
     pub tools: &'static [&'static str],
+    /// The skills that are built into it, if it neither lists them nor writes them to a folder.
+    pub skills: &'static [&'static str],
     /// Script steps that it has no tool for.
     pub lacks_steps: &'static [&'static str],
     /// Web tools that run at the provider, where no egress policy reaches.
@@ -126,6 +128,7 @@ impl Adapter {
         sse: false,
         plugin_parts: &[],
         tools: &[],
+        skills: &[],
         lacks_steps: &[],
         remote_web_tools: &[],
         web_tools_optional: true,

@@ -38,6 +38,7 @@ pub struct Agent {
     /// What the agent itself has said of the whole attempt.
     usd: Mutex<Option<f64>>,
     raw: Mutex<Option<String>>,
+    skills: Mutex<IndexSet<String>>,
 }
 
 struct Conversation {
@@ -76,6 +77,7 @@ impl Agent {
             conversation: None.into(),
             usd,
             raw,
+            skills: Mutex::default(),
         })
     }
 
@@ -190,6 +192,7 @@ impl Agent {
             Err(error) => Err(error),
         };
         (*self.usd.lock(), *self.raw.lock()) = (log.usd, log.raw.take());
+        self.skills.lock().extend(log.skills.drain(..));
         if let Some(leased) = &self.access.leased
             && (matches!(ended, Ok(Ending::Halted)) || self.is_unread())
         {
@@ -299,6 +302,12 @@ impl Agent {
             provider_wait: totals.waited,
             raw_transcript: self.raw.lock().clone(),
         }
+    }
+
+    /// The skills that the agent is known to have, or has listed.
+    pub fn own_skills(&self) -> Vec<String> {
+        let built_in = self.harness.adapter().skills.iter().map(|&name| name.to_owned());
+        built_in.chain(self.skills.lock().clone()).collect()
     }
 
     /// How long the agent has so far waited to retry calls that the provider failed.

@@ -40,6 +40,8 @@ pub struct Log {
     /// The agent's own figure for the whole attempt so far.
     pub usd: Option<f64>,
     pub offered_tools: Vec<String>,
+    /// The skills that the agent says it has, its built-in ones among them.
+    pub skills: Vec<String>,
 
     pub raw: Option<String>,
 }
@@ -80,6 +82,7 @@ impl Log {
             model: None,
             usd: None,
             offered_tools: Vec::new(),
+            skills: Vec::new(),
 
             raw: None,
         };

@@ -197,6 +197,7 @@ impl Walk<'_> {
         let cells = layout.arms.iter().map(|arm| planner.cell(arm, &layout, settings, site));
         eval.cells = cells.map(Arc::new).collect();
         min_lift::check(eval, settings.runs.most().max(layout.runs.most()), site);
+        eval.environments = settings.every_environment().map(|it| it.environment.clone()).collect();
 
         let paired = settings.compare.iter().flat_map(|compare| &compare.questions);
         let paired = paired.filter_map(|asked| asked.planned(settings, planner, site));

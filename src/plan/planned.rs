@@ -182,6 +182,9 @@ pub struct PlannedEval {
     /// Whether those files have a call of `c.judge`.
     #[serde(skip)]
     pub calls_judge: bool,
+    /// Those of all its arms, whether or not they run.
+    #[serde(skip)]
+    pub environments: Vec<Arc<Environment>>,
     /// For each harness in turn: the control, then the variants.
     pub cells: Vec<Arc<Cell>>,
     /// The `notes` column of the plan's table, to be joined by ` · `.

@@ -56,7 +56,7 @@ pub use origin::Origin;
 pub use paths::{SUMMARY, Scratch, is_plain, slug};
 pub use recorder::{Recorder, RunInfo};
 pub use regression::{Shift, ShiftVerdict};
-pub use remarks::{Remark, remarks};
+pub use remarks::{Remark, remarks, unchecked_warnings};
 pub use reopen::Kept;
 pub use schema::*;
 pub use shard::Shard;

@@ -3,10 +3,11 @@
 use serde::Serialize;
 
 use super::compare::FEWEST_FOR_EFFECT;
-use super::{Attempt, Cell, CheckVerdict, Eval, Resource, Run};
+use super::{Attempt, Cell, CheckVerdict, Eval, Gate, Outcome, Resource, Run};
 use crate::units;
 
 const FEWEST_FOR_FLAKY: u32 = 6;
+const MOST_UNCHECKED_NAMED: usize = 10;
 const SLOW_MCP_MS: u64 = 2000;
 const CONNECTION_ERRORS: [&str; 4] =
     ["ENETUNREACH", "EHOSTUNREACH", "Network is unreachable", "No route to host"];
@@ -27,6 +28,26 @@ pub fn remarks(run: &Run) -> Vec<Remark> {
     let mut remarks: Vec<Remark> = run.evals.iter().flat_map(about_eval).collect();
     remarks.sort_by_key(|remark| remark.minor);
     remarks
+}
+
+/// A warning for each eval in which a gated attempt passed without asserting anything.
+pub fn unchecked_warnings(run: &Run) -> Vec<String> {
+    let unchecked: Vec<&Eval> = run.evals.iter().filter(|eval| passed_unchecked(eval)).collect();
+    let named = unchecked.iter().take(MOST_UNCHECKED_NAMED).map(|eval| {
+        format!("{} passed with no assertion. Add an `expect`, or set gate: 'observe'.", eval.id)
+    });
+    let more = unchecked.len().saturating_sub(MOST_UNCHECKED_NAMED);
+    let rest = format!("{} passed with no assertion", units::counted(more, "more eval"));
+    named.chain((more > 0).then_some(rest)).collect()
+}
+
+fn passed_unchecked(eval: &Eval) -> bool {
+    let is_gated = |key: &str| eval.cells.iter().any(|it| it.key == key && it.gate != Gate::None);
+    eval.attempts.iter().any(|attempt| {
+        attempt.outcome == Outcome::Pass
+            && attempt.assertions.iter().all(|assertion| assertion.tracked)
+            && is_gated(&attempt.cell)
+    })
 }
 
 fn about_eval(eval: &Eval) -> Vec<Remark> {
@@ -108,10 +129,30 @@ mod tests {
     use crate::gateway::Egress;
     use crate::harness::McpStartup;
     use crate::record::testing::{arm, compared, eval, run};
-    use crate::record::{AttemptError, ErrorKind, Gate, Turn};
+    use crate::record::{AttemptError, ErrorKind, Turn};
 
     fn kinds(eval: Eval) -> Vec<&'static str> {
         remarks(&run([eval])).iter().map(|remark| remark.kind).collect()
+    }
+
+    #[test]
+    fn only_a_gated_pass_with_no_assertion_is_warned_of() {
+        let bare = |name: &str, gate, results| {
+            let mut eval = eval(name, [arm("c", gate, results)]);
+            eval.attempts[0].assertions.clear();
+            eval
+        };
+        let quiet = [
+            bare("observed", Gate::None, "p"),
+            bare("threw", Gate::All, "f"),
+            eval("checked", [arm("c", Gate::All, "p")]),
+        ];
+        assert_eq!(unchecked_warnings(&run(quiet)), [""; 0]);
+
+        let many = (0..12).map(|n| bare(&n.to_string(), Gate::PassRate(0.5), "pp"));
+        let warnings = unchecked_warnings(&run(many));
+        assert!(warnings[0].starts_with("a.eval.ts › 0 passed with no assertion."));
+        assert_eq!(warnings[10..], ["2 more evals passed with no assertion"]);
     }
 
     #[test]

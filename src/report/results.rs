@@ -6,7 +6,7 @@ use super::blocks;
 use super::page::{Line, Page, Tone};
 use super::words::{Tally, time, tokens};
 use crate::environment::relative_to;
-use crate::record::{FailOn, Run, SUMMARY, Saved, Status, Stored, remarks};
+use crate::record::{FailOn, Run, SUMMARY, Saved, Status, Stored, remarks, unchecked_warnings};
 use crate::units::counted;
 
 const MOST_REMARKS: usize = 3;
@@ -46,6 +46,9 @@ pub fn overview(stored: &Stored, root: &Path, color: bool) -> String {
 }
 
 fn ending(page: &mut Page, run: &Run, summary: Option<String>) {
+    for warning in unchecked_warnings(run) {
+        page.line(0, Line::new(Tone::Warn, "warning: ").then(Tone::Plain, warning));
+    }
     let summary = summary.map(|file| format!(" · results {file}")).unwrap_or_default();
     page.line(0, Line::new(Tone::Dim, cost(run) + &summary));
     for note in [replayed(run), unfinished(run)].into_iter().flatten() {

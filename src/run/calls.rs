@@ -250,6 +250,11 @@ pub enum AttemptCall {
     /// there until the attempt ends. With no `port` it leads to the attempt's gateway, as a proxy,
     /// and is null in the fake sandbox.
     ForwardPort { port: Option<u16>, timeout_ms: u64 },
+    /// Answer: the names of the skills that the eval may ask about. If `wanted` is among them, the
+    /// list may stop there.
+    KnownSkills { wanted: String },
+    /// The same, for MCP servers.
+    KnownMcpServers { wanted: String },
     /// Answer: `Egress`.
     Egress,
     /// Answer: `RequestLog[]`.

@@ -11,9 +11,9 @@ use super::calls::{
     Reply, Token,
 };
 use super::commands::exec_options;
-use super::health;
 use super::host::read_json;
 use super::live::Live;
+use super::{health, known_names};
 use crate::diff::Diff;
 use crate::errors::InfraError;
 use crate::judging::read_contents;
@@ -103,6 +103,10 @@ async fn answer(
             value(live.forward_port(port, Duration::from_millis(timeout_ms)).await?)
         }
         AttemptCall::ForwardPort { port: None, .. } => value(live.forward_gateway().await?),
+        AttemptCall::KnownSkills { wanted } => value(known_names::skills(live, &wanted).await?),
+        AttemptCall::KnownMcpServers { wanted } => {
+            value(known_names::mcp_servers(live, &wanted).await?)
+        }
         AttemptCall::Egress => value(live.gateway.egress()),
         // A check that something was never sent would pass on a list that was cut.
         AttemptCall::Requests => value(live.gateway.requests().map_err(|omitted| {

@@ -16,6 +16,8 @@ use crate::sandbox::{LayerStep, Log, Prepared, Recipe};
 pub struct Kit {
     pub fetched: Arc<Fetched>,
     pub prepared: Arc<Prepared>,
+    /// Holds what the run has fetched for its other cells.
+    pub provisioner: Arc<Provisioner>,
 }
 
 /// By the address of the cell, which evals with the same options share.
@@ -27,7 +29,7 @@ fn address(cell: &Arc<Cell>) -> usize {
 
 impl Kits {
     pub async fn prepare(run: &Shared) -> Self {
-        let provisioner = Provisioner::new(run.plan.root.clone(), run.env.clone());
+        let provisioner = Arc::new(Provisioner::new(run.plan.root.clone(), run.env.clone()));
         let journal = run.journal.clone();
         run.sandboxes.report_waits(Arc::new(move |why| journal.send(Entry::Notice(why.into()))));
         let mut seen = HashSet::new();
@@ -49,14 +51,18 @@ impl Kits {
     }
 }
 
-async fn prepare(run: &Shared, cell: &Cell, provisioner: &Provisioner) -> Result<Kit, InfraError> {
+async fn prepare(
+    run: &Shared,
+    cell: &Cell,
+    provisioner: &Arc<Provisioner>,
+) -> Result<Kit, InfraError> {
     let fetched = provisioner.fetch(&cell.environment.contents).await?;
     let journal = run.journal.clone();
     let log: Log =
         Arc::new(move |line| journal.send(Entry::Detail(None, "image", line.to_owned())));
     let recipe = recipe(cell, &fetched);
     let preparing = run.sandboxes.prepare(&recipe, log);
-    Ok(Kit { fetched, prepared: preparing.await? })
+    Ok(Kit { fetched, prepared: preparing.await?, provisioner: provisioner.clone() })
 }
 
 /// The recipe of a cell that has nothing to build but its agent, which is known without fetching.

@@ -15,6 +15,7 @@ mod health;
 pub mod host;
 pub mod journal;
 mod kit;
+mod known_names;
 mod live;
 pub mod output;
 mod ports;

@@ -123,6 +123,9 @@ fn read(event: &Value, log: &mut Log) {
         ("system", "init") => {
             log.conversation = event["session_id"].as_str().map(str::to_owned);
             log.offered_tools = list(&event["tools"]).map(|tool| text(tool).to_owned()).collect();
+            // Its skill tool also runs commands.
+            let skills = list(&event["skills"]).chain(list(&event["slash_commands"]));
+            log.skills = skills.map(|skill| text(skill).to_owned()).collect();
         }
         ("assistant", _) => {
             // A subagent's calls count, but its words are not the turn's. Nor are error notices.

@@ -24,6 +24,7 @@ pub static ADAPTER: Adapter = Adapter {
     remote_web_tools: &["search"],
     layout: Layout::skills("~/.config/opencode/skills", ".opencode/skills"),
     plugin_parts: &["agents", "commands"],
+    skills: &["customize-opencode"],
     tools: &[
         "apply_patch",
         "bash",
