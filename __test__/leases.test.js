@@ -1,5 +1,5 @@
 // Leases through the command line: when they are used, what they carry, and how they fail.
-// Expiry and renewal need a clock that can be set, so `src/server/team/leases/tests.rs` has those.
+// Expiry and renewal need a clock that can be set, so `crates/run/src/team/lease/tests.rs` has those.
 import assert from 'node:assert/strict'
 import { createHash } from 'node:crypto'
 import { text } from 'node:stream/consumers'

@@ -1,4 +1,4 @@
-// `reeval server` and its commands. `src/server/team/tests.rs` tries every route without a key.
+// `reeval server` and its commands. `crates/server/src/team/tests.rs` tries every route without a key.
 import assert from 'node:assert/strict'
 import { execFileSync } from 'node:child_process'
 import { once } from 'node:events'

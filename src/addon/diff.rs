@@ -6,9 +6,9 @@ use napi::bindgen_prelude::ObjectFinalize;
 use napi::{Env, Error, Result};
 use napi_derive::napi;
 
-use crate::diff::Diff;
-use crate::judging;
-use crate::run::dispatch;
+use agents::judging;
+use run::dispatch;
+use sandbox::diff::Diff;
 
 /// A turn's diff, for as long as something refers to it.
 #[napi(custom_finalize)]

@@ -1,6 +1,8 @@
 //! The only code that knows napi.
 
 pub mod diff;
+#[cfg(test)]
+mod typescript;
 
 use async_trait::async_trait;
 use napi::Status;
@@ -9,12 +11,12 @@ use napi::threadsafe_function::ThreadsafeFunction;
 use napi_derive::napi;
 
 use crate::cli;
-use crate::environment::{Directory, Listed};
-use crate::gateway::HostPattern;
-use crate::harness::Harness;
-use crate::run::host::{Host, Transport};
-use crate::run::{calls, dispatch, output, watchdog};
-use crate::units::Span;
+use agents::Harness;
+use base::host::HostPattern;
+use base::units::Span;
+use plan::environment::{Directory, Listed};
+use run::host::{Host, Transport};
+use run::{calls, dispatch, output, watchdog};
 
 /// A call or its answer, as `generated/calls.ts` describes them.
 #[napi(object)]

@@ -1,9 +1,8 @@
 //! `reeval clean`: deletes what can be made again. Records stay.
 
 use super::{Context, Outcome, exit};
-use crate::gateway::Network;
-use crate::record;
-use crate::units::counted;
+use base::units::counted;
+use gateway::Network;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -2,9 +2,8 @@
 
 use super::stored::{Archive, json};
 use super::{Context, Outcome, exit};
-use crate::errors::Problem;
-use crate::record::{Baselines, Comparison, Run, Status};
-use crate::report;
+use base::errors::Problem;
+use record::{Baselines, Comparison, Run, Status, report};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::errors::Problem;
-use crate::gateway::Network;
-use crate::host_env::HostEnv;
-use crate::plan::{self, Callbacks, Handle, Plan, Request, Suite};
-use crate::run::calls::HostCall;
-use crate::run::host::Host;
-use crate::run::output;
-use crate::sandbox::{Sandboxes, Settings};
-use crate::secrets::Redactor;
+use base::errors::Problem;
+use base::host_env::HostEnv;
+use base::secrets::Redactor;
+use gateway::Network;
+use plan::{Callbacks, Handle, Plan, Request, Suite};
+use run::calls::HostCall;
+use run::host::Host;
+use run::output;
+use sandbox::{Sandboxes, Settings};
 
 pub struct Context {
     pub cwd: PathBuf,

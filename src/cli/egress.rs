@@ -2,8 +2,9 @@
 
 use super::stored::{find, json};
 use super::{Context, Outcome, exit};
-use crate::errors::Problem;
-use crate::report::{self, Suggestion, Traffic};
+use base::errors::Problem;
+use record::report;
+use record::report::{Suggestion, Traffic};
 
 const EXAMPLES: &str = "\
 Examples:

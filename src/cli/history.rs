@@ -4,8 +4,9 @@ use std::num::NonZeroUsize;
 
 use super::stored::{Archive, json};
 use super::{Context, Outcome, exit};
-use crate::errors::Problem;
-use crate::report::{self, Strips};
+use base::errors::Problem;
+use record::report;
+use record::report::Strips;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -7,15 +7,17 @@ use std::time::Instant;
 use futures_util::future::join_all;
 
 use super::{Context, Failure, Outcome, exit};
-use crate::environment::Provisioner;
-use crate::errors::{InfraError, Problem};
-use crate::gateway::Network;
-use crate::host_env::HostEnv;
-use crate::plan::{Plan, Request};
-use crate::run::{self, output};
-use crate::sandbox::published::Repository;
-use crate::sandbox::{ImageInfo, ImageState, Log, Recipe, SandboxSpec, Sandboxes};
-use crate::{report, units};
+use base::errors::{InfraError, Problem};
+use base::host_env::HostEnv;
+use base::inputs::ImageInfo;
+use base::units;
+use gateway::Network;
+use plan::environment::Provisioner;
+use plan::{Plan, Request};
+use record::report;
+use run::output;
+use sandbox::published::Repository;
+use sandbox::{ImageState, Log, Recipe, SandboxSpec, Sandboxes};
 
 const EXAMPLES: &str = "\
 Examples:

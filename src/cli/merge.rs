@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use super::run::Gate;
 use super::stored::{Archive, broke, from_cwd};
 use super::{Context, Outcome};
-use crate::errors::Problem;
-use crate::plan;
-use crate::record::{self, GateOptions, Merging, Stored};
-use crate::report::{self, OutputOptions};
-use crate::team::{Head, RemoteProject};
+use base::errors::Problem;
+use record::report::OutputOptions;
+use record::{GateOptions, Merging, Stored, report};
+use run::team::{Head, RemoteProject};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -43,7 +42,7 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
     let shards: Vec<Stored> =
         args.runs.iter().map(|run| archive.find(run, cx)).collect::<Result<_, _>>()?;
     record::check_shards(&shards)?;
-    let profile = shards.first().and_then(|shard| shard.run.plan_request().profile);
+    let profile = shards.first().and_then(|shard| plan::Request::of(&shard.run).profile);
     let mode = plan::record_mode(&archive.config, profile, &archive.env).map_err(Problem::new)?;
     args.gate.baseline = args.gate.baseline.map(|baseline| from_cwd(&baseline, cx));
     let team = RemoteProject::at(root, &cx.env, &archive.env).await?;
@@ -58,7 +57,7 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
     let merging = Merging { gating: &gating, record: args.record, project };
     let mut saved = record::merge(root, shards, merging, report::markdown).map_err(broke)?;
     if args.record || mode.applies(&archive.env) {
-        saved.record(store.history(), archive.artifacts.into());
+        saved.record(store.history(), archive.artifacts);
     }
     ending.announce(&saved.run.run_id);
     let code = ending.report(&saved);

@@ -22,10 +22,10 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::errors::{InfraError, Problem};
-pub use crate::report::write_out as print;
-use crate::run::host::Host;
-pub use context::{Context, Project};
+pub use ::record::report::write_out as print;
+use ::run::host::Host;
+use base::errors::{InfraError, Problem};
+pub use context::Context;
 
 pub mod exit {
     pub const OK: u8 = 0;
@@ -131,7 +131,7 @@ pub async fn main(
         Err(error) => return explain_usage(&error),
     };
     if std::env::var_os("REEVAL_DEBUG").is_some_and(|value| !value.is_empty()) {
-        crate::run::output::log_internals();
+        ::run::output::log_internals();
     }
     let cx = match Context::new(cli.config, bin_dir, dist_dir, node_version, host) {
         Ok(cx) => cx,
@@ -193,6 +193,6 @@ fn explain_usage(error: &clap::Error) -> u8 {
 }
 
 fn refuse(message: &str) -> u8 {
-    crate::report::write_err(&format!("reeval: {}\n", crate::report::printable(message)));
+    ::record::report::write_err(&format!("reeval: {}\n", ::record::report::printable(message)));
     exit::REFUSED
 }

@@ -11,11 +11,11 @@ use tokio::sync::Mutex;
 
 use super::stored::Archive;
 use super::{Context, Failure, Outcome, exit};
-use crate::errors::{InfraError, Problem};
-use crate::record::{Listed, Saved, Store, Stored};
-use crate::report;
-use crate::team::{self, Parcel, RemoteProject};
-use crate::units::counted;
+use base::errors::{InfraError, Problem};
+use base::units::counted;
+use record::{Listed, Saved, Store, Stored, report};
+use run::team;
+use run::team::{Parcel, RemoteProject};
 
 const AT_ONCE: usize = 8;
 /// How long an upload that keeps moving may hold up the exit of `run` or `merge`.
@@ -50,7 +50,7 @@ enum Fate {
 }
 
 /// A project's runs on the server, by id.
-type Entries = Arc<HashMap<String, team::wire::Entry>>;
+type Entries = Arc<HashMap<String, record::upload::Entry>>;
 
 struct Push {
     store: Store,
@@ -222,6 +222,6 @@ impl Drop for Ending<'_> {
             None => format!("the upload had not finished. {later}"),
         };
         let warning = format!("the run is saved here, but not on the team server: {why}");
-        report::warn(&[crate::run::output::redactor().text(&warning).into_owned()]);
+        report::warn(&[run::output::redactor().text(&warning).into_owned()]);
     }
 }

@@ -2,11 +2,11 @@
 
 use super::stored::{Archive, broke};
 use super::{Context, Outcome, exit};
-use crate::environment::relative_to;
-use crate::errors::Problem;
-use crate::record::{Artifacts, Status, Stored};
-use crate::report::printable;
-use crate::secrets::Redactor;
+use base::errors::Problem;
+use base::host_files::relative_to;
+use base::secrets::Redactor;
+use record::report::printable;
+use record::{Artifacts, Status, Stored};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -32,7 +32,7 @@ pub struct Args {
 
 pub async fn run(args: Args, cx: &Context) -> Outcome {
     let archive = Archive::open("record", cx).await?;
-    let artifacts = args.artifacts.unwrap_or(archive.artifacts.into());
+    let artifacts = args.artifacts.unwrap_or(archive.artifacts);
     let redactor = Redactor::new([], &archive.env);
     let mut runs: Vec<Stored> =
         args.runs.iter().map(|run| archive.find(run, cx)).collect::<Result<_, _>>()?;

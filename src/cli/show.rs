@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use super::stored::{broke, find, json};
 use super::{Context, Outcome, exit};
-use crate::errors::Problem;
-use crate::record::Run;
-use crate::report;
+use base::errors::Problem;
+use record::{Run, report};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -3,17 +3,17 @@
 use std::path::PathBuf;
 
 use super::{Context, Failure};
-use crate::errors::{InfraError, Problem};
-use crate::host_env::HostEnv;
-use crate::plan::{self, KeptArtifacts};
-use crate::record::{Store, Stored};
-use crate::{report, shape};
+use base::errors::{InfraError, Problem};
+use base::host_env::HostEnv;
+use base::shape;
+use record::Artifacts;
+use record::{Store, Stored, report};
 
 /// A project's runs, with what its config, if it has one, says about them.
 pub(super) struct Archive {
     pub store: Store,
     pub env: HostEnv,
-    pub artifacts: KeptArtifacts,
+    pub artifacts: Artifacts,
     /// Null if there is none.
     pub config: serde_json::Value,
 }

@@ -8,10 +8,10 @@ use tokio::net::TcpListener;
 
 use super::stored::Archive;
 use super::{Context, Outcome, exit};
-use crate::errors::{InfraError, Problem};
-use crate::record::Store;
-use crate::server::{self, Guard, Library, Scope};
-use crate::{report, units};
+use base::errors::{InfraError, Problem};
+use base::units;
+use record::{Store, report};
+use server::{Guard, Library, Scope};
 
 const FIRST_PORT: u16 = 4984;
 const PORTS_TRIED: u16 = 100;

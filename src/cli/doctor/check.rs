@@ -81,11 +81,11 @@ impl Report {
             };
             let fix = check.fix.as_ref().map(|fix| format!("\nfix: {fix}")).unwrap_or_default();
             let words = format!("{}{fix}", check.summary);
-            let lines: Vec<_> = words.lines().map(crate::report::printable).collect();
+            let lines: Vec<_> = words.lines().map(record::report::printable).collect();
             text += &format!("{mark} {:<10} {}\n", check.id, lines.join(INDENT));
         }
-        let problems = crate::units::counted(self.problems, "problem");
-        let warnings = crate::units::counted(self.warnings, "warning");
+        let problems = base::units::counted(self.problems, "problem");
+        let warnings = base::units::counted(self.warnings, "warning");
         format!("{text}\n{problems}, {warnings}\n")
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use super::check::Check;
-use crate::plan::Plan;
+use plan::Plan;
 
 /// The exit code of a git command that answers with it.
 async fn git(root: &Path, args: &[&str], path: &Path) -> Option<i32> {

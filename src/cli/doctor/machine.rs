@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::check::Check;
-use crate::sandbox::{KubernetesSpec, SandboxSpec, Sandboxes, distinct_engines, local};
+use sandbox::{KubernetesSpec, SandboxSpec, Sandboxes, distinct_engines, local};
 
 pub fn runtime(node_version: &str) -> Check {
     let mut numbers = node_version.split('.').map(|number| number.parse::<u32>().unwrap_or(0));
@@ -43,7 +43,7 @@ pub async fn engines(
                 "{} at {}, with {} and {} GB",
                 capacity.version.unwrap_or_default(),
                 capacity.endpoint.as_deref().unwrap_or_default(),
-                crate::units::counted(capacity.cpus, "CPU"),
+                base::units::counted(capacity.cpus, "CPU"),
                 capacity.memory_bytes >> 30,
             ),
         );

@@ -9,12 +9,12 @@ mod smoke;
 use std::sync::Arc;
 
 use super::{Context, Outcome, exit};
-use crate::errors::InfraError;
-use crate::gateway::Network;
-use crate::plan::Request;
-use crate::sandbox::SandboxSpec;
-use crate::team::{Client, lease};
+use base::errors::InfraError;
 use check::{Check, Report};
+use gateway::Network;
+use plan::Request;
+use run::team::{Client, lease};
+use sandbox::SandboxSpec;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -9,12 +9,12 @@ use super::check::Check;
 use crate::cli::Context;
 use crate::cli::context::Project;
 use crate::cli::run::image_rows;
-use crate::errors::Problem;
-use crate::gateway::Network;
-use crate::host_env::HostEnv;
-use crate::plan::{Credential, CredentialFault, CredentialUser, Plan, TeamKeys};
-use crate::sandbox::{ImageState, Sandboxes};
-use crate::units::counted;
+use base::errors::Problem;
+use base::host_env::HostEnv;
+use base::units::counted;
+use gateway::Network;
+use plan::{Credential, CredentialFault, CredentialUser, Plan, TeamKeys};
+use sandbox::{ImageState, Sandboxes};
 
 const MEND: &str = "change what the message names, then run doctor again";
 

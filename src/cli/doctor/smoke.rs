@@ -8,12 +8,14 @@ use serde::Deserialize;
 use tokio::net::TcpListener;
 
 use super::check::Check;
-use crate::errors::InfraError;
-use crate::gateway::{Egress, Gateway, GatewayConfig, Network, Phase, Policy, ServiceTarget, full};
-use crate::plan::Plan;
-use crate::run::bare_recipe;
-use crate::sandbox::{Command, Log, Recipe, Sandbox, SandboxSpec, Sandboxes, StartOptions, local};
-use crate::secrets::{Audience, Brokered, HostPattern, Place};
+use base::egress::{Egress, Phase};
+use base::errors::InfraError;
+use base::host::HostPattern;
+use base::secrets::{Audience, Brokered, Place};
+use gateway::{Gateway, GatewayConfig, Network, Policy, ServiceTarget, full};
+use plan::Plan;
+use run::bare_recipe;
+use sandbox::{Command, Log, Recipe, Sandbox, SandboxSpec, Sandboxes, StartOptions, local};
 
 const HELD: &str = "an allowed host answered, its key stayed outside, and no other way led out";
 
@@ -87,7 +89,7 @@ async fn attempt(
     network: &Arc<Network>,
     recipe: &Recipe,
 ) -> Result<Vec<String>, InfraError> {
-    let log: Log = Arc::new(|line: &str| crate::report::write_err(&format!("{line}\n")));
+    let log: Log = Arc::new(|line: &str| record::report::write_err(&format!("{line}\n")));
     sandboxes.report_waits(log.clone());
     let prepared = sandboxes.prepare(recipe, log).await?;
 

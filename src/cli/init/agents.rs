@@ -4,7 +4,7 @@ use std::io::{BufRead, IsTerminal, Write};
 
 use clap::builder::PossibleValue;
 
-use crate::errors::Problem;
+use base::errors::Problem;
 
 #[derive(Clone, Copy)]
 pub struct Agent {

@@ -8,8 +8,8 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::{Context, Outcome, exit};
-use crate::errors::Problem;
 use agents::Agent;
+use base::errors::Problem;
 
 const EXAMPLES: &str = "\
 Examples:

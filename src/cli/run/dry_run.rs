@@ -8,13 +8,13 @@ use futures_util::future::join_all;
 use super::Args;
 use super::engines::{room_for_workers, room_without_an_engine};
 use crate::cli::{Context, Outcome, exit};
-use crate::gateway::Network;
-use crate::host_env::HostEnv;
-use crate::plan::Plan;
-use crate::record;
-use crate::report::{self, ImageRow, PlanView};
-use crate::run::bare_recipe;
-use crate::sandbox::{ImageState, Sandboxes};
+use base::host_env::HostEnv;
+use gateway::Network;
+use plan::Plan;
+use record::report;
+use run::bare_recipe;
+use run::terminal::{ImageRow, PlanView};
+use sandbox::{ImageState, Sandboxes};
 
 pub async fn show_plan(args: &Args, cx: &Context, plan: &Plan, env: &HostEnv) -> Outcome {
     let sandboxes = cx.sandboxes(&plan.root, env, "dry-run", Network::new(env));
@@ -25,14 +25,14 @@ pub async fn show_plan(args: &Args, cx: &Context, plan: &Plan, env: &HostEnv) ->
     let view = PlanView {
         run_id: None,
         concurrency: plan.concurrency.unwrap_or(room),
-        estimate: record::estimate(plan),
+        estimate: run::estimate(plan),
         table: true,
         images: &images,
     };
     let text = if args.output.json {
-        report::plan_json(plan, &view)
+        run::terminal::plan_json(plan, &view)
     } else {
-        report::plan_text(plan, &view)
+        run::terminal::plan_text(plan, &view)
     };
     report::write_out(&cx.redact(&text));
     Ok(exit::OK)

@@ -4,9 +4,8 @@ use std::num::NonZeroU32;
 
 use super::Args;
 use crate::cli::Context;
-use crate::errors::Problem;
-use crate::record::{Attempt, Outcome, Run, Status, Store, Stored};
-use crate::report;
+use base::errors::Problem;
+use record::{Attempt, Outcome, Run, Status, Store, Stored, report};
 
 pub struct Earlier {
     pub stored: Stored,
@@ -61,7 +60,7 @@ impl Earlier {
     /// Makes `args` ask for what the run was first asked for.
     pub fn restore(&self, args: &mut Args) {
         let run = &self.stored.run;
-        let request = run.plan_request();
+        let request = plan::Request::of(run);
         args.filters = request.filters;
         args.tags = request.tags;
         args.traits = request.traits;

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use crate::errors::Problem;
-use crate::plan::Plan;
-use crate::report;
-use crate::sandbox::{SandboxSpec, Sandboxes, distinct_engines};
+use base::errors::Problem;
+use plan::Plan;
+use record::report;
+use sandbox::{SandboxSpec, Sandboxes, distinct_engines};
 
 const MOST_WORKERS_BY_DEFAULT: usize = 8;
 /// The provider's rate limit comes long before a cluster's.

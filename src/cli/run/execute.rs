@@ -10,16 +10,17 @@ use super::earlier::Earlier;
 use super::engines::room_for_workers;
 use super::{Args, Planned};
 use crate::cli::{Context, Failure, Outcome, push};
-use crate::errors::InfraError;
-use crate::gateway::Network;
-use crate::plan::Plan;
-use crate::record::{self, Contexts, Origin, Recorder, RunInfo, Scratch, Status};
-use crate::report::{self, PlanView, Reporter};
-use crate::run::calls::HostCall;
-use crate::run::journal::{Entry, Journal, Outlets, Scribe};
-use crate::run::{Agenda, Shared, Signals, output, schedule};
-use crate::team::lease::Leases;
-use crate::team::{Following, Head, RemoteRun};
+use base::errors::InfraError;
+use gateway::Network;
+use plan::Plan;
+use record::{Origin, Recorder, Scratch, Spent, Status, report};
+use run::calls::HostCall;
+use run::journal::{Entry, Journal, Outlets, Scribe};
+use run::team::lease::Leases;
+use run::team::{Following, Head, RemoteRun};
+use run::terminal::{PlanView, Reporter};
+use run::{Agenda, Shared, Signals, output, schedule};
+use run::{Contexts, RunInfo};
 
 pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
     let Planned { plan, request, shard, replay, gating, earlier, gate } = planned;
@@ -32,9 +33,13 @@ pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
     let network = Network::new(&env);
     let sandboxes = cx.sandboxes(&plan.root, &env, &run_id, network.clone());
     let room = room_for_workers(&plan, &sandboxes).await?;
-    let (concurrency, estimate) = (plan.concurrency.unwrap_or(room), record::estimate(&plan));
+    let (concurrency, estimate) = (plan.concurrency.unwrap_or(room), run::estimate(&plan));
     let (meter, contexts) = match taken_up {
-        Some(run) => (run.meter_from(plan.meter()), Contexts::fetch(&plan, &env).await),
+        Some(run) => {
+            let (Spent { tokens, usd }, time) =
+                (run.spent_so_far(), Duration::from_millis(run.duration_ms));
+            (plan.meter().after(tokens, usd, time), Contexts::fetch(&plan, &env).await)
+        }
         None => (plan.meter(), Contexts::default()),
     };
     let meter = Arc::new(meter);
@@ -56,11 +61,11 @@ pub async fn execute(args: &Args, cx: &Context, planned: Planned) -> Outcome {
         meter: meter.clone(),
     };
     let redactor = output::redactor();
+    let (described, patch) = (run::describe(&plan, &info, &redactor), info.origin.patch.clone());
+    let options = info.recorder_options(&plan, &env);
     let (mut recorder, kept) = match earlier {
-        Some(Earlier { stored, keeps }) => {
-            Recorder::reopen(&plan, stored, keeps, info, &env, redactor.clone())?
-        }
-        None => match Recorder::begin(&plan, info, &env, redactor.clone()) {
+        Some(Earlier { stored, keeps }) => Recorder::reopen(described, stored, keeps, options)?,
+        None => match Recorder::begin(described, &patch, &redactor, options) {
             Ok(recorder) => (recorder, Vec::new()),
             Err(error) => return Err(broke("start the run's record", error)),
         },

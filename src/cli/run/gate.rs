@@ -1,11 +1,11 @@
 //! Finds what `run` and `merge` compare with, in the history and on the team server.
 
 use crate::cli::Failure;
-use crate::errors::InfraError;
-use crate::host_env::HostEnv;
-use crate::record::{GateOptions, Gating, Store};
-use crate::run::output;
-use crate::team::{self, Head, RemoteProject};
+use base::errors::InfraError;
+use base::host_env::HostEnv;
+use record::{GateOptions, Gating, Store};
+use run::team::{Head, RemoteProject};
+use run::{output, team};
 
 pub struct Gate {
     pub options: GateOptions,

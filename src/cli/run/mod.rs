@@ -13,13 +13,14 @@ pub(super) use self::dry_run::image_rows;
 use self::earlier::Earlier;
 pub(super) use self::gate::Gate;
 use super::{Context, Outcome};
-use crate::errors::Problem;
-use crate::plan::{Plan, Request};
-use crate::record::{self, Contexts, GateOptions, Gating, Shard, Store};
-use crate::report::{self, OutputOptions};
-use crate::run::output;
-use crate::run::replay::Replay;
-use crate::team::{self, Head, RemoteProject};
+use base::errors::Problem;
+use plan::{Plan, Request};
+use record::report::OutputOptions;
+use record::{GateOptions, Gating, Shard, Store, report};
+use run::Contexts;
+use run::replay::Replay;
+use run::team::{Head, RemoteProject};
+use run::{output, team};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -139,7 +140,7 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
     }
     let plan = Arc::new(cx.plan(&project, &request).await?);
 
-    let store = Store::new(&plan.root).with_history(plan.history.dir.clone());
+    let store = plan.store();
     let mut warnings = Vec::new();
     let replayed = args.replay.as_deref().map(|run| store.find(run, &mut warnings));
     report::warn(&warnings);
@@ -150,7 +151,7 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
                 true => Contexts::default(),
                 false => Contexts::fetch(&plan, &env).await,
             };
-            let today = record::planned_evals(&plan, contexts, &output::redactor());
+            let today = run::planned_evals(&plan, contexts, &output::redactor());
             Some(Replay::of(stored, &plan, &today)?)
         }
         None => None,

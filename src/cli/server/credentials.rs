@@ -8,10 +8,10 @@ use regex::Regex;
 
 use super::{moment, print_table};
 use crate::cli::{Context, Outcome, exit, print};
-use crate::errors::Problem;
-use crate::report::write_err;
-use crate::secrets::HostPattern;
-use crate::server::team::{Credential, Database, Folder, Vault, leases};
+use base::errors::Problem;
+use base::host::HostPattern;
+use record::report::write_err;
+use server::team::{Credential, Database, Folder, Vault};
 
 const LONGEST: usize = 8192;
 
@@ -73,7 +73,7 @@ fn set(args: SetArgs, folder: &Folder, db: &Database, cx: &Context) -> Outcome {
         return Err(Problem::new(format!("{why} Pipe it to stdin, or use --from-env.")).into());
     }
     let name = checked_name(&args.name)?;
-    let usual = || leases::usual_hosts(name).into_iter().flat_map(|host| host.parse()).collect();
+    let usual = || agents::usual_hosts(name).into_iter().flat_map(|host| host.parse()).collect();
     let hosts: Vec<HostPattern> = if args.hosts.is_empty() { usual() } else { args.hosts };
     if hosts.is_empty() {
         let why = format!("reeval knows no provider that takes {name}.");
@@ -143,7 +143,7 @@ fn list(vault: &Vault, db: &Database, cx: &Context) -> Outcome {
         false => print_table(["Name", "Set", "Sent only to"], rows, cx),
     }
     if let Err(why) = vault.check(db) {
-        crate::report::warn(&[why]);
+        record::report::warn(&[why]);
     }
     Ok(exit::OK)
 }
@@ -183,8 +183,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn a_value_is_the_same_however_it_was_saved(
             value in r"([a-zA-Z0-9_/+-]{1,20}\.?){1,3}={0,2}",

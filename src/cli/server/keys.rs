@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use super::{moment, print_table};
 use crate::cli::{Context, Outcome, exit, print};
-use crate::errors::Problem;
-use crate::report::write_err;
-use crate::server::team::{Database, keys};
+use base::errors::Problem;
+use record::report::write_err;
+use server::team::{Database, keys};
 
 const CREATE_EXAMPLES: &str = "\
 Examples:

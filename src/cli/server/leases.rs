@@ -2,8 +2,9 @@
 
 use super::{moment, print_table};
 use crate::cli::{Context, Outcome, exit, print};
-use crate::server::team::leases::log::{self, Line};
-use crate::server::team::{Database, keys};
+use server::team::leases::log;
+use server::team::leases::log::Line;
+use server::team::{Database, keys};
 
 const EXAMPLES: &str = "\
 Examples:

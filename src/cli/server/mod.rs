@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::{Context, Failure, Outcome};
-use crate::errors::{InfraError, Problem};
-use crate::report::{Line, Page, Tone, has_color};
-use crate::server::team::{Database, Folder, Vault};
+use base::errors::{InfraError, Problem};
+use record::report::{Line, Page, Tone, has_color};
+use server::team::{Database, Folder, Vault};
 
 const USUAL_FOLDER: &str = "reeval-data";
 

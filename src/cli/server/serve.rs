@@ -8,10 +8,11 @@ use serde::de::IgnoredAny;
 use tokio::net::{TcpListener, lookup_host};
 
 use crate::cli::{Context, Outcome, exit, print, studio};
-use crate::errors::{InfraError, Problem};
-use crate::run::Signals;
-use crate::run::calls::HostCall;
-use crate::server::team::{self, Address, Folder, Team, keys};
+use base::errors::{InfraError, Problem};
+use run::Signals;
+use run::calls::HostCall;
+use server::team;
+use server::team::{Address, Folder, Team, keys};
 
 const USUAL_PORT: u16 = 4983;
 /// For the requests that are in flight at a signal. Docker kills after 10 s.
@@ -66,7 +67,7 @@ pub async fn run(args: Args, data: &Path, cx: &Context) -> Outcome {
     let address = listener.local_addr().map_err(cannot_listen)?;
 
     let has_keys = db.read(keys::list)?.iter().any(|key| key.revoked_at.is_none());
-    let team = Team::new(folder, db, vault, cx.env.clone());
+    let team = Team::new(folder, db, vault, cx.env.clone(), agents::key_gateway);
     let router = team::router(&team, page, Address { tls: tls.is_some(), port: address.port() });
     let scheme = if tls.is_some() { "https" } else { "http" };
     let link = format!("{scheme}://{}/", studio::authority(host, address));

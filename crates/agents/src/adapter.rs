@@ -1,0 +1,153 @@
+//! What reeval knows of one agent program. Each file under `agents/` fills one in.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+
+use super::access::Leased;
+use super::install::Release;
+use super::launch::{Launch, Setting};
+use super::log::Log;
+use crate::model::{ModelCall, Provider, RouterKind, Wire};
+use base::errors::InfraError;
+use base::host_env::HostEnv;
+use base::transcript::Unreported;
+use gateway::Handler;
+
+/// Where an agent looks for rules and skills. Paths are workspace-relative or start with `~/`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Layout {
+    pub rules_file: &'static str,
+    pub home_skills: &'static str,
+    pub workspace_skills: &'static str,
+}
+
+impl Layout {
+    /// The places that most agents share.
+    pub const COMMON: Self = Self::skills("~/.agents/skills", ".agents/skills");
+
+    pub(super) const fn skills(home: &'static str, workspace: &'static str) -> Self {
+        Self { rules_file: "AGENTS.md", home_skills: home, workspace_skills: workspace }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Adapter {
+    pub kind: &'static str,
+    /// The factory's name, for messages.
+    pub factory: &'static str,
+    /// A model in the form that the agent takes.
+    pub example: &'static str,
+    /// The values of `effort`. Absent when they depend on the model, empty when there are none.
+    pub efforts: Option<&'static [&'static str]>,
+    /// Who serves a model when no router does, or what is wrong with its name.
+    pub provider: fn(&str) -> Result<Provider, String>,
+    pub routers: &'static [RouterKind],
+    /// What it speaks to a router.
+    pub router_wire: Option<Wire>,
+    /// Whether it picks the protocol by the model, among all that a provider speaks.
+    pub any_wire: bool,
+    /// Where it sends its key beside its protocol's own endpoints: a method and a path.
+    pub endpoints: &'static [(&'static str, &'static str)],
+    /// The ends of the paths of its model calls, when their protocol is not public.
+    pub opaque_paths: &'static [&'static str],
+    /// Automatic hosts beside the provider's.
+    pub hosts: &'static [&'static str],
+    pub expected_blocks: &'static [&'static str],
+    pub layout: Layout,
+    /// Variables that say where its settings are, which `launch` sets or removes.
+    pub settings_variables: &'static [&'static str],
+    pub sse: bool,
+    /// The parts of a plugin that it loads beside skills and MCP servers.
+    pub plugin_parts: &'static [&'static str],
+    /// Its own names for its tools.
+    pub tools: &'static [&'static str],
+    /// The skills that are built into it, if it neither lists them nor writes them to a folder.
+    pub skills: &'static [&'static str],
+    /// Script steps that it has no tool for.
+    pub lacks_steps: &'static [&'static str],
+    /// Web tools that run at the provider, where no egress policy reaches.
+    pub remote_web_tools: &'static [&'static str],
+    /// Whether `webTools: false` can be honoured.
+    pub web_tools_optional: bool,
+    /// If so, they are turned off with its web tools.
+    pub subagents_keep_web_tools: bool,
+    /// Web events that its stream never shows.
+    pub unreported: &'static [Unreported],
+    /// Tools that start a subagent whose own calls cannot be recovered.
+    pub opaque_subagents: &'static [&'static str],
+    /// Adds to the log what the model's responses show and the agent's stream does not.
+    pub recover: fn(&[ModelCall], &mut Log),
+    /// Whether it reads a plugin's folder itself. Otherwise reeval hands it the parts.
+    pub loads_plugins: bool,
+    /// Absent when the program must already be in the sandbox.
+    pub release: Option<Release>,
+    pub trade: Option<Trade>,
+    /// Asks the provider, from the host, for what `launch` needs to know of the model.
+    pub look_up_model: Option<LookUp>,
+    /// Absent when its command line is unknown.
+    pub launch: Option<Launcher>,
+}
+
+pub(super) type Launcher = fn(&Setting) -> Result<Launch, InfraError>;
+/// For an agent that trades its key for tokens.
+#[derive(Debug, Clone, Copy)]
+pub struct Trade {
+    /// Sits on the key's host, and brokers the tokens.
+    pub handler: fn() -> Arc<dyn Handler>,
+    /// Where the tokens may go.
+    pub hosts: &'static [&'static str],
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct LookUp {
+    /// With `path`, where it sends the key.
+    pub host: &'static str,
+    pub path: &'static str,
+    pub fetch: fn(HostEnv, Option<Leased>) -> BoxFuture<'static, Result<Value, InfraError>>,
+}
+
+impl Adapter {
+    /// What an adapter has unless it says otherwise.
+    pub const BASE: Self = Self {
+        kind: "",
+        factory: "",
+        example: "",
+        efforts: None,
+        provider: |_| Err(String::new()),
+        routers: &[],
+        router_wire: Some(Wire::Chat),
+        any_wire: false,
+        endpoints: &[],
+        opaque_paths: &[],
+        hosts: &[],
+        expected_blocks: &[],
+        layout: Layout::COMMON,
+        settings_variables: &[],
+        sse: false,
+        plugin_parts: &[],
+        tools: &[],
+        skills: &[],
+        lacks_steps: &[],
+        remote_web_tools: &[],
+        web_tools_optional: true,
+        subagents_keep_web_tools: false,
+        unreported: &[],
+        opaque_subagents: &[],
+        recover: super::recover::from_model,
+        loads_plugins: false,
+        release: None,
+        trade: None,
+        look_up_model: None,
+        launch: None,
+    };
+}
+
+/// For agents that have one provider, and so take a model's bare id.
+pub(super) fn bare(model: &str, provider: Provider) -> Result<Provider, String> {
+    match model.rsplit_once('/') {
+        Some((_, id)) => Err(format!("it takes a bare id, with no provider. Write \"{id}\".")),
+        None => Ok(provider),
+    }
+}

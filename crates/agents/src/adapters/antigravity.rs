@@ -1,0 +1,19 @@
+//! Antigravity. It plans, but its command line is not documented, so it cannot run.
+
+use crate::adapter::{Adapter, Layout, bare};
+use crate::model::{Provider, providers};
+
+pub static ADAPTER: Adapter = Adapter {
+    kind: "antigravity",
+    factory: "antigravity",
+    example: "gemini-3.8-flash-medium",
+    efforts: Some(&["low", "medium", "high", "max"]),
+    provider: |model| bare(model, Provider { keys: &["GEMINI_API_KEY"], ..providers::GOOGLE }),
+    expected_blocks: &["play.googleapis.com", "antigravity-unleash.goog"],
+    layout: Layout::skills("~/.gemini/config/skills", ".agents/skills"),
+    sse: true,
+    plugin_parts: &["agents", "commands", "hooks", "rules"],
+    remote_web_tools: &["search"],
+    web_tools_optional: false,
+    ..Adapter::BASE
+};

@@ -1,0 +1,176 @@
+//! Claude Code: one native program, run once a turn.
+
+use serde_json::{Value, json};
+
+use crate::McpServer;
+use crate::adapter::{Adapter, Layout, bare};
+use crate::install::{Release, libc_suffix, npm};
+use crate::launch::{Launch, Setting};
+use crate::log::{Log, Voice, list, text};
+use crate::model::{Provider, RouterKind, Wire, providers, redirects};
+use base::errors::InfraError;
+
+const ANTHROPIC: Provider =
+    Provider { keys: &["ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"], ..providers::ANTHROPIC };
+
+pub static ADAPTER: Adapter = Adapter {
+    kind: "claude-code",
+    factory: "claudeCode",
+    example: "claude-sonnet-5",
+    efforts: Some(&["low", "medium", "high", "xhigh", "max"]),
+    provider: |model| bare(model, ANTHROPIC),
+    routers: &[RouterKind::Vercel, RouterKind::Openrouter],
+    hosts: &["*.anthropic.com"],
+    layout: Layout {
+        rules_file: "CLAUDE.md",
+        ..Layout::skills("~/.claude/skills", ".claude/skills")
+    },
+    sse: true,
+    plugin_parts: &["agents", "commands", "hooks"],
+    remote_web_tools: &["search"],
+    router_wire: Some(Wire::Messages),
+    endpoints: &[("GET", "/api/claude_code/settings"), ("GET", "/api/claude_code/policy_limits")],
+    tools: &[
+        "Agent",
+        "Bash",
+        "Edit",
+        "Glob",
+        "Grep",
+        "NotebookEdit",
+        "Read",
+        "Skill",
+        "Task",
+        "TodoWrite",
+        "ToolSearch",
+        "WebFetch",
+        "WebSearch",
+        "Write",
+    ],
+    // Its stream has every call, its subagents' too.
+    recover: |_, _| {},
+    loads_plugins: true,
+    release: Some(Release {
+        version: "2.1.358",
+        parts: |version, platform| {
+            let build = format!("{}-{}{}", platform.os, platform.arch, libc_suffix(platform));
+            Ok(vec![npm(&format!("@anthropic-ai/claude-code-{build}"), version, "claude")])
+        },
+    }),
+    settings_variables: &["CLAUDE_CONFIG_DIR"],
+    launch: Some(launch),
+    ..Adapter::BASE
+};
+
+const MCP_CONFIG: &str = "~/.reeval/claude-mcp.json";
+
+fn launch(setting: &Setting) -> Result<Launch, InfraError> {
+    let mut launch = Launch::lines(setting.installed("claude/claude"), "--resume", read);
+    launch
+        .args(["-p", "--output-format", "stream-json", "--verbose", "--model", &setting.model])
+        .flag("--effort", setting.harness.effort())
+        .flag("--plugin-dir", setting.plugin_roots())
+        .args(["--disallowed-tools", "AskUserQuestion"])
+        .args(setting.web_tools_off(["WebSearch", "WebFetch"]))
+        .unset([
+            "ANTHROPIC_API_KEY",
+            "ANTHROPIC_AUTH_TOKEN",
+            "ANTHROPIC_BASE_URL",
+            "CLAUDE_CODE_OAUTH_TOKEN",
+        ])
+        .unset(redirects::CLAUDE_CLOUDS)
+        .unset(["CLAUDE_CONFIG_DIR", "CLAUDECODE"])
+        .set([("IS_SANDBOX", "1"), ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")]);
+    let provider = setting.provider();
+    if provider.host == ANTHROPIC.host {
+        launch.set([(setting.key_name, setting.key)]);
+    } else {
+        let url = provider.base_url();
+        launch.set([
+            ("ANTHROPIC_BASE_URL", url.trim_end_matches("/v1")),
+            ("ANTHROPIC_AUTH_TOKEN", setting.key),
+        ]);
+    }
+    match &setting.options.permissions.claude_code {
+        None => launch.args(["--permission-mode", "bypassPermissions"]),
+        Some(block) => {
+            let allowed = block.allowed_tools.iter().flatten();
+            let skill = allowed.clone().next().map(|_| "Skill");
+            launch
+                .flag("--permission-mode", json!(block.permission_mode).as_str())
+                .flag("--allowed-tools", allowed.map(String::as_str).chain(skill))
+        }
+    };
+    if !setting.mcp.is_empty() {
+        let config = json!({ "mcpServers": setting.mcp_json(McpServer::standard_json) });
+        launch
+            .file(MCP_CONFIG, config)
+            .flag("--mcp-config", [setting.folders.absolute(MCP_CONFIG)]);
+    }
+    if setting.offline {
+        // Before a fetch it asks its provider about the domain.
+        launch.flag("--settings", [json!({ "skipWebFetchPreflight": true }).to_string()]);
+    }
+    if setting.harness.is_scripted() {
+        // A script calls only the tools that a request offers.
+        launch.set([("ENABLE_TOOL_SEARCH", "false")]);
+    }
+    Ok(launch)
+}
+
+fn read(event: &Value, log: &mut Log) {
+    let blocks = list(&event["message"]["content"]);
+    match (text(&event["type"]), text(&event["subtype"])) {
+        ("system", "init") => {
+            log.conversation = event["session_id"].as_str().map(str::to_owned);
+            log.offered_tools = list(&event["tools"]).map(|tool| text(tool).to_owned()).collect();
+            // Its skill tool also runs commands.
+            let skills = list(&event["skills"]).chain(list(&event["slash_commands"]));
+            log.skills = skills.map(|skill| text(skill).to_owned()).collect();
+        }
+        ("assistant", _) => {
+            // A subagent's calls count, but its words are not the turn's. Nor are error notices.
+            let is_own =
+                event["parent_tool_use_id"].is_null() && event["message"]["model"] != "<synthetic>";
+            for block in blocks {
+                match text(&block["type"]) {
+                    "text" if is_own => log.say(Voice::Text, text(&block["text"])),
+                    "thinking" if is_own => log.say(Voice::Reasoning, text(&block["thinking"])),
+                    "tool_use" => {
+                        _ = log
+                            .call(text(&block["id"]))
+                            .begin(text(&block["name"]), &block["input"])
+                    }
+                    _ => {}
+                }
+            }
+        }
+        ("user", _) => {
+            let detail = &event["tool_use_result"];
+            for block in blocks.filter(|block| block["type"] == "tool_result") {
+                let record = log.call(text(&block["tool_use_id"]));
+                record.end(block["is_error"] != true, &block["content"]);
+                record.existed = detail["type"].as_str().map(|kind| kind != "create");
+                let hits = list(&detail["results"]).flat_map(|result| list(&result["content"]));
+                record.references = detail.get("results").map(|_| hits.count() as u64);
+            }
+        }
+        ("system", "permission_denied") => deny(event, log),
+        ("result", subtype) => {
+            list(&event["permission_denials"]).for_each(|denial| deny(denial, log));
+            log.usd = event["total_cost_usd"].as_f64().or(log.usd);
+            let said = event["result"].as_str().or(event["errors"][0].as_str());
+            log.error = (event["is_error"] == true).then(|| said.unwrap_or(subtype).to_owned());
+        }
+        _ => {}
+    }
+}
+
+fn deny(denial: &Value, log: &mut Log) {
+    let id = text(&denial["tool_use_id"]);
+    if !log.has_call(id) {
+        log.call(id)
+            .begin(text(&denial["tool_name"]), &denial["tool_input"])
+            .end(false, &denial["message"]);
+    }
+    log.call(id).call.denied = true;
+}

@@ -1,0 +1,204 @@
+//! Cursor, through its SDK.
+
+mod catalogue;
+mod exchange;
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::McpServer;
+use crate::adapter::{Adapter, Layout, bare};
+use crate::calls::Edit;
+use crate::install::{NODE, Release, module, modules, node};
+use crate::launch::{Launch, Setting};
+use crate::log::{Log, Voice, list, text};
+use crate::model::Provider;
+use base::errors::{InfraCause, InfraError};
+use base::transcript::{EditKind, Unreported};
+use sandbox::{Part, Platform};
+
+const VERSION: &str = "1.5.3";
+const RUNNER: &str = "~/.reeval/cursor/runner.mjs";
+const SETTINGS: &str = "~/.reeval/cursor/settings.json";
+
+const CURSOR: Provider = Provider {
+    name: "cursor",
+    keys: &["CURSOR_API_KEY"],
+    host: "api2.cursor.sh",
+    base: "",
+    wire: None,
+    branches: &[],
+};
+
+pub static ADAPTER: Adapter = Adapter {
+    kind: "cursor",
+    factory: "cursor",
+    example: "composer-2.5",
+    provider: |model| bare(model, CURSOR),
+    hosts: &["*.cursor.sh"],
+    layout: Layout::skills("~/.agents/skills", ".cursor/skills"),
+    sse: true,
+    plugin_parts: &["agents", "commands", "hooks", "rules"],
+    remote_web_tools: &["search", "fetch"],
+    subagents_keep_web_tools: true,
+    endpoints: &[("POST", exchange::PATH)],
+    opaque_paths: &[exchange::PATH, "/RunSSE"],
+    tools: &[
+        "delete",
+        "edit",
+        "glob",
+        "grep",
+        "ls",
+        "read",
+        "readLints",
+        "semSearch",
+        "shell",
+        "task",
+        "updateTodos",
+        "write",
+    ],
+    unreported: &[Unreported::WebSearch, Unreported::WebFetch],
+    loads_plugins: true,
+    release: Some(Release { version: VERSION, parts }),
+    trade: Some(exchange::TRADE),
+    look_up_model: Some(catalogue::LOOK_UP),
+    settings_variables: &["CURSOR_CONFIG_DIR"],
+    launch: Some(launch),
+    ..Adapter::BASE
+};
+
+fn parts(version: &str, platform: Platform) -> Result<Vec<Part>, String> {
+    if version != VERSION {
+        return Ok(vec![modules(json!({ "@cursor/sdk": version })), node(platform)?]);
+    }
+    Ok(vec![
+        module("@cursor/sdk", VERSION),
+        module(&format!("@cursor/sdk-{}-{}", platform.os, platform.arch), VERSION),
+        module("@statsig/client-core", "3.31.0"),
+        module("@statsig/js-client", "3.31.0"),
+        module("zod", "4.6.7"),
+        node(platform)?,
+    ])
+}
+
+fn launch(setting: &Setting) -> Result<Launch, InfraError> {
+    let (model, entry) = catalogue::select(setting.harness, setting.model_facts.clone())?;
+    let disallowed: &[&str] =
+        if setting.has_web_tool("search") { &[] } else { &["webSearch", "webFetch", "task"] };
+    let settings = json!({
+        "app": setting.installed("app/"),
+        "options": {
+            "model": model,
+            "mcpServers": setting.mcp_json(McpServer::standard_json),
+            "disallowedTools": disallowed,
+            "local": { "cwd": setting.folders.workspace, "settingSources": ["project", "user", "plugins"] },
+        },
+    });
+    let mut launch = Launch::lines(setting.installed(NODE), "--resume", read);
+    launch
+        .args(["--no-warnings".into(), setting.folders.absolute(RUNNER)])
+        .file(RUNNER, include_str!("runner.mjs"))
+        .file(SETTINGS, settings)
+        .unset([
+            "CURSOR_BACKEND_URL",
+            "CURSOR_API_BASE_URL",
+            "CURSOR_CONFIG_DIR",
+            "CURSOR_DATA_DIR",
+        ])
+        // Without this the SDK asks for the catalogue itself, at a host that gets no key.
+        .set([
+            ("CURSOR_API_KEY", setting.key),
+            ("CURSOR_SDK_LOCAL_MODEL_CATALOG_JSON", &json!([entry]).to_string()),
+        ]);
+    if !setting.options.plugins.is_empty() {
+        let copy = r#"mkdir -p "$0" && cp -R "$@" "$0""#;
+        let start = [
+            "/bin/sh".into(),
+            "-c".into(),
+            copy.into(),
+            setting.folders.absolute("~/.cursor/plugins/local"),
+        ];
+        launch.checks.push((
+            start.into_iter().chain(setting.plugin_roots()).collect(),
+            "cannot load the plugins",
+        ));
+    }
+    Ok(launch)
+}
+
+fn read(event: &Value, log: &mut Log) {
+    match text(&event["type"]) {
+        "ready" => log.conversation = event["agentId"].as_str().map(str::to_owned),
+        "assistant" => list(&event["message"]["content"])
+            .for_each(|block| log.stream(Voice::Text, text(&block["text"]))),
+        "thinking" => log.stream(Voice::Reasoning, text(&event["text"])),
+        "tool_call" => read_call(event, log),
+        "result" => {
+            log.own_usage(
+                &event["usage"],
+                ["cacheReadTokens", "cacheWriteTokens", "reasoningTokens"],
+            );
+            let params = list(&event["model"]["params"])
+                .map(|it| format!("[{}={}]", text(&it["id"]), text(&it["value"])));
+            log.model =
+                event["model"]["id"].as_str().map(|id| id.to_owned() + &params.collect::<String>());
+            if event["status"] != "finished" {
+                read_error(&event["error"], log);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn read_call(event: &Value, log: &mut Log) {
+    let (name, args, result) = (text(&event["name"]), &event["args"], &event["result"]);
+    let record = log.call(text(&event["call_id"]));
+    if name == "mcp" && args.is_object() {
+        record.begin(name, &args["args"]).mcp =
+            Some(format!("{}__{}", text(&args["providerIdentifier"]), text(&args["toolName"])));
+    } else if args.is_object() || record.call.native.is_empty() {
+        record.begin(name, args);
+    }
+    if event["status"] == "running" {
+        return;
+    }
+    let value = result.get("value").unwrap_or(result);
+    let failed = result["status"] == "error"
+        || value["exitCode"].as_i64().unwrap_or(0) != 0
+        || value["isError"] == true;
+    record.end(event["status"] == "completed" && !failed, value.get("stdout").unwrap_or(value));
+    if let ("edit", Some(path)) = (name, record.call.input["path"].as_str()) {
+        let kind = if text(&value["diffString"]).starts_with("--- /dev/null") {
+            EditKind::Create
+        } else {
+            EditKind::Modify
+        };
+        record.edits = vec![Edit {
+            path: path.into(),
+            kind,
+            lines: (value["linesAdded"].as_u64(), value["linesRemoved"].as_u64()),
+        }];
+    }
+}
+
+/// Its backend reports failures inside a 200 stream that is not public, so the SDK's codes decide.
+fn read_error(error: &Value, log: &mut Log) {
+    let message = error["message"].as_str().unwrap_or("the run did not finish").to_owned();
+    let retry_after = error["retryAfterMs"].as_u64().map(Duration::from_millis);
+    let in_message = message.strip_prefix('[').and_then(|rest| Some(rest.split_once(']')?.0));
+    let cause = match (text(&error["name"]), in_message.unwrap_or(text(&error["code"]))) {
+        ("AuthenticationError", _) | (_, "unauthenticated" | "permission_denied") => {
+            Some(InfraCause::KeyRejected)
+        }
+        ("RateLimitError" | "NetworkError", _)
+        | (_, "resource_exhausted" | "unavailable" | "internal" | "deadline_exceeded") => {
+            Some(InfraCause::Transient { retry_after })
+        }
+        ("ConfigurationError", _) => Some(InfraCause::Permanent),
+        _ => None,
+    };
+    log.infra =
+        cause.map(|cause| InfraError { message: format!("Cursor failed: {message}"), cause });
+    log.error = Some(message);
+}

@@ -1,0 +1,81 @@
+//! Goose, over ACP.
+
+use serde_json::{Value, json};
+
+use crate::McpServer;
+use crate::adapter::{Adapter, Layout};
+use crate::launch::{Launch, Protocol, Setting};
+use crate::model::{RouterKind, Wire, providers};
+use base::errors::InfraError;
+
+pub static ADAPTER: Adapter = Adapter {
+    kind: "goose",
+    factory: "goose",
+    example: "gemini-3.8-flash",
+    efforts: Some(&["off", "low", "medium", "high", "max"]),
+    provider: providers::google_or_prefixed,
+    routers: &[RouterKind::Vercel, RouterKind::Openrouter],
+    expected_blocks: &["models.dev"],
+    layout: Layout::skills("~/.config/goose/skills", ".goose/skills"),
+    lacks_steps: &["search", "fetch"],
+    any_wire: true,
+    endpoints: &[("GET", "/v1beta/models")],
+    tools: &["edit", "load_skill", "shell", "tree", "write"],
+    launch: Some(launch),
+    ..Adapter::BASE
+};
+
+fn launch(setting: &Setting) -> Result<Launch, InfraError> {
+    // Servers that are sent over ACP start disabled, so they go in the file, as JSON, which is YAML.
+    let mut extensions =
+        json!({ "developer": { "enabled": true, "type": "builtin", "name": "developer" } });
+    for (name, server) in &setting.mcp {
+        extensions[name.to_lowercase()] = extension(name, server);
+    }
+    let mut launch = Launch::new(Protocol::Acp(Box::default()), "goose");
+    launch
+        .args(["acp"])
+        .needs_program_on_path()
+        .settings("~/.config/goose/config.yaml", json!({ "extensions": extensions }))
+        .unset(["XDG_CONFIG_HOME", "XDG_DATA_HOME", "OPENAI_BASE_URL"])
+        .set([("GOOSE_MODEL", setting.model.as_str()), ("GOOSE_MODE", "auto")])
+        .set(setting.harness.effort().map(|effort| ("GOOSE_THINKING_EFFORT", effort)))
+        .set(
+            ["GOOSE_TELEMETRY_OFF", "GOOSE_DISABLE_KEYRING", "GOOSE_DISABLE_SESSION_NAMING"]
+                .map(|name| (name, "1")),
+        );
+    let provider = setting.provider();
+    match provider.wire {
+        Some(Wire::Gemini) => launch.set([
+            ("GOOSE_PROVIDER", "google"),
+            ("GOOGLE_API_KEY", setting.key),
+            ("GOOGLE_HOST", provider.base_url().trim_end_matches("/v1beta")),
+        ]),
+        Some(Wire::Messages) => launch.set([
+            ("GOOSE_PROVIDER", "anthropic"),
+            ("ANTHROPIC_API_KEY", setting.key),
+            ("ANTHROPIC_HOST", provider.base_url().trim_end_matches("/v1")),
+        ]),
+        _ => launch.set([
+            ("GOOSE_PROVIDER", "openai"),
+            ("OPENAI_API_KEY", setting.key),
+            ("OPENAI_HOST", &format!("https://{}", provider.host)),
+            (
+                "OPENAI_BASE_PATH",
+                format!("{}/chat/completions", provider.base).trim_start_matches('/'),
+            ),
+        ]),
+    };
+    Ok(launch)
+}
+
+fn extension(name: &str, server: &McpServer) -> Value {
+    match server {
+        McpServer::Stdio { command, args, env } => {
+            json!({ "enabled": true, "type": "stdio", "name": name, "description": "", "cmd": command, "args": args, "envs": env })
+        }
+        McpServer::Http { url, headers } | McpServer::Sse { url, headers } => {
+            json!({ "enabled": true, "type": "streamable_http", "name": name, "description": "", "uri": url, "headers": headers })
+        }
+    }
+}

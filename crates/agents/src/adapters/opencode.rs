@@ -1,0 +1,219 @@
+//! OpenCode: one native program, run once a turn.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::adapter::{Adapter, Layout};
+use crate::install::{Release, libc_suffix, npm};
+use crate::launch::{Dialect, Launch, Protocol, Setting, TurnArgs};
+use crate::log::{Log, Voice, text};
+use crate::model::{RouterKind, providers};
+use crate::{McpServer, recover};
+use base::errors::InfraError;
+
+pub static ADAPTER: Adapter = Adapter {
+    kind: "opencode",
+    factory: "opencode",
+    example: "anthropic/claude-sonnet-5",
+    provider: providers::of_prefixed,
+    routers: &[RouterKind::Vercel, RouterKind::Openrouter],
+    any_wire: true,
+    hosts: &["mcp.exa.ai"],
+    // Exa runs it, and its host is automatic.
+    remote_web_tools: &["search"],
+    layout: Layout::skills("~/.config/opencode/skills", ".opencode/skills"),
+    plugin_parts: &["agents", "commands"],
+    skills: &["customize-opencode"],
+    tools: &[
+        "apply_patch",
+        "bash",
+        "edit",
+        "glob",
+        "grep",
+        "read",
+        "skill",
+        "task",
+        "todowrite",
+        "webfetch",
+        "websearch",
+        "write",
+    ],
+
+    recover: |made, log| recover::with_refusals(made, log, is_refusal),
+    release: Some(Release {
+        version: "1.19.5",
+        parts: |version, platform| {
+            // The baseline build also runs on processors without AVX2.
+            let cpu = if platform.arch == "x64" { "x64-baseline" } else { platform.arch };
+            let package = format!("opencode-{}-{cpu}{}", platform.os, libc_suffix(platform));
+            // Its grep, glob and skill tools would otherwise download this, from inside the sandbox.
+            let ripgrep = format!("@vscode/ripgrep-{}-{}", platform.os, platform.arch);
+            Ok(vec![npm(&package, version, "opencode"), npm(&ripgrep, "1.18.0", "ripgrep")])
+        },
+    }),
+    settings_variables: &["OPENCODE_CONFIG", "OPENCODE_CONFIG_CONTENT", "OPENCODE_CONFIG_DIR"],
+    launch: Some(launch),
+    ..Adapter::BASE
+};
+
+const CONFIG: &str = "~/.reeval/opencode.json";
+
+/// Whether the model `$2` of the provider `$1` has the variant `$3`.
+const HAS_VARIANT: &str = r#""$0" models "$1" --verbose | {
+    while IFS= read -r line; do
+        case "$at:$line" in
+            ":$2") at=model ;;
+            'model:  "variants": {') at=variants ;;
+            'variants:    "'*) line=${line#*\"}; known="$known ${line%%\"*}" ;;
+            ?*:}) at=end ;;
+        esac
+    done
+    case "$known " in *" $3 "*) ;; *) echo "$2 has:${known:- none}" >&2; exit 1 ;; esac
+}"#;
+
+fn launch(setting: &Setting) -> Result<Launch, InfraError> {
+    let provider = setting.provider();
+    let mut entry = json!({
+        "options": { "apiKey": setting.key },
+        "models": { &setting.model: {} },
+    });
+    // Its own client for Vercel speaks a protocol that is not public.
+    if provider.name == "vercel" {
+        entry["npm"] = "@ai-sdk/openai-compatible".into();
+        entry["options"]["baseURL"] = provider.base_url().into();
+    }
+    let model = format!("{}/{}", provider.name, setting.model);
+    let block = setting.options.permissions.opencode.as_ref();
+    let mut permission = block.map(|block| block.permission.clone()).unwrap_or_default();
+    for tool in setting.web_tools_off(["websearch", "webfetch"]).into_iter().chain(["question"]) {
+        // The last rule wins.
+        permission.shift_remove(tool);
+        permission.insert(tool.into(), "deny".into());
+    }
+    let mut config = json!({
+        "provider": { provider.name: entry },
+        "small_model": model,
+        "autoupdate": false,
+        "share": "disabled",
+        "snapshot": false,
+        "permission": permission,
+        "experimental": { "continue_loop_on_deny": true },
+        "mcp": setting.mcp_json(server_json),
+    });
+    for it in &setting.plugin_prompts {
+        match it.is_agent {
+            true => {
+                config["agent"][&it.name] =
+                    json!({ "description": it.description, "prompt": it.body, "mode": "subagent" })
+            }
+            false => {
+                config["command"][&it.name] =
+                    json!({ "description": it.description, "template": it.body })
+            }
+        }
+    }
+    let prompts = setting.plugin_prompts.clone();
+    let turn: TurnArgs = Box::new(move |session, prompt| {
+        let mut args = Vec::from_iter(session.map(|id| format!("--session={id}")));
+        if let Some((command, arguments)) =
+            prompts.iter().find_map(|it| Some((it, it.called_by(prompt)?)))
+        {
+            args.push(format!("--command={}", command.name));
+            *prompt = arguments;
+        }
+        args
+    });
+    let path = setting.env.get("PATH").map_or("", String::as_str);
+    let path = format!("{path}:{}", setting.installed("ripgrep/bin"));
+    let mut launch = Launch::new(
+        Protocol::Lines(Dialect { turn, read }),
+        setting.installed("opencode/bin/opencode"),
+    );
+    launch
+        .args(["run", "--format", "json", "--thinking", "--title", "reeval", "--model", &model])
+        .args(block.is_none().then_some("--auto"))
+        .flag("--variant", setting.harness.effort())
+        .file(CONFIG, as_text(&config))
+        // At each start it installs a package here, which only its own plugins need.
+        .file("~/.config/opencode/.npmrc", "offline=true\n")
+        .unset(["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "OPENCODE_CONFIG_DIR"])
+        .unset(["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"])
+        .set([("OPENCODE_CONFIG", setting.folders.absolute(CONFIG).as_str())])
+        .set([("PATH", path.as_str())])
+        // These outrank a config file in the workspace.
+        .set([(
+            "OPENCODE_CONFIG_CONTENT",
+            as_text(&json!({ "permission": config["permission"] })).as_str(),
+        )])
+        .set(
+            [
+                "OPENCODE_DISABLE_AUTOUPDATE",
+                "OPENCODE_DISABLE_MODELS_FETCH",
+                "OPENCODE_DISABLE_LSP_DOWNLOAD",
+                "OPENCODE_ENABLE_EXA",
+            ]
+            .map(|name| (name, "1")),
+        );
+    if let Some(effort) = setting.harness.effort() {
+        let script = format!("at= known=; {HAS_VARIANT}");
+        let argv = ["/bin/sh", "-c", &script, &launch.argv[0], provider.name, &model, effort];
+        let argv = argv.map(String::from).into();
+        launch
+            .probes
+            .push((argv, "effort: OpenCode would ignore it. Use one of the model's variants"));
+    }
+    Ok(launch)
+}
+
+fn server_json(server: &McpServer) -> Value {
+    match server {
+        McpServer::Stdio { command, args, env } => {
+            let command: Vec<_> = std::iter::once(command).chain(args).collect();
+            json!({ "type": "local", "command": command, "environment": env, "timeout": 60_000 })
+        }
+        McpServer::Http { url, headers } | McpServer::Sse { url, headers } => {
+            json!({ "type": "remote", "url": url, "headers": headers, "oauth": false })
+        }
+    }
+}
+
+fn is_refusal(said: &str) -> bool {
+    let starts = ["The user rejected permission", "The user has specified a rule"];
+    starts.iter().any(|start| said.starts_with(start))
+}
+
+/// OpenCode expands `{env:…}` and `{file:…}` anywhere in a config, before it reads the JSON.
+fn as_text(config: &Value) -> String {
+    config.to_string().replace("{env:", r"\u007benv:").replace("{file:", r"\u007bfile:")
+}
+
+fn read(event: &Value, log: &mut Log) {
+    log.conversation = log.conversation.take().or(event["sessionID"].as_str().map(str::to_owned));
+    let (part, state) = (&event["part"], &event["part"]["state"]);
+    match text(&event["type"]) {
+        "text" => log.say(Voice::Text, text(&part["text"])),
+        "reasoning" => log.say(Voice::Reasoning, text(&part["text"])),
+        "step_finish" => {
+            log.usd = part["cost"].as_f64().map(|cost| cost + log.usd.unwrap_or(0.0)).or(log.usd)
+        }
+        "tool_use" => {
+            let ok = state["status"] == "completed"
+                && state["metadata"]["exit"].as_i64().unwrap_or(0) == 0;
+            let record =
+                log.call(text(&part["callID"])).begin(text(&part["tool"]), &state["input"]);
+            record.end(ok, state.get("output").unwrap_or(&state["error"]));
+            record.existed = state["metadata"]["exists"].as_bool();
+            let times = state["time"]["end"].as_u64().zip(state["time"]["start"].as_u64());
+            record.took =
+                times.map(|(end, start)| Duration::from_millis(end.saturating_sub(start)));
+            record.call.denied = is_refusal(text(&state["error"]));
+        }
+        "error" => {
+            let error = &event["error"];
+            log.error =
+                Some(error["data"]["message"].as_str().unwrap_or(text(&error["name"])).into());
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,315 @@
+//! One agent, for one try of an attempt.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexSet;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::access::Access;
+use super::acp::AcpSession;
+use super::blame::{self, Turn};
+use super::calls::{CallRecord, Names};
+use super::descriptor::Kind;
+use super::launch::{Protocol, Setting};
+use super::lines::LinesSession;
+use super::log::Log;
+use super::session::{Ending, Halt, Session, Site, Starts};
+use super::{AgentOptions, AgentReport, Harness, TurnReport, config_files, mcp, plugins};
+use crate::adapters::fake::FakeSession;
+use crate::model::{Folders, Stop, tools};
+use base::errors::InfraError;
+use base::host_env::HostEnv;
+use base::transcript::{EventKind, Unreported};
+use gateway::{Gateway, GatewayConfig};
+use sandbox::Sandbox;
+
+pub struct Agent {
+    harness: Arc<Harness>,
+    options: AgentOptions,
+    env: HostEnv,
+    access: Access,
+    starts: Starts,
+    conversation: tokio::sync::Mutex<Option<Conversation>>,
+    /// What the agent itself has said of the whole attempt.
+    usd: Mutex<Option<f64>>,
+    raw: Mutex<Option<String>>,
+    skills: Mutex<IndexSet<String>>,
+}
+
+struct Conversation {
+    session: Box<dyn Session>,
+    names: Names,
+    servers: mcp::Servers,
+    turns: u32,
+}
+
+impl Agent {
+    /// Adds the agent's hosts, its key and what watches or answers its model calls to `gateway`.
+    pub fn new(
+        harness: Arc<Harness>,
+        mut options: AgentOptions,
+        env: &HostEnv,
+        gateway: &mut GatewayConfig,
+    ) -> Result<Self, InfraError> {
+        if let Some(why) = harness.unrunnable().into_iter().chain(harness.refusals(&options)).next()
+        {
+            return Err(InfraError::permanent(why));
+        }
+        let access = Access::open(&harness, &mut options, env, gateway)?;
+        let starts = Starts {
+            kind: harness.kind(),
+            timeout: harness.start_timeout(),
+            retries: Arc::default(),
+        };
+        let raw = env.get("REEVAL_RAW_TRANSCRIPT").filter(|value| !["0", "false"].contains(value));
+        let (usd, raw) = (Mutex::default(), Mutex::new(raw.map(|_| String::new())));
+        Ok(Self {
+            harness,
+            options,
+            env: env.clone(),
+            access,
+            starts,
+            conversation: None.into(),
+            usd,
+            raw,
+            skills: Mutex::default(),
+        })
+    }
+
+    /// `env` is the agent's whole environment, but for its own key and settings.
+    pub async fn start(
+        &self,
+        sandbox: Arc<Sandbox>,
+        gateway: &Arc<Gateway>,
+        env: BTreeMap<String, String>,
+    ) -> Result<(), InfraError> {
+        let folders =
+            Folders { workspace: sandbox.workspace().into(), home: sandbox.home().into() };
+        let site = Site { sandbox, env };
+        let mut servers = match self.harness.is_fake() {
+            true => mcp::Servers::default(),
+            false => mcp::Servers::check_at_start(&self.options.mcp, &site, gateway).await?,
+        };
+        let with_tools =
+            |name: &String| (name.clone(), servers.tools.swap_remove(name).unwrap_or_default());
+        let names = Names { folders, mcp: self.options.mcp.keys().map(with_tools).collect() };
+        let session: Box<dyn Session> = match &self.harness.kind {
+            Kind::Fake(..) => Box::new(
+                FakeSession::start(&self.harness, &self.options, site, &self.starts).await?,
+            ),
+            _ => self.launch(site, &names.folders).await?,
+        };
+        *self.conversation.lock().await = Some(Conversation { session, names, servers, turns: 0 });
+        Ok(())
+    }
+
+    async fn launch(
+        &self,
+        mut site: Site,
+        folders: &Folders,
+    ) -> Result<Box<dyn Session>, InfraError> {
+        let (harness, options, adapter) = (&*self.harness, &self.options, self.harness.adapter());
+        let unpacked = if adapter.loads_plugins { &[] } else { options.plugins.as_slice() };
+        let plugin_prompts = plugins::unpack(&site, folders, adapter.layout, unpacked).await?;
+        let model_facts = match adapter.look_up_model {
+            Some(look_up) => {
+                Some((look_up.fetch)(self.env.clone(), self.access.leased.clone()).await)
+            }
+            None => None,
+        };
+        let servers = options
+            .mcp
+            .iter()
+            .map(|(name, server)| (tools::mcp_key(name), server.with_network_of(&site)));
+        let setting = Setting {
+            harness,
+            options,
+            model: harness.model_behind(harness.router.kind).unwrap_or_default(),
+            model_facts,
+            key_name: &self.access.key_name,
+            key: &self.access.placeholder,
+            offline: self.access.offline,
+            folders,
+            dir: site.sandbox.agent_dir(),
+            env: &site.env,
+            mcp: servers.collect(),
+            plugin_prompts,
+        };
+        let launch = adapter.launch.expect("an agent that cannot run was refused")(&setting)?;
+        for (name, value) in launch.env {
+            match value {
+                Some(value) => site.env.insert(name, value),
+                None => site.env.remove(&name),
+            };
+        }
+        config_files::place(&site.sandbox, launch.files).await?;
+        for (argv, failure) in launch.checks {
+            site.must(argv, failure).await?;
+        }
+        // In a container, every version of the program has the same path.
+        let origin = format!("{}{:?}", options.origin, harness.options.version);
+        for (argv, failure) in launch.probes {
+            site.must_once(&origin, argv, failure).await?;
+        }
+        Ok(match launch.protocol {
+            Protocol::Lines(dialect) => {
+                Box::new(LinesSession::new(site, launch.argv, dialect, self.starts.clone()))
+            }
+            Protocol::Acp(dialect) => {
+                let started =
+                    self.starts.run(|| AcpSession::start(&site, &launch.argv, &dialect)).await;
+                let account = self.access.ledger.end_turn().await;
+                let provider =
+                    account.failure.or(account.side_failure).and_then(|failure| failure.infra());
+                let stopped = match self.access.ledger.stopped() {
+                    Some(Stop::Infra(error)) => Some(error.clone()),
+                    _ => None,
+                };
+                let cause = stopped.or(account.outage).or(provider);
+                Box::new(started.map_err(|error| cause.unwrap_or(error))?)
+            }
+        })
+    }
+
+    /// On `cancel` the agent is asked to stop, and is killed if it has not within 3 s.
+    pub async fn send(&self, prompt: &str, cancel: CancellationToken) -> TurnReport {
+        let mut conversation = self.conversation.lock().await;
+        let conversation =
+            conversation.as_mut().expect("the agent is started before it is sent to");
+        let ledger = &self.access.ledger;
+        let mut log = Log::new(conversation.turns, prompt);
+        (log.usd, log.raw) = (*self.usd.lock(), self.raw.lock().take());
+        self.access.begin_turn(conversation.turns, &conversation.names.folders);
+        conversation.turns += 1;
+        let halt = Halt { cancel, ledger: ledger.clone() };
+        let mut ended = match conversation.servers.check_before(log.turn, &halt.cancel).await {
+            Ok(()) => conversation.session.turn(prompt, &mut log, &halt).await,
+            Err(error) => Err(error),
+        };
+        (*self.usd.lock(), *self.raw.lock()) = (log.usd, log.raw.take());
+        self.skills.lock().extend(log.skills.drain(..));
+        if let Some(leased) = &self.access.leased
+            && (matches!(ended, Ok(Ending::Halted)) || self.is_unread())
+        {
+            leased.relay.account_for_silence().await;
+        }
+        let account = ledger.end_turn().await;
+
+        (self.harness.adapter().recover)(&account.tool_calls, &mut log);
+        if ended.is_ok() && ledger.stopped().is_none() {
+            let failed = log.calls().filter(|record| record.call.ok != Some(true));
+            let tool = |record: &mut CallRecord| {
+                conversation.names.mcp_tool(record.mcp.as_ref().unwrap_or(&record.call.native))
+            };
+            let failed: Vec<String> = failed.filter_map(tool).collect();
+            let has_error = log.error.is_some() && account.failure.is_none();
+            let is_in_doubt = |server: &str| {
+                has_error || failed.iter().any(|it| it.starts_with(&format!("mcp__{server}__")))
+            };
+            let checked = conversation.servers.check_after(is_in_doubt, &halt.cancel).await;
+            ended = checked.and(ended);
+        }
+        let has_acted =
+            log.turn > 0 || log.calls().next().is_some() || !account.tool_calls.is_empty();
+        let blame::Outcome { status, error, stop } = blame::judge(Turn {
+            ended,
+            error: log.error.take(),
+            reported: log.infra.take(),
+            has_acted,
+            was_heard: match self.access.is_watched() {
+                true => account.is_answered,
+                false => log.answered() || self.harness.is_fake(),
+            },
+            is_unread: self.is_unread(),
+            cap: ledger.cap_name(),
+            stopped: ledger.stopped().cloned(),
+            account: &account,
+        });
+        log.error = error;
+        let (error, usage, model) =
+            (log.error.clone(), account.usage.or(log.usage), account.model.or(log.model.take()));
+        let unreported = self.unreported(&mut log);
+        let names = &conversation.names;
+        let listed = names.mcp.iter().flat_map(|(server, tools)| {
+            tools.iter().map(move |tool| format!("mcp__{server}__{tool}"))
+        });
+        let offered: IndexSet<String> = account
+            .offered_tools
+            .into_iter()
+            .chain(log.offered_tools.drain(..))
+            .chain(listed)
+            .collect();
+        let events = log.into_events(account.retries, status, names);
+        let text = events.iter().rev().find_map(|event| match &event.kind {
+            EventKind::Text { text } => Some(text.clone()),
+            _ => None,
+        });
+        let (infra, over_limit) = match stop {
+            Some(Stop::Infra(error)) => (Some(error), None),
+            Some(Stop::Limit(limit)) => (None, Some(limit)),
+            None => (None, None),
+        };
+        let mcp_startup = std::mem::take(&mut conversation.servers.startups);
+        let (text, offered_tools) = (text.unwrap_or_default(), offered.into_iter().collect());
+        TurnReport {
+            status,
+            text,
+            events,
+            usage,
+            model,
+            unreported,
+            error,
+            mcp_startup,
+            offered_tools,
+            infra,
+            over_limit,
+        }
+    }
+
+    fn is_unread(&self) -> bool {
+        matches!(self.harness.kind, Kind::Custom(_)) && !self.access.ledger.has_seen_a_call()
+    }
+
+    fn unreported(&self, log: &mut Log) -> Vec<Unreported> {
+        let adapter = self.harness.adapter();
+        let visible = self.harness.model_is_visible() && !self.is_unread();
+        let may_hide_web_calls = log.calls().any(|record| {
+            let could_be_any = record.unnamed && record.role.is_none() && record.edits.is_empty();
+            could_be_any && !visible || adapter.opaque_subagents.contains(&&*record.call.native)
+        });
+        let unseen = |event: &Unreported| may_hide_web_calls || adapter.unreported.contains(event);
+        let events = [("search", Unreported::WebSearch), ("fetch", Unreported::WebFetch)];
+        let is_on = |tool| self.harness.has_web_tool(tool, self.options.web_tools);
+        let events = events.into_iter().filter(|(tool, event)| is_on(tool) && unseen(event));
+        events.map(|(_, event)| event).collect()
+    }
+
+    pub async fn finish(&self) -> AgentReport {
+        let totals = self.access.ledger.totals();
+        let readable =
+            self.harness.model_is_visible() && !self.harness.is_fake() && !self.is_unread();
+        AgentReport {
+            served_models: readable.then(|| totals.models.into_iter().collect()),
+            served_effort: totals.effort,
+            start_retries: self.starts.retries.lock().clone(),
+            usd: totals.usd.or(self.usd.lock().filter(|_| !self.access.offline)),
+            tape: self.access.tape(),
+            provider_wait: totals.waited,
+            raw_transcript: self.raw.lock().clone(),
+        }
+    }
+
+    /// The skills that the agent is known to have, or has listed.
+    pub fn own_skills(&self) -> Vec<String> {
+        let built_in = self.harness.adapter().skills.iter().map(|&name| name.to_owned());
+        built_in.chain(self.skills.lock().clone()).collect()
+    }
+
+    /// How long the agent has so far waited to retry calls that the provider failed.
+    pub fn provider_wait(&self) -> Duration {
+        self.access.ledger.totals().waited
+    }
+}

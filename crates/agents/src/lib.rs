@@ -1,0 +1,39 @@
+//! Agents: how each is described, installed and driven, and the transcript that they share.
+
+mod access;
+mod acp;
+mod adapter;
+mod adapters;
+mod agent;
+mod blame;
+mod calls;
+mod config_files;
+mod descriptor;
+mod install;
+pub mod judging;
+mod key;
+mod launch;
+mod lines;
+mod log;
+mod mcp;
+pub mod model;
+pub mod options;
+mod permissions;
+mod plugins;
+mod process;
+mod recover;
+mod refusals;
+mod reports;
+mod session;
+mod web;
+
+pub use adapter::Layout;
+pub use agent::Agent;
+pub use descriptor::Harness;
+pub use key::{Borrower, Lender, key_gateway, usual_hosts};
+pub use mcp::McpServer;
+pub use permissions::Permissions;
+pub use reports::{AgentOptions, AgentReport, Plugin, TurnReport};
+pub use web::WebTools;
+
+pub use crate::model::{OverLimit, Router, RouterKind};

@@ -1,0 +1,259 @@
+//! Collects what an agent says of one turn, and turns it into transcript events.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::calls::{CallRecord, Names};
+use crate::model::ModelCall;
+use base::errors::InfraError;
+use base::transcript::{EventKind, TranscriptEvent, TurnStatus};
+use base::units;
+use base::usage::Usage;
+
+/// What comes out of a sandbox is bounded, however the agent behaves.
+const MOST_KEPT: usize = 256 << 20;
+
+pub struct Log {
+    pub turn: u32,
+    began: (Instant, Timestamp),
+    entries: Vec<Entry>,
+    /// Each call's place in `entries`.
+    calls: HashMap<String, usize>,
+    /// Whether the last entry is a message that more chunks may extend.
+    streaming: bool,
+    lines_read: usize,
+    /// Whether the event being read has added to the log, and the size of those that did.
+    added: bool,
+    kept: usize,
+    /// Calls that the agent's stream left out, each with when the model made it.
+    recovered: Vec<(Instant, CallRecord)>,
+    /// The id with which the next turn goes on.
+    pub conversation: Option<String>,
+    /// What ended the turn.
+    pub error: Option<String>,
+    pub infra: Option<InfraError>,
+    /// The agent's own figures, which stand in where the gateway cannot read its model calls.
+    pub usage: Option<Usage>,
+    pub model: Option<String>,
+    /// The agent's own figure for the whole attempt so far.
+    pub usd: Option<f64>,
+    pub offered_tools: Vec<String>,
+    /// The skills that the agent says it has, its built-in ones among them.
+    pub skills: Vec<String>,
+
+    pub raw: Option<String>,
+}
+
+struct Entry {
+    began: Instant,
+    ended: Option<Instant>,
+    what: What,
+}
+
+enum What {
+    Event(EventKind),
+    Call(CallRecord),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Voice {
+    Text,
+    Reasoning,
+}
+
+impl Log {
+    pub fn new(turn: u32, prompt: &str) -> Self {
+        let mut log = Self {
+            turn,
+            began: (Instant::now(), Timestamp::now()),
+            entries: Vec::new(),
+            calls: HashMap::new(),
+            streaming: false,
+            lines_read: 0,
+            added: false,
+            kept: 0,
+            recovered: Vec::new(),
+            conversation: None,
+            error: None,
+            infra: None,
+            usage: None,
+            model: None,
+            usd: None,
+            offered_tools: Vec::new(),
+            skills: Vec::new(),
+
+            raw: None,
+        };
+        log.push(What::Event(EventKind::Prompt { text: prompt.into() }));
+        log
+    }
+
+    /// Hands one line of the agent's output to its adapter.
+    pub fn read(&mut self, line: &str, read: fn(&Value, &mut Self)) {
+        if let Ok(event) = serde_json::from_str(line) {
+            self.read_event(&event, read);
+        }
+    }
+
+    pub fn read_event(&mut self, event: &Value, read: fn(&Value, &mut Self)) {
+        self.lines_read += 1;
+        if self.kept > MOST_KEPT {
+            self.error =
+                Some(format!("the turn's events are over {}", units::bytes(MOST_KEPT as u64)));
+            return;
+        }
+        read(event, self);
+        if std::mem::take(&mut self.added) || self.raw.is_some() {
+            let line = format!("{event}\n");
+            self.kept += line.len();
+            self.raw.iter_mut().for_each(|raw| raw.push_str(&line));
+        }
+    }
+
+    /// Reads the agent's own counts. The names are its words for the three that vary.
+    pub fn own_usage(&mut self, counts: &Value, [cache_read, cache_write, reasoning]: [&str; 3]) {
+        let count = |name: &str| counts[name].as_u64();
+        self.usage = count("inputTokens").map(|input| Usage {
+            input,
+            output: count("outputTokens").unwrap_or(0),
+            cache_read: count(cache_read).unwrap_or(0),
+            cache_write: count(cache_write).unwrap_or(0),
+            reasoning: count(reasoning),
+        });
+    }
+
+    pub fn answered(&self) -> bool {
+        self.lines_read > 0
+    }
+
+    fn push(&mut self, what: What) {
+        (self.streaming, self.added) = (false, true);
+        self.entries.push(Entry { began: Instant::now(), ended: None, what });
+    }
+
+    /// A whole message.
+    pub fn say(&mut self, voice: Voice, text: &str) {
+        if !text.is_empty() {
+            self.push(What::Event(match voice {
+                Voice::Text => EventKind::Text { text: text.into() },
+                Voice::Reasoning => EventKind::Reasoning { text: text.into() },
+            }));
+        }
+    }
+
+    /// A piece of a message.
+    pub fn stream(&mut self, voice: Voice, piece: &str) {
+        self.added = true;
+        let open = self.entries.last_mut().filter(|_| self.streaming);
+        match (open, voice) {
+            (
+                Some(Entry { what: What::Event(EventKind::Text { text }), ended, .. }),
+                Voice::Text,
+            )
+            | (
+                Some(Entry { what: What::Event(EventKind::Reasoning { text }), ended, .. }),
+                Voice::Reasoning,
+            ) => {
+                text.push_str(piece);
+                *ended = Some(Instant::now());
+            }
+            _ if piece.is_empty() => {}
+            _ => {
+                self.say(voice, piece);
+                self.streaming = true;
+            }
+        }
+    }
+
+    /// The call with this id, which begins now if it is new.
+    pub fn call(&mut self, id: &str) -> &mut CallRecord {
+        self.added = true;
+        if !self.calls.contains_key(id) {
+            self.calls.insert(id.into(), self.entries.len());
+            self.push(What::Call(CallRecord::new(id)));
+        }
+        match &mut self.entries[self.calls[id]].what {
+            What::Call(call) => call,
+            What::Event(_) => unreachable!("`calls` points only at calls"),
+        }
+    }
+
+    pub fn recovered(&mut self, made: &ModelCall) -> &mut CallRecord {
+        let id = if made.id.is_empty() {
+            format!("model-{}", self.recovered.len())
+        } else {
+            made.id.clone()
+        };
+        &mut self.recovered.push_mut((made.at.max(self.began.0), CallRecord::new(&id))).1
+    }
+
+    pub fn has_call(&self, id: &str) -> bool {
+        self.calls.contains_key(id)
+    }
+
+    pub fn calls(&mut self) -> impl Iterator<Item = &mut CallRecord> {
+        self.entries.iter_mut().filter_map(|entry| match &mut entry.what {
+            What::Call(call) => Some(call),
+            What::Event(_) => None,
+        })
+    }
+
+    /// The turn's events, from its prompt to its end.
+    pub fn into_events(
+        mut self,
+        retries: Vec<(Instant, String)>,
+        status: TurnStatus,
+        names: &Names,
+    ) -> Vec<TranscriptEvent> {
+        let retries = retries
+            .into_iter()
+            .map(|(at, message)| (at, What::Event(EventKind::Retry { message })));
+        let recovered = self
+            .recovered
+            .drain(..)
+            .map(|(at, call)| (at, What::Call(CallRecord { ended: None, ..call })));
+        for (began, what) in retries.chain(recovered) {
+            let place = self.entries.partition_point(|entry| entry.began <= began).max(1);
+            self.entries.insert(place, Entry { began, ended: None, what });
+        }
+        if let Some(message) = self.error.take() {
+            self.push(What::Event(EventKind::Error { message }));
+        }
+        let (start, start_time) = self.began;
+        let event = |kind, began: Instant, took: Option<std::time::Duration>| TranscriptEvent {
+            kind,
+            turn: self.turn,
+            ts: format!("{:.3}", start_time + (began - start)),
+            at_ms: units::millis(began - start),
+            duration_ms: took.map(units::millis),
+        };
+        let mut events = Vec::new();
+        for Entry { began, ended, what } in self.entries {
+            match what {
+                What::Event(kind) => {
+                    events.push(event(kind, began, ended.map(|ended| ended - began)))
+                }
+                What::Call(call) => {
+                    let took = call.took.or(call.ended.map(|ended| ended - began));
+                    events.extend(
+                        call.into_events(names).into_iter().map(|kind| event(kind, began, took)),
+                    );
+                }
+            }
+        }
+        events.push(event(EventKind::TurnEnd { status }, Instant::now(), Some(start.elapsed())));
+        events
+    }
+}
+
+/// A string field of an agent's event, or the empty string.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn list(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}

@@ -1,0 +1,203 @@
+//! Plays a script as a model would: each step becomes a call to a tool that the request offers.
+
+use std::collections::VecDeque;
+
+use indexmap::IndexMap;
+use serde_json::{Map, Value, json};
+
+use super::tools::{self, Field, Role, fold, mcp_key};
+use super::wire::{Ask, Form, Offered, Say};
+use super::{Folders, Step};
+use base::usage::Usage;
+
+/// What every scripted response, and every fake turn, says it used.
+pub const SCRIPTED_USAGE: Usage =
+    Usage { input: 100, output: 20, cache_read: 0, cache_write: 0, reasoning: None };
+
+const ASIDE_TEXT: &str = "The model is scripted, so it has nothing to add.";
+
+pub enum Answer {
+    Says(Vec<Say>),
+    Fails(u16, String),
+    /// As a provider refuses a conversation's content.
+    Refuses(String),
+}
+
+#[derive(Default)]
+pub struct Player {
+    steps: VecDeque<Step>,
+    reply: String,
+    /// As last offered.
+    tools: Vec<Offered>,
+}
+
+impl Player {
+    pub fn begin_turn(&mut self, steps: &[Step]) {
+        self.steps.clear();
+        self.reply = "Done.".into();
+        for step in steps {
+            match step {
+                Step::Reply(text) => self.reply.clone_from(text),
+                Step::Write(files) => {
+                    let one = |file| Step::Write(IndexMap::from([file]));
+                    self.steps.extend(files.clone().into_iter().map(one));
+                }
+                step => self.steps.push_back(step.clone()),
+            }
+        }
+    }
+
+    /// An error names the step that the agent has no tool for.
+    pub fn answer(&mut self, ask: &Ask, aside: bool, folders: &Folders) -> Result<Answer, String> {
+        if aside {
+            let forced = ask.tools.iter().find(|tool| ask.forced && tool.form == Form::Function);
+            let say = forced.map_or(Say::Text(ASIDE_TEXT.into()), |tool| call(tool, &[]));
+            return Ok(Answer::Says(vec![say]));
+        }
+        if !ask.tools.is_empty() {
+            self.tools.clone_from(&ask.tools);
+        }
+        if let Some(wait) = ask.outputs.iter().find_map(|(_, output)| self.wait_for_command(output))
+        {
+            return Ok(Answer::Says(vec![wait]));
+        }
+        let mut says = Vec::new();
+        while let Some(step) = self.steps.front() {
+            let say = match step {
+                // Agents ask again after a bad request, so this step stays.
+                Step::Error(message) => return Ok(Answer::Refuses(message.clone())),
+                &Step::Status(status) => {
+                    self.steps.pop_front();
+                    return Ok(Answer::Fails(status, "The script asked for this status.".into()));
+                }
+                step => self.say(step, folders).ok_or_else(|| self.no_tool(step))?,
+            };
+            self.steps.pop_front();
+            let is_call = matches!(say, Say::Call(..));
+            says.push(say);
+            if is_call {
+                return Ok(Answer::Says(says));
+            }
+        }
+        says.push(Say::Text(self.reply.clone()));
+        Ok(Answer::Says(says))
+    }
+
+    fn no_tool(&self, step: &Step) -> String {
+        let offered: Vec<&str> = self.tools.iter().map(|tool| tool.name.as_str()).collect();
+        format!(
+            "script: the agent offers no tool for {}. It offers: {}",
+            json!(step),
+            offered.join(", ")
+        )
+    }
+
+    fn named(&self, name: &str) -> Option<&Offered> {
+        self.tools.iter().find(|tool| tool.name == name)
+    }
+
+    fn with_role(&self, role: Role) -> Option<&Offered> {
+        self.tools
+            .iter()
+            .find(|tool| tool.form != Form::Hosted && Role::of(&tool.name) == Some(role))
+    }
+
+    /// Newer Codex models are offered one tool, which runs JavaScript that calls the others.
+    fn in_code(&self, code: String) -> Option<Say> {
+        let tool = self.named("exec").filter(|tool| tool.form == Form::Text)?;
+        Some(Say::Call(
+            tool.clone(),
+            format!("// @exec: {{\"yield_time_ms\": 3600000}}\n{code}").into(),
+        ))
+    }
+
+    /// Codex hands a slow command back unfinished, and a step must end before the next begins.
+    fn wait_for_command(&self, output: &str) -> Option<Say> {
+        let header = output.split("\nOutput:").next()?;
+        let id = header
+            .lines()
+            .find_map(|line| line.strip_prefix("Process running with session ID "))?;
+        let input = json!({ "session_id": id.trim().parse::<u64>().ok()?, "yield_time_ms": 30000 });
+        Some(Say::Call(self.named("write_stdin")?.clone(), input))
+    }
+
+    fn say(&self, step: &Step, folders: &Folders) -> Option<Say> {
+        let by_role = |role, values: &[(Field, &str)]| Some(call(self.with_role(role)?, values));
+        let hosted =
+            |action| self.named("web_search").or(self.named("exec")).map(|_| Say::Hosted(action));
+        match step {
+            Step::Exec(command) => by_role(Role::Shell, &[(tools::COMMAND, command)]).or_else(|| {
+                self.in_code(format!(
+                    "let r = await tools.exec_command({});\n\
+                     while (r.session_id) r = await tools.write_stdin({{ session_id: r.session_id }});\n\
+                     text(r)",
+                    json!({ "cmd": command })
+                ))
+            }),
+            Step::Write(files) => {
+                let (path, content) = files.first()?;
+                let path = folders.absolute(path);
+                let lines: String = content.split_terminator('\n').map(|line| format!("+{line}\n")).collect();
+                let patch = format!("*** Begin Patch\n*** Add File: {path}\n{lines}*** End Patch");
+                by_role(Role::Write, &[(tools::PATH, &path), (tools::CONTENT, content)])
+                    .or_else(|| by_role(Role::Patch, &[(tools::PATCH, &patch)]))
+                    .or_else(|| self.in_code(format!("text(await tools.apply_patch({}))", json!(patch))))
+            }
+            Step::Search(query) => by_role(Role::Search, &[(tools::QUERY, query)])
+                .or_else(|| hosted(json!({ "type": "search", "query": query }))),
+            Step::Fetch(url) => by_role(Role::Fetch, &[(tools::URL, url)])
+                .or_else(|| hosted(json!({ "type": "open_page", "url": url }))),
+            Step::Mcp(target) => target.rsplit_once('/').and_then(|(server, tool)| self.mcp(server, tool)),
+            Step::Reply(_) | Step::Error(_) | Step::Status(_) => None,
+        }
+    }
+
+    fn mcp(&self, server: &str, tool: &str) -> Option<Say> {
+        let wanted = fold(server) + &fold(tool);
+        let offered = self.tools.iter().find(|offered| {
+            let name =
+                fold(offered.namespace.as_deref().unwrap_or_default()) + &fold(&offered.name);
+            name == wanted || name.strip_prefix("mcp") == Some(&wanted)
+        });
+        if let Some(offered) = offered {
+            return Some(Say::Call(offered.clone(), json!({})));
+        }
+        if let Some(any_tool) = self.named("use_tool") {
+            let name = format!("{}__{tool}", mcp_key(server));
+            return Some(Say::Call(
+                any_tool.clone(),
+                json!({ "tool_name": name, "tool_input": {} }),
+            ));
+        }
+        // Codex leaves MCP tools out of the request until the model searches for them.
+        let [server, name] = [server, tool].map(|name| mcp_key(name).replace('-', "_"));
+        self.in_code(format!("text(await tools.mcp__{server}__{name}({{}}))")).or_else(|| {
+            let deferred =
+                Offered { name, namespace: Some(format!("mcp__{server}")), ..Offered::default() };
+            self.named("tool_search").map(|_| Say::Call(deferred, json!({})))
+        })
+    }
+}
+
+/// A call with `values` under the tool's own names, and filler for whatever else it requires.
+fn call(tool: &Offered, values: &[(Field, &str)]) -> Say {
+    if let (Form::Text, [(_, text)]) = (tool.form, values) {
+        return Say::Call(tool.clone(), (*text).into());
+    }
+    let properties = &tool.schema["properties"];
+    let mut input = Map::new();
+    for (Field(names), value) in values {
+        let name = names.iter().find(|name| properties.get(name).is_some()).unwrap_or(&names[0]);
+        input.insert((*name).into(), (*value).into());
+    }
+    for name in tool.schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+        input.entry(name).or_insert_with(|| match properties[name]["type"].as_str() {
+            Some("string" | "STRING") => {
+                properties[name]["enum"].get(0).cloned().unwrap_or("A scripted step".into())
+            }
+            Some("boolean" | "BOOLEAN") => false.into(),
+            _ => Value::Null,
+        });
+    }
+    Say::Call(tool.clone(), input.into())
+}

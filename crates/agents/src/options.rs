@@ -1,0 +1,155 @@
+//! The options of the harness factories, as users write them.
+
+use std::num::NonZeroU32;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use ts_rs::TS;
+
+use crate::model::{RouterChoice, Step};
+use base::units::Span;
+
+/// The options of a real agent.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[ts(export_to = "harness.ts", optional_fields)]
+pub struct HarnessOptions {
+    pub model: String,
+    /// How hard the model thinks. The values depend on the agent.
+    pub effort: Option<String>,
+    /// `<kind>:<model>` by default.
+    pub id: Option<String>,
+    /// The most attempts of this kind of agent at once.
+    #[serde(skip_serializing)]
+    #[ts(optional, as = "Option<u32>")]
+    pub max_concurrent: Option<NonZeroU32>,
+    /// `'90s'` by default. A start that takes longer is tried once more.
+    pub start_timeout: Option<Span>,
+    /// Pins one entry of the config's `gateway` list.
+    #[ts(optional, as = "Option<RouterChoice>")]
+    pub gateway: Option<Value>,
+    /// An exact version of the agent, in place of the one that reeval pins.
+    pub version: Option<String>,
+    /// Answers for the model, so no key is needed: a list of steps for each `send`.
+    #[ts(optional, as = "Option<Vec<Vec<Step>>>")]
+    pub script: Option<Value>,
+    /// Cursor only: the model's parameters. `fast` is `'false'` by default.
+    #[ts(optional, type = "Record<string, string>")]
+    pub params: Option<IndexMap<String, String>>,
+}
+
+/// Any agent that speaks the Agent Client Protocol.
+#[derive(Debug, Clone, Serialize, Deserialize, TS)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[ts(export_to = "harness.ts", optional_fields)]
+pub struct AcpOptions {
+    pub id: String,
+    pub model: String,
+    /// npm packages with exact versions, such as `'@acme/agent@1.2.3'`.
+    #[ts(optional, type = "string | string[]")]
+    pub install: Option<Words>,
+    /// Starts the agent on stdio. `{model}` stands for the model.
+    #[ts(type = "string | string[]")]
+    pub command: Words,
+    pub key: Option<AcpKey>,
+    /// More automatic hosts.
+    pub hosts: Option<Vec<String>>,
+    #[serde(skip_serializing)]
+    #[ts(optional, as = "Option<u32>")]
+    pub max_concurrent: Option<NonZeroU32>,
+    pub start_timeout: Option<Span>,
+    #[ts(optional, as = "Option<Vec<Vec<Step>>>")]
+    pub script: Option<Value>,
+}
+
+/// The host variable that holds the agent's key, and the hosts that get the real value.
+#[derive(Debug, Clone, Serialize, Deserialize, TS)]
+#[serde(deny_unknown_fields)]
+#[ts(export_to = "harness.ts")]
+pub struct AcpKey {
+    pub env: String,
+    pub hosts: Vec<String>,
+}
+
+/// A list, or a line that is split as a shell would.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a string or a list of strings")]
+pub enum Words {
+    Line(String),
+    List(Vec<String>),
+}
+
+/// A stand-in agent that needs no program, model or key.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[ts(export_to = "harness.ts", optional_fields)]
+pub struct FakeHarnessOptions {
+    /// `'fake'` by default.
+    pub id: Option<String>,
+    /// The final message. `'Done.'` by default.
+    pub text: Option<String>,
+    /// Written in every turn.
+    #[ts(optional, type = "Record<string, string>")]
+    pub files: Option<IndexMap<String, String>>,
+    /// A list of steps for each `send`. The last list repeats.
+    #[ts(optional, as = "Option<Vec<Vec<Step>>>")]
+    pub script: Option<Value>,
+    /// Stands in for `files` and `text` when the environment has any skill.
+    pub with_skill: Option<WithSkill>,
+    /// Calls that every turn reports, without making them.
+    pub tools: Option<Vec<FakeToolCall>>,
+    pub reasoning: Option<String>,
+    pub served_model: Option<String>,
+    pub effort: Option<String>,
+    /// The chance, for each attempt, of writing nothing and giving up.
+    pub flake_rate: Option<f64>,
+    /// How long a turn takes.
+    pub delay_ms: Option<u32>,
+    /// Whether a turn outlasts an abort.
+    pub ignore_abort: Option<bool>,
+    /// An infra error before the first turn.
+    pub fail_with: Option<String>,
+    /// How many starts hang; `true` for all.
+    #[ts(optional, type = "number | boolean")]
+    pub start_hangs: Option<Hangs>,
+    pub start_timeout: Option<Span>,
+    #[serde(skip_serializing)]
+    #[ts(optional, as = "Option<u32>")]
+    pub max_concurrent: Option<NonZeroU32>,
+    /// Borrows this agent's rules file, skill folders and hosts.
+    #[ts(
+        optional,
+        type = "'cursor' | 'claude-code' | 'codex' | 'antigravity' | 'opencode' | 'goose' | 'pi' | 'fx' | 'grok-build'"
+    )]
+    pub layout: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, TS)]
+#[serde(deny_unknown_fields)]
+#[ts(export_to = "harness.ts", optional_fields)]
+pub struct WithSkill {
+    #[ts(optional, type = "Record<string, string>")]
+    pub files: Option<IndexMap<String, String>>,
+    pub text: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, TS)]
+#[serde(deny_unknown_fields)]
+#[ts(export_to = "harness.ts", optional_fields)]
+pub struct FakeToolCall {
+    pub tool: String,
+    #[ts(optional, type = "unknown")]
+    pub input: Option<Value>,
+    #[ts(optional, type = "unknown")]
+    pub output: Option<Value>,
+    /// True by default.
+    pub ok: Option<bool>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a number of starts, or true")]
+pub enum Hangs {
+    Times(u32),
+    Always(bool),
+}

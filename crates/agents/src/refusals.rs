@@ -1,0 +1,351 @@
+//! What a harness cannot do, said before anything starts.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::adapter::Adapter;
+use super::descriptor::Kind;
+use super::permissions::CodexSandbox;
+use super::{AgentOptions, Harness, McpServer, Permissions, WebTools};
+use crate::model::{Step, tools};
+use base::shape;
+
+pub(super) static EXACT_VERSION: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?$").expect("the pattern is valid")
+});
+
+fn is_made_of(text: &str, marks: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+}
+
+impl Harness {
+    /// What is wrong with options that have the right types.
+    pub(super) fn option_errors(&self) -> Vec<String> {
+        let (adapter, options) = (self.adapter(), &self.options);
+        let mut errors = Vec::new();
+        let model = self.model();
+        if model.starts_with('-') || !model.split('/').all(|part| is_made_of(part, "._:@+-=[]~")) {
+            errors.push(format!(
+                "model: \"{model}\" is not a model id. Use one such as \"{}\".",
+                adapter.example
+            ));
+        }
+        match (self.effort(), adapter.efforts) {
+            (Some(_), Some([])) => errors.push("effort: this agent has none. Remove it.".into()),
+            (Some(effort), Some(known)) if !known.contains(&effort) => {
+                let fix = shape::suggest(effort, known.iter().copied());
+                errors.push(format!("effort: unknown value \"{effort}\". {fix}"));
+            }
+            (Some(effort), Some(known))
+                if self.kind() == "antigravity" && known.iter().any(|end| model.ends_with(end)) =>
+            {
+                errors
+                    .push(format!("effort: \"{model}\" already ends in one. Remove \"{effort}\"."));
+            }
+            (Some(effort), None) if effort.starts_with('-') || !is_made_of(effort, "._-") => {
+                errors.push(format!(
+                    "effort: \"{effort}\" is not a level. Use one such as \"high\"."
+                ));
+            }
+            _ => {}
+        }
+        if errors.is_empty() && !is_made_of(self.id(), "._:@+-=[]") {
+            errors.push(format!(
+                "id: \"{}\" may hold only letters, digits and ._:@+-=[]. Set an id that does.",
+                self.id()
+            ));
+        }
+        if options.params.is_some() && self.kind() != "cursor" {
+            errors.push("params: only cursor() has it. Remove it.".into());
+        }
+        if let Some(version) = options.version.as_ref().filter(|v| !EXACT_VERSION.is_match(v)) {
+            errors
+                .push(format!("version: \"{version}\" is not exact. Write one such as \"1.2.3\"."));
+        }
+        if options.version.is_some() && adapter.release.is_none() {
+            errors.push("version: reeval does not install this agent. Remove it.".into());
+        }
+        match self.pinned.map(|pinned| pinned.kind) {
+            Some(_) if self.is_scripted() => {
+                errors.push(
+                    "gateway: a scripted model calls no provider. Remove one of them.".into(),
+                );
+            }
+            Some(kind) if self.model_behind(kind).is_none() => {
+                errors.push(format!(
+                    "gateway: {}() cannot serve this agent. Remove it.",
+                    kind.name()
+                ));
+            }
+            _ => {}
+        }
+        errors.extend(self.script_errors());
+        errors
+    }
+
+    fn script_errors(&self) -> Vec<String> {
+        let Some(script) = self.script.as_ref().filter(|_| !self.is_fake()) else {
+            return Vec::new();
+        };
+        if !self.model_is_visible() {
+            return vec![format!("script: {}. Use fakeHarness() in its place.", self.why_unseen())];
+        }
+        let lacking = self.adapter().lacks_steps.iter();
+        lacking
+            .filter(|key| script.steps().any(|step| step.key() == **key))
+            .map(|key| format!("script: this agent has no tool for a `{key}` step. Remove it."))
+            .collect()
+    }
+
+    /// Whether the gateway can read, and so count, script and replay, the agent's model calls.
+    pub(super) fn model_is_visible(&self) -> bool {
+        match &self.kind {
+            Kind::Known(..) => self.provider().is_some_and(|provider| provider.wire.is_some()),
+            Kind::Custom(custom) => custom.options.key.is_some(),
+            Kind::Fake(..) => true,
+        }
+    }
+
+    fn why_unseen(&self) -> &'static str {
+        match self.kind {
+            Kind::Custom(_) => "without `key`, reeval cannot tell which host serves the model",
+            _ => "this agent's model protocol is not public",
+        }
+    }
+
+    /// Everything in `options` that this harness cannot honour.
+    pub fn refusals(&self, options: &AgentOptions) -> Vec<String> {
+        let (adapter, id) = (self.adapter(), self.id());
+        let mut errors = Vec::new();
+        for (name, server) in &options.mcp {
+            if matches!(server, McpServer::Sse { .. }) && !adapter.sse {
+                errors.push(format!("mcp.{name}: {id} has no SSE transport. Use mcp.http()."));
+            }
+        }
+        for plugin in &options.plugins {
+            let loaded = [&["skills", "mcp"], adapter.plugin_parts].concat();
+            for part in plugin.parts.iter().filter(|part| !loaded.contains(&part.as_str())) {
+                errors.push(format!(
+                    "plugin \"{}\": {id} cannot load its {part}. Choose its parts with only: {loaded:?}.",
+                    plugin.name
+                ));
+            }
+        }
+        if options.web_tools == WebTools::Off && !adapter.web_tools_optional {
+            errors
+                .push(format!("webTools: {id} cannot turn its web tools off. Remove the option."));
+        }
+        let mut keys = std::collections::HashMap::new();
+        for name in options.mcp.keys().filter(|_| !self.is_fake()) {
+            if let Some(other) = keys.insert(tools::fold(name), name) {
+                errors
+                    .push(format!("mcp.{name}: {id} cannot tell it from \"{other}\". Rename one."));
+            }
+        }
+        let is_web = |step: &Step| matches!(step, Step::Search(_) | Step::Fetch(_));
+        if options.web_tools == WebTools::Off
+            && self.script.iter().flat_map(|script| script.steps()).any(is_web)
+        {
+            errors.push(format!(
+                "webTools: false leaves {id} no tool for its script's search or fetch. Remove one."
+            ));
+        }
+        let meter = options.meter.as_deref();
+        let cap =
+            options.max_tokens.map(|_| "maxTokens").or(meter.and_then(|meter| meter.cap_name()));
+        if let Some(cap) = cap.filter(|_| !self.model_is_visible()) {
+            errors.push(format!(
+                "{cap} cannot be counted for {id}: {}. Remove it.",
+                self.why_unseen()
+            ));
+        } else if meter.is_some_and(|meter| meter.lacks_price(self.model())) {
+            errors.push(format!(
+                "budget.usd cannot be counted for {id}. Add its price per million tokens: \
+                 prices: {{ '{}': {{ input, output }} }}.",
+                self.model()
+            ));
+        }
+        if options.replay.is_some() && !self.model_is_visible() {
+            errors.push(format!("--replay cannot answer for {id}: {}.", self.why_unseen()));
+        }
+        errors
+    }
+
+    /// Why an eval's `env` may not set the variable `name`.
+    pub fn refusal_of_variable(&self, name: &str) -> Option<String> {
+        self.adapter().settings_variables.contains(&name).then(|| {
+            format!(
+                "env.{name}: reeval decides where {} finds its settings. Remove it, and put them \
+                 in the environment's `files`, at their usual path.",
+                self.id()
+            )
+        })
+    }
+
+    /// Why a real run is refused. A dry run still plans.
+    pub fn unrunnable(&self) -> Option<String> {
+        let Adapter { factory, launch, .. } = self.adapter();
+        (launch.is_none() && !self.is_fake()).then(|| {
+            format!(
+                "{factory}() cannot run: its command line is not documented. Use another agent, \
+                 or acp() if its program speaks the Agent Client Protocol."
+            )
+        })
+    }
+
+    /// Whether the agent will start a sandbox of its own, which needs more system calls.
+    pub fn needs_nested_sandbox(&self, permissions: &Permissions) -> bool {
+        let block = permissions.codex.as_ref().filter(|_| self.kind() == "codex");
+        block.is_some_and(|block| block.sandbox != Some(CodexSandbox::DangerFullAccess))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::{Meter, Prices};
+    use crate::{Plugin, Router};
+    use base::host_env::HostEnv;
+
+    fn harness(kind: &str, model: &str) -> Harness {
+        Harness::parse(&json!({ "kind": kind, "model": model })).unwrap()
+    }
+
+    #[test]
+    fn ids_and_hosts_follow_the_options() {
+        let described = |options: Value| {
+            let harness = Harness::parse(&options).unwrap();
+            let hosts: Vec<String> =
+                harness.automatic_hosts().iter().map(ToString::to_string).collect();
+            format!("{} {}", harness.id(), hosts.join(" "))
+        };
+        for (options, expected) in [
+            (json!(Harness::default()), "cursor:composer-2.5 api2.cursor.sh *.cursor.sh"),
+            (
+                json!({ "kind": "claude-code", "model": "opus", "effort": "max", "script": [] }),
+                "claude-code:opus[effort=max][scripted] api.anthropic.com *.anthropic.com",
+            ),
+            (
+                json!({ "kind": "opencode", "model": "openrouter/a/b" }),
+                "opencode:b openrouter.ai mcp.exa.ai",
+            ),
+            (json!({ "kind": "fx", "model": "openai/m" }), "fx:m ai-gateway.vercel.sh"),
+            (json!({ "kind": "fx", "model": "m", "id": "mine" }), "mine api.openai.com"),
+            (json!({ "kind": "fake", "layout": "codex", "script": [] }), "fake api.openai.com"),
+        ] {
+            assert_eq!(described(options), expected);
+        }
+    }
+
+    #[test]
+    fn bad_options_name_the_field_and_a_fix() {
+        for (kind, mut options, expected) in [
+            ("claude", json!({}), "unknown harness kind \"claude\""),
+            ("codex", json!({ "model": null }), "codex(): model: got null"),
+            ("codex", json!({ "model": "openai/m" }), "Write \"m\"."),
+            ("codex", json!({ "model": "--help" }), "is not a model id"),
+            ("codex", json!({ "efort": "low" }), "Did you mean \"effort\"?"),
+            ("codex", json!({ "effort": "hihg" }), "Did you mean \"high\"?"),
+            ("codex", json!({ "id": "a/b" }), "id: \"a/b\" may hold only"),
+            ("codex", json!({ "version": "latest" }), "version: \"latest\" is not exact"),
+            ("codex", json!({ "params": {} }), "params: only cursor()"),
+            ("codex", json!({ "gateway": "vertex" }), "vertex() is not supported"),
+            ("codex", json!({ "script": [{ "exec": "ls" }] }), "a list of steps for each send"),
+            (
+                "codex",
+                json!({ "script": [[{ "exec": "a", "reply": "b" }]] }),
+                "script[0][0]: a step is an object with exactly one key",
+            ),
+            ("codex", json!({ "script": [[{ "exce": "a" }]] }), "Did you mean \"exec\"?"),
+            (
+                "codex",
+                json!({ "script": [[{ "write": { "../a": "" } }]] }),
+                "\"../a\" is not a file in the sandbox",
+            ),
+            ("codex", json!({ "script": [[{ "status": 200 }]] }), "Use 400 to 599"),
+            ("cursor", json!({ "script": [] }), "protocol is not public"),
+            ("pi", json!({ "script": [[{ "search": "a" }]] }), "no tool for a `search` step"),
+            ("pi", json!({ "gateway": "vercel" }), "vercel() cannot serve this agent"),
+            ("fx", json!({ "effort": "low" }), "effort: this agent has none"),
+            ("goose", json!({ "version": "1.0.0" }), "reeval does not install this agent"),
+            ("antigravity", json!({ "model": "m-low", "effort": "high" }), "already ends in one"),
+            ("opencode", json!({}), "it needs a provider"),
+            (
+                "opencode",
+                json!({ "model": "google-vertex/m" }),
+                "cannot broker a key for the provider",
+            ),
+            (
+                "acp",
+                json!({ "id": "a", "command": "a", "install": "a@latest" }),
+                "an exact version",
+            ),
+            ("acp", json!({ "id": "a", "command": "a", "script": [] }), "without `key`"),
+        ] {
+            options["kind"] = kind.into();
+            options.as_object_mut().unwrap().entry("model").or_insert("m".into());
+            let errors = Harness::parse(&options).unwrap_err();
+            assert!(errors[0].contains(expected), "{options}: {errors:?}");
+        }
+    }
+
+    #[test]
+    fn what_an_agent_cannot_honour_is_refused() {
+        let sse = McpServer::Sse { url: String::new(), headers: Default::default() };
+        let plugin =
+            Plugin { name: "kit".into(), parts: vec!["hooks".into()], ..Plugin::default() };
+        let meter = Some(Arc::new(Meter::new(None, Some(1.0), Prices::new())));
+        let base = AgentOptions::default;
+        for (kind, options, expected) in [
+            (
+                "codex",
+                AgentOptions { mcp: [("a".into(), sse.clone())].into(), ..base() },
+                "has no SSE transport",
+            ),
+            (
+                "cursor",
+                AgentOptions {
+                    mcp: [("a-b".into(), sse.clone()), ("a_b".into(), sse)].into(),
+                    ..base()
+                },
+                "cannot tell it from \"a-b\"",
+            ),
+            ("pi", AgentOptions { plugins: vec![plugin], ..base() }, "cannot load its hooks"),
+            (
+                "fx",
+                AgentOptions { web_tools: WebTools::Off, ..base() },
+                "cannot turn its web tools off",
+            ),
+            (
+                "cursor",
+                AgentOptions { max_tokens: Some(9), ..base() },
+                "maxTokens cannot be counted",
+            ),
+            ("codex", AgentOptions { meter, ..base() }, "prices: { 'm': { input, output } }"),
+        ] {
+            let errors = harness(kind, "m").refusals(&options);
+            assert!(errors.len() == 1 && errors[0].contains(expected), "{errors:?}");
+        }
+    }
+
+    #[test]
+    fn the_first_router_that_serves_and_has_a_key_wins() {
+        let routers =
+            ["direct", "vercel", "openrouter"].map(|name| Router::parse(&json!(name)).unwrap());
+        let env = HostEnv::from_iter([("OPENROUTER_API_KEY", "k"), ("OPENAI_API_KEY", " ")]);
+        let key = |kind, model, routers| {
+            harness(kind, model)
+                .routed(routers, &env, &[])
+                .map(|it| it.credential_names().remove(0))
+        };
+        assert_eq!(key("codex", "m", &routers).unwrap(), "OPENROUTER_API_KEY");
+        assert_eq!(key("codex", "m", &routers[..2]).unwrap(), "OPENAI_API_KEY");
+        assert_eq!(key("opencode", "groq/m", &routers).unwrap(), "GROQ_API_KEY");
+        assert!(key("cursor", "m", &routers[1..]).unwrap_err().ends_with("Add direct() to it."));
+    }
+}

@@ -1,0 +1,208 @@
+//! Fills in one cell, and refuses what its harness and sandbox cannot do.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+
+use super::arms::{Arm, Layout};
+use super::environments::Defined;
+use super::mcp;
+use super::planned::{Cell, Mcp, Var};
+use super::planner::Planner;
+use super::settings::{Settings, Within};
+use super::site::Site;
+use super::team_keys::KEY_VARIABLE;
+use super::values::{GateOption, InheritEnv, Runs};
+use agents::AgentOptions;
+use agents::model::Tape;
+use base::host::HostPattern;
+use gateway::Policy;
+use record::Role;
+use sandbox::{SandboxSpec, dockerfile};
+
+/// A shorter secret could be part of another value by chance.
+const TELLING_LENGTH: usize = 8;
+
+impl Planner<'_> {
+    pub fn cell(&self, arm: &Arm, layout: &Layout, settings: &Settings, site: &Site) -> Cell {
+        arm.defined.require(self.refusals);
+        let mut within = settings.within(&arm.defined);
+        let forwarded = self.inherit(&mut within, arm, settings, site);
+        let Within { vars, policies, web_tools } = within;
+        let web_tools = arm.choice.harness.web_tools(web_tools, policies.agent.is_restricted());
+        let environment = &arm.defined.environment;
+        let is_variant = arm.role == Role::Variant;
+        let control = layout.counterpart(arm).filter(|_| is_variant);
+        let mut cell = Cell {
+            key: arm.key.clone(),
+            harness: arm.choice.harness.clone(),
+            sandbox: arm.sandbox.clone(),
+            environment: environment.clone(),
+            role: arm.role,
+            variant: environment.name.clone().filter(|_| is_variant),
+            control: control.map(|control| control.key.clone()),
+            runs: layout.runs.most(),
+            best_of: matches!(layout.runs, Runs::BestOf(_)),
+            gate: layout.gate(arm, settings),
+            min_lift: control
+                .filter(|_| settings.gate != GateOption::Observe)
+                .and_then(|_| settings.compare.as_ref()?.min_lift),
+            timeout: settings.timeout,
+            policies: Arc::new(policies),
+            automatic_hosts: vec![],
+            vars,
+            concurrency_group: settings.concurrency_group.clone(),
+            permissions: settings.permissions.clone(),
+            web_tools,
+            max_tokens: settings.max_tokens,
+            snapshot: settings.snapshot,
+            sdk_options: settings.models.for_sdk(self).clone(),
+            overrides: settings.overrides.iter().cloned().collect(),
+        };
+        let hosts = (arm.choice.hosts.iter())
+            .chain(cell.secrets().flat_map(|secret| &secret.hosts))
+            .cloned()
+            .chain(environment.mcp.values().filter_map(mcp::remote_host))
+            .chain(environment.services.iter().map(|(host, _)| host.clone()))
+            .chain(forwarded);
+        cell.automatic_hosts = hosts.collect::<IndexSet<_>>().into_iter().collect();
+
+        check_egress(&cell, site);
+        // What only the config caused is said once, and not for each eval.
+        let blamed = if settings.overrides.is_empty() { self.config_site() } else { site.clone() };
+        self.refusals_of(&cell, arm).into_iter().for_each(|refusal| blamed.reject(refusal));
+        self.remark_on(&cell, &arm.defined, settings);
+        cell
+    }
+
+    /// Adds what `inheritEnv` takes, under `vars`. Returns the hosts that its addresses open.
+    fn inherit(
+        &self,
+        Within { vars, policies, .. }: &mut Within,
+        arm: &Arm,
+        settings: &Settings,
+        site: &Site,
+    ) -> Vec<HostPattern> {
+        let how = settings.inherit_env(&arm.sandbox);
+        // A local sandbox hides the files even when it takes nothing from them.
+        if *how == InheritEnv::None && !matches!(*arm.sandbox, SandboxSpec::Local(_)) {
+            return vec![];
+        }
+        let folder = self.env_files.borrow_mut().beside(site.file, self);
+        let guarded = guarded_names(settings);
+        let secrets: Vec<&str> = guarded.iter().filter_map(|name| self.env.get(name)).collect();
+        let holds_a_guarded_value = |value: &str| {
+            let is_inside = |secret: &str| secret.len() >= TELLING_LENGTH && value.contains(secret);
+            secrets.iter().any(|secret| *secret == value || is_inside(secret))
+        };
+        let mut hosts = Vec::new();
+        let mut closed = Vec::new();
+        for (name, value) in folder.taken(how) {
+            if vars.contains_key(name) {
+                continue;
+            }
+            if guarded.contains(&name.as_str()) || holds_a_guarded_value(value) {
+                if matches!(how, InheritEnv::Names(_)) {
+                    site.at("inheritEnv").reject(format_args!(
+                        "{name} holds a key or secret that is kept out of the sandbox. Remove it."
+                    ));
+                }
+                continue;
+            }
+            vars.insert(name.clone(), Var::Inherited(value.clone()));
+            match folder.host_of(name).filter(|_| *how != InheritEnv::All) {
+                Some(host) if folder.opens(name, &host, how) => hosts.push(host),
+                Some(_) => closed.push(name.as_str()),
+                None => {}
+            }
+        }
+        if !closed.is_empty() && policies.is_restricted() {
+            self.remark_on_closed(&closed);
+        }
+        self.remark_on_inheritance(how, &folder, vars);
+        hosts
+    }
+
+    fn refusals_of(&self, cell: &Cell, arm: &Arm) -> Vec<String> {
+        let (harness, environment) = (&cell.harness, &cell.environment);
+
+        let mut refusals = harness.refusals(&AgentOptions {
+            permissions: cell.permissions.clone(),
+            web_tools: cell.web_tools,
+            max_tokens: cell.max_tokens,
+            mcp: (environment.mcp.iter())
+                .map(|(name, server)| (name.clone(), server.server(|_| None)))
+                .collect(),
+            plugins: environment.contents.plugin_parts(),
+            meter: Some(self.config.meter.clone()),
+            replay: self.request.replay.then(Tape::default),
+            ..AgentOptions::default()
+        });
+        let declared = cell.vars.iter().filter(|(_, var)| matches!(var, Var::Literal(_)));
+        refusals.extend(declared.filter_map(|(name, _)| harness.refusal_of_variable(name)));
+        refusals.extend(arm.choice.unserved.iter().map(|why| format!("gateway: {why}")));
+        refusals.extend(dockerfile::refusal(&cell.sandbox, &self.suite.root));
+        refusals.extend(harness.unrunnable().filter(|_| !self.request.dry_run));
+
+        if self.config.refuse_unbrokered {
+            refusals.extend(cell.secrets().filter(|secret| secret.hosts.is_empty()).map(
+                |secret| {
+                    format!(
+                        "the secret {} has no `hosts`, which secrets.unbrokered: 'error' forbids. \
+                     Name the hosts that it is for.",
+                        secret.from
+                    )
+                },
+            ));
+        }
+        if let SandboxSpec::Local(spec) = &*cell.sandbox {
+            refusals.extend(spec.opened.refusals());
+        }
+        if matches!(*cell.sandbox, SandboxSpec::Fake(_)) {
+            let needs = [
+                (!harness.is_fake(), format!("the real harness {}", harness.id())),
+                (environment.contents.has_builds(), "a plugin's `build`".into()),
+                (!environment.services.is_empty(), "`services`".into()),
+            ];
+            refusals.extend(needs.into_iter().filter(|(applies, _)| *applies).map(|(_, what)| {
+                format!("sandbox: {what} cannot run in the fake sandbox. Use docker() or local().")
+            }));
+        }
+        refusals
+    }
+}
+
+/// The host's variables whose real values must not be inherited: those that any arm keeps out.
+fn guarded_names(settings: &Settings) -> Vec<&str> {
+    let keys = settings.harnesses.iter().flat_map(|choice| &choice.keys);
+    let mut names: Vec<&str> = keys.chain(&settings.secret_sources).map(String::as_str).collect();
+    names.push(KEY_VARIABLE);
+    for Defined { environment, .. } in settings.every_environment().map(Rc::as_ref) {
+        let secrets = environment.vars.values().filter_map(Var::secret);
+        let secrets = secrets.chain(environment.mcp.values().flat_map(Mcp::secrets));
+        names.extend(secrets.map(|secret| secret.from.as_str()));
+        names.extend(environment.contents.token_names());
+    }
+    names
+}
+
+fn check_egress(cell: &Cell, site: &Site) {
+    let phases = [&cell.policies.agent, &cell.policies.setup];
+    let Some(policy) = phases.into_iter().find(|policy| policy.is_restricted()) else { return };
+    let Some(cause) = cell.sandbox.cannot_enforce_egress() else { return };
+    let policy = match policy {
+        Policy::DenyAll => "'deny-all', which needs turning egress off",
+        _ => "{ allow: […] }, which needs an egress allowlist",
+    };
+    let (but, open) = match *cell.sandbox {
+        SandboxSpec::Fake(_) => (
+            "the fake sandbox enforces no egress policy (its commands run on the host)".into(),
+            "allow-all",
+        ),
+        _ => (format!("the local sandbox cannot cut off the network here ({cause})"), "proxy"),
+    };
+    site.reject_whole(format_args!(
+        "runs under egress {policy}, but {but}. Run it in docker(), or set egress: '{open}'."
+    ));
+}

@@ -1,0 +1,26 @@
+//! What an environment's `files`, `workspace`, `rules`, `skills` and `plugins` mean: how they are
+//! merged and checked, fetched on the host, and placed in a sandbox.
+
+mod checkout;
+mod contents;
+mod declared;
+mod directory;
+mod fetch;
+mod fetched;
+mod inherited_ignores;
+mod links;
+mod markdown;
+mod plugins;
+mod portable;
+mod provisioner;
+mod skills;
+mod sources;
+mod summary;
+mod tree;
+
+pub use contents::Contents;
+pub use declared::{GitOptions, PluginOptions, SkillOptions};
+pub use directory::{Directory, Listed};
+pub use fetched::Fetched;
+pub use provisioner::Provisioner;
+pub use summary::FileHashes;

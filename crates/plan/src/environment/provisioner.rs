@@ -1,0 +1,250 @@
+//! Gathers what an environment needs. Each source is fetched once a run, so every attempt gets the
+//! same files even if a branch moves meanwhile.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, try_join_all};
+use parking_lot::Mutex;
+use tokio::sync::{OnceCell, Semaphore};
+
+use super::checkout::{self, Checkout};
+use super::contents::{Contents, Workspace};
+use super::fetch::{Fetcher, unblocked};
+use super::fetched::Fetched;
+use super::plugins::{Listing, MARKETPLACE, Plugin, Plugins};
+use super::skills::{Skill, Skills};
+use super::sources::{Remote, Repo, Source};
+use super::tree::{Node, Tree};
+use super::{inherited_ignores, links};
+use base::errors::InfraError;
+use base::host_env::HostEnv;
+use base::host_files::exclusions;
+use base::units;
+
+const FETCHES_AT_ONCE: usize = 4;
+
+pub struct Provisioner {
+    fetcher: Fetcher,
+    turns: Semaphore,
+    remotes: Once<Remote, Checkout>,
+    /// By a remote and a path in it.
+    stored_elsewhere: Once<(Remote, String), Tree>,
+    workspaces: Once<Workspace, Tree>,
+    /// By the address of the contents.
+    environments: Once<usize, Fetched>,
+}
+
+impl Provisioner {
+    pub fn new(root: PathBuf, env: HostEnv) -> Self {
+        Self {
+            fetcher: Fetcher { root, env },
+            turns: Semaphore::new(FETCHES_AT_ONCE),
+            remotes: Once::new(),
+            stored_elsewhere: Once::new(),
+            workspaces: Once::new(),
+            environments: Once::new(),
+        }
+    }
+
+    /// `contents` must live as long as the provisioner, as a plan's do.
+    pub async fn fetch(&self, contents: &Contents) -> Result<Arc<Fetched>, InfraError> {
+        let merged = &contents.0;
+        let gather = async {
+            let (workspace, skills, plugins) = tokio::try_join!(
+                try_join_all(merged.workspace.iter().map(|workspace| self.workspace(workspace))),
+                try_join_all(merged.skills.iter().map(|entry| self.skills(entry))),
+                try_join_all(merged.plugins.iter().map(|entry| self.plugin(entry))),
+            )?;
+            let merged = merged.clone();
+            unblocked(move || Fetched::new(&merged, workspace.first(), skills.concat(), plugins))
+                .await
+        };
+        let fetched = self.environments.get(Arc::as_ptr(merged).addr(), gather.boxed()).await;
+        fetched.map_err(InfraError::permanent)
+    }
+
+    async fn remote(&self, remote: &Remote) -> Result<Arc<Checkout>, String> {
+        let fetch = async {
+            let _turn = self.turns.acquire().await;
+            self.fetcher.fetch(remote).await.map_err(|why| format!("can't fetch {remote}: {why}"))
+        };
+        self.remotes.get(remote.clone(), fetch.boxed()).await
+    }
+
+    /// A remote's files, whole at `path` and wherever its links lead. A submodule or a large file
+    /// elsewhere is not fetched.
+    async fn whole_at(&self, remote: &Remote, path: &str) -> Result<Tree, String> {
+        let mut files = self.remote(remote).await?.files.clone();
+        let (mut asked, mut wanted) = (HashSet::new(), vec![path.to_owned()]);
+        while let Some(path) = wanted.pop() {
+            if !asked.insert(path.clone()) {
+                continue;
+            }
+            for (name, node) in &self.stored_elsewhere(remote, &path).await?.0 {
+                // An earlier path may have needed the content of a file that this one does not.
+                if !files.0.contains_key(name) || checkout::pointed_at(node).is_none() {
+                    files.0.insert(name.clone(), node.clone());
+                }
+            }
+            let links = files.under(&path).filter(|(_, node)| matches!(node, Node::Link { .. }));
+            let links = links.map(|(name, _)| format!("{path}/{name}")).chain([path.clone()]);
+            let targets = links.filter_map(|link| links::resolve(&files, &link));
+            wanted.extend(targets.filter(|target| !Path::new(target).starts_with(&path)));
+        }
+        Ok(files)
+    }
+
+    /// The content of the large files and submodules at, under or around `path`.
+    fn stored_elsewhere<'a>(
+        &'a self,
+        remote: &'a Remote,
+        path: &'a str,
+    ) -> BoxFuture<'a, Made<Tree>> {
+        let gather = async move {
+            let checkout = self.remote(remote).await?;
+            let mut files = self.large_files(remote, &checkout, path).await?;
+            let submodules = checkout.submodules.iter().filter_map(|(at, repo)| {
+                let inner = match Path::new(at).starts_with(path) {
+                    true => "",
+                    false => path.strip_prefix(at.as_str())?.strip_prefix('/')?,
+                };
+                Some(async move {
+                    let files = self.submodule(repo, inner).await;
+                    Ok((at, files.map_err(|why| format!("the submodule {at} of {remote}: {why}"))?))
+                })
+            });
+            let submodules: Result<_, String> = try_join_all(submodules.collect::<Vec<_>>()).await;
+            for (at, inner) in submodules? {
+                files
+                    .0
+                    .extend(inner.0.into_iter().map(|(path, node)| (format!("{at}/{path}"), node)));
+            }
+            Ok(files)
+        };
+        self.stored_elsewhere.get((remote.clone(), path.to_owned()), gather.boxed()).boxed()
+    }
+
+    async fn submodule(&self, repo: &Result<Repo, String>, path: &str) -> Result<Tree, String> {
+        let remote = Remote::Git(repo.clone()?);
+        let mut files = self.remote(&remote).await?.files.clone();
+        files.0.extend(self.stored_elsewhere(&remote, path).await?.0.clone());
+        Ok(files)
+    }
+
+    async fn large_files(
+        &self,
+        remote: &Remote,
+        checkout: &Checkout,
+        path: &str,
+    ) -> Result<Tree, String> {
+        let paths = checkout.large_files.keys().filter(|file| Path::new(file).starts_with(path));
+        let paths: Vec<String> = paths.cloned().collect();
+        let mut files = Tree::default();
+        let (Remote::Git(repo), Some(first)) = (remote, paths.first()) else { return Ok(files) };
+        let names = match paths.len() {
+            1 => first.clone(),
+            all => format!("{first} and {}", units::counted(all - 1, "more file")),
+        };
+        let _turn = self.turns.acquire().await;
+        let contents = (self.fetcher.download(repo, checkout, &paths).await)
+            .map_err(|why| format!("can't fetch {names} of {remote} from Git LFS: {why}"))?;
+        for (path, content) in paths.into_iter().zip(contents) {
+            files.0.insert(path.clone(), checkout.files.0[&path].clone());
+            files.rewrite(&path, content);
+        }
+        Ok(files)
+    }
+
+    async fn workspace(&self, workspace: &Workspace) -> Result<Arc<Tree>, String> {
+        let Workspace { source, init } = workspace;
+        let make = async {
+            let path = source.path.as_deref().unwrap_or_default();
+            let repository = self.whole_at(&source.remote, path).await?;
+            let mut files = found(links::cut_out(&repository, path)?, source)?;
+            let real = links::resolve(&repository, path).unwrap_or_default();
+            inherited_ignores::inherit(&repository, &real, &mut files);
+            if *init {
+                let repository = self.fetcher.first_commit(&files).await?.0.into_iter();
+                files.0.extend(repository.map(|(path, node)| (format!(".git/{path}"), node)));
+            }
+            Ok(files)
+        };
+        self.workspaces
+            .get(workspace.clone(), make.boxed())
+            .await
+            .map_err(|why| format!("workspace: {why}"))
+    }
+
+    async fn skills(&self, entry: &Skills) -> Result<Vec<Skill>, String> {
+        let skills = match entry {
+            Skills::Read(skills) => return Ok(skills.clone()),
+            Skills::Remote(skills) => skills,
+        };
+        let find = async {
+            let remote = &skills.source.remote;
+            let directory = skills.directory(&self.remote(remote).await?.files);
+            skills.find(&self.whole_at(remote, &directory).await?)
+        };
+        find.await.map_err(|why| format!("skills: {why}"))
+    }
+
+    async fn plugin(&self, entry: &Plugins) -> Result<Plugin, String> {
+        let plugin = match entry {
+            Plugins::Read(plugin) => return Ok(plugin.clone()),
+            Plugins::Remote(plugin) => plugin,
+        };
+        let load = async {
+            let source = &plugin.source;
+            let Some(name) = &plugin.listed_as else {
+                return plugin.choice.load(self.plugin_files(source).await?);
+            };
+            let index = self.standing_alone(source, MARKETPLACE).await?;
+            let listing = Listing::find(name, source, &index)?;
+            let files = self.plugin_files(&listing.source).await?;
+            plugin.choice.load(listing.complete(files))
+        };
+        load.await.map_err(|why| format!("plugins: {why}"))
+    }
+
+    async fn plugin_files(&self, source: &Source) -> Result<Tree, String> {
+        let private = exclusions(source.private().iter().copied())?;
+        Ok(self.standing_alone(source, "").await?.without(&private))
+    }
+
+    /// The source's directory with no link in it, whole at `needed`.
+    async fn standing_alone(&self, source: &Source, needed: &str) -> Result<Tree, String> {
+        let path = source.path.as_deref().unwrap_or_default();
+        let needed = format!("{path}/{needed}");
+        let files = self.whole_at(&source.remote, needed.trim_matches('/')).await?;
+        found(links::followed(&files)?.subtree(path), source)
+    }
+}
+
+fn found(files: Tree, source: &Source) -> Result<Tree, String> {
+    let path = source.path.as_deref().unwrap_or_default();
+    if files.0.is_empty() && !path.is_empty() {
+        return Err(format!("{} has no directory \"{path}\". Correct `path`.", source.remote));
+    }
+    Ok(files)
+}
+
+type Made<T> = Result<Arc<T>, String>;
+
+/// Makes the value of each key once, however many ask at the same time.
+struct Once<K, T>(Mutex<HashMap<K, Arc<OnceCell<Made<T>>>>>);
+
+impl<K: Eq + Hash, T> Once<K, T> {
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    /// `make` is boxed because these calls nest, and each would hold several copies on the stack.
+    async fn get(&self, key: K, make: BoxFuture<'_, Result<T, String>>) -> Made<T> {
+        let cell = self.0.lock().entry(key).or_default().clone();
+        cell.get_or_init(|| async { make.await.map(Arc::new) }).await.clone()
+    }
+}

@@ -1,0 +1,49 @@
+//! The planner: a suite in, a plan or all of its refusals out.
+//!
+//! `settings` holds the precedence table. `evals` walks each file's declarations through it,
+//! `arms` decides which cells an eval has, and `cells` fills each one in.
+
+mod addresses;
+mod arms;
+mod cases;
+mod cells;
+mod compare;
+mod config;
+mod credentials;
+mod discover;
+mod egress;
+pub mod environment;
+mod environments;
+mod evals;
+pub mod handback;
+mod inherit;
+mod lists;
+mod mcp;
+mod min_lift;
+mod models;
+mod notes;
+pub mod options;
+mod planned;
+mod planner;
+mod preflight;
+mod questions;
+mod redirects;
+mod routes;
+mod select;
+mod settings;
+mod site;
+pub mod suite;
+mod team_keys;
+pub mod values;
+mod variables;
+
+pub use config::record_mode;
+pub use credentials::{Credential, CredentialFault, CredentialUser};
+pub use discover::{discover, find_config, history_dir};
+pub use handback::{Question, SdkOptions};
+pub use options::{Budget, RecordMode};
+pub use planned::*;
+pub use planner::plan;
+pub use suite::{Handle, Suite};
+pub use team_keys::TeamKeys;
+pub use values::{Snapshot, SnapshotWhen};

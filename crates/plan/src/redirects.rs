@@ -1,0 +1,102 @@
+//! Variables that send a model's calls elsewhere. One that reeval cannot follow is refused, or the
+//! prompts and the key would go to the vendor against the user's wish.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexSet;
+
+use super::planned::{Cell, Plan, Var};
+use super::planner::Planner;
+use super::routes::Route;
+use agents::model::{Provider, providers, redirects};
+use base::errors::Problem;
+
+/// Strongest first, as the SDK loads them.
+const FILE_NAMES: [&str; 2] = [".env.local", ".env"];
+
+/// The variables of each of those files.
+pub type RootFiles = Vec<Option<BTreeMap<String, String>>>;
+
+impl Planner<'_> {
+    /// The `.env` file that `name` has its value from, or `None` for the shell.
+    fn file_of(&self, name: &str) -> Option<&'static str> {
+        if self.suite.shell_names.iter().any(|it| it == name) {
+            return None;
+        }
+        let files = self.root_files.get_or_init(|| {
+            let paths = FILE_NAMES.map(|file| self.suite.root.join(file));
+            self.js.read_env_files(&paths).unwrap_or_default()
+        });
+        let has_it = |vars: &&Option<BTreeMap<_, _>>| vars.iter().any(|it| it.contains_key(name));
+        FILE_NAMES.into_iter().zip(files).find(|(_, vars)| has_it(vars)).map(|(file, _)| file)
+    }
+
+    /// Whether `name` is set for the calls that take one of `keys`. A project's `.env` may set an
+    /// address for the app under test, so a file counts only if the key is in it too.
+    pub fn is_meant_for(&self, name: &str, keys: &[impl AsRef<str>]) -> bool {
+        let key = keys.iter().map(AsRef::as_ref).find(|key| self.env.get(key).is_some());
+        let is_beside_key = |file| key.is_some_and(|key| self.file_of(key) == Some(file));
+        self.env.get(name).is_some() && self.file_of(name).is_none_or(is_beside_key)
+    }
+
+    /// Refuses each variable that is meant to take these calls away from `provider`.
+    fn refuse_redirects(&self, caller: &str, provider: Provider, keys: &[impl AsRef<str>]) {
+        let is_set = |name: &String| {
+            self.env.get(name).is_some_and(|value| redirects::leads_elsewhere(provider, value))
+        };
+        for name in redirects::names(provider).into_iter().filter(is_set) {
+            let (place, host) = (self.file_of(&name).unwrap_or("the shell"), provider.host);
+            if self.is_meant_for(&name, keys) {
+                self.refusals.add(Problem::new(format!(
+                    "{name} is set in {place}, and reeval cannot send the calls of {caller} \
+                     there. To send them and the key to {host}, unset it for this run."
+                )));
+            } else {
+                self.hint(format!(
+                    "{caller} calls {host}: {name} is in {place} without the key, so it is taken \
+                     to be for the app under test"
+                ));
+            }
+        }
+    }
+
+    fn check_agent(&self, cell: &Cell, is_new: bool) {
+        let harness = &cell.harness;
+        for provider in harness.providers() {
+            if is_new {
+                self.refuse_redirects(harness.id(), provider, &harness.credential_names());
+            }
+            for name in redirects::names(provider) {
+                let Some(Var::Literal(value)) = cell.vars.get(&name) else { continue };
+                if !redirects::leads_elsewhere(provider, value) {
+                    continue;
+                }
+                let (id, host) = (harness.id(), provider.host);
+                if redirects::CLAUDE_CLOUDS.contains(&name.as_str()) {
+                    self.refusals.add(Problem::new(format!(
+                        "env sets {name}, and reeval cannot send the calls of {id} there. To send \
+                         them and the key to {host}, remove it."
+                    )));
+                } else {
+                    self.warn(format!("{id} calls {host}, though `env` sets {name}"));
+                }
+            }
+        }
+    }
+
+    /// A judge follows its route's own variable, and none of the others.
+    pub fn check_route(&self, model: &str, route: &Route) {
+        let provider = route.router.kind.provider().or_else(|| providers::of_prefixed(model).ok());
+        if let Some(provider) = provider.filter(|_| route.address.is_none()) {
+            self.refuse_redirects(model, provider, &route.keys);
+        }
+    }
+}
+
+pub fn check(plan: &Plan, planner: &Planner) {
+    let mut seen = IndexSet::new();
+    for cell in plan.cells().filter(|cell| !cell.harness.is_scripted() && !planner.request.replay) {
+        let harness = (cell.harness.id(), cell.harness.credential_names());
+        planner.check_agent(cell, seen.insert(harness));
+    }
+}

@@ -1,0 +1,124 @@
+//! What the SDK hands over once it has loaded the config and the eval files.
+//!
+//! User data crosses as it was written, unvalidated, except that a function or class instance is
+//! `{ "$handle": n, "type": … }` and an environment is `{ "$environment": index }`.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use ts_rs::TS;
+
+/// A JavaScript value that stayed on the SDK's side.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, TS)]
+#[ts(export_to = "suite.ts")]
+pub struct Handle(pub u32);
+
+#[derive(Debug, Clone, Default, Deserialize, TS)]
+#[serde(rename_all = "camelCase", default)]
+#[ts(export_to = "suite.ts")]
+pub struct Suite {
+    pub root: PathBuf,
+    /// Relative to `root`.
+    pub config_file: String,
+    #[ts(type = "unknown")]
+    pub config: Value,
+    pub files: Vec<SuiteFile>,
+    pub environments: Vec<DeclaredEnvironment>,
+    /// The entries of `DEFAULT_EGRESS_ALLOW` that this build lacks, described in words.
+    pub missing_default_hosts: Vec<String>,
+    /// The variables that were set before any `.env` file was loaded.
+    pub shell_names: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, TS)]
+#[serde(rename_all = "camelCase", default)]
+#[ts(export_to = "suite.ts", optional_fields)]
+pub struct SuiteFile {
+    /// Relative to the root, with forward slashes.
+    pub path: String,
+    /// Why the file failed to load.
+    pub error: Option<String>,
+    /// The file and its local imports, absolute.
+    pub sources: Vec<PathBuf>,
+    /// Whether those files have a call of `c.judge`.
+    pub calls_judge: bool,
+    pub items: Vec<Item>,
+}
+
+/// One call of `group` or `evaluate`, or one case of `evaluate.each`.
+#[derive(Debug, Clone, Default, Deserialize, TS)]
+#[serde(default)]
+#[ts(export_to = "suite.ts", optional_fields)]
+pub struct Item {
+    pub kind: ItemKind,
+    pub name: String,
+    pub mode: Mode,
+    #[ts(type = "unknown")]
+    pub options: Value,
+    #[ts(optional = nullable)]
+    pub line: Option<u32>,
+    /// What a group declares.
+    pub items: Option<Vec<Item>>,
+    #[ts(optional = nullable)]
+    pub body: Option<Handle>,
+    pub family: Option<EachCase>,
+    /// What was wrong with the call's arguments.
+    pub problem: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, TS)]
+#[serde(rename_all = "lowercase")]
+#[ts(export_to = "suite.ts")]
+pub enum ItemKind {
+    Group,
+    #[default]
+    Eval,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, TS)]
+#[serde(rename_all = "lowercase")]
+#[ts(export_to = "suite.ts")]
+pub enum Mode {
+    #[default]
+    Run,
+    Skip,
+    Only,
+    Todo,
+}
+
+/// An eval's place in a pooled `evaluate.each`.
+#[derive(Debug, Clone, Deserialize, TS)]
+#[ts(export_to = "suite.ts")]
+pub struct EachCase {
+    /// The name before the case was filled in.
+    pub name: String,
+    pub index: usize,
+    pub count: usize,
+}
+
+#[derive(Debug, Clone, Deserialize, TS)]
+#[ts(export_to = "suite.ts")]
+pub struct DeclaredEnvironment {
+    pub name: String,
+    /// Root first.
+    pub layers: Vec<Layer>,
+}
+
+#[derive(Debug, Clone, Deserialize, TS)]
+#[ts(export_to = "suite.ts")]
+pub struct Layer {
+    pub name: String,
+    /// Where it was defined, relative to the root.
+    pub file: String,
+    #[ts(type = "unknown")]
+    pub spec: Value,
+}
+
+impl Handle {
+    /// The handle of `value`, if it stands for a function.
+    pub fn of_function(value: &Value) -> Option<Self> {
+        let handle = Self::deserialize(value.get("$handle")?).ok()?;
+        (value["type"] == "function").then_some(handle)
+    }
+}

@@ -1,0 +1,346 @@
+//! Option values that have several forms, each refused with the forms that it does have.
+
+use std::num::NonZeroU32;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use ts_rs::TS;
+
+use base::shape;
+
+/// A value as a message shows it.
+fn shown(value: &Value) -> String {
+    const LONGEST: usize = 60;
+    let text = in_users_words(&value.to_string());
+    match text.char_indices().nth(LONGEST) {
+        Some((cut, _)) => format!("{}…", &text[..cut]),
+        None => text,
+    }
+}
+
+/// Puts what the user wrote in place of the markers that stand for it in the suite.
+pub fn in_users_words(message: &str) -> String {
+    static MARKER: LazyLock<Regex> = LazyLock::new(|| {
+        let as_value =
+            r#"\{[^{}]*"\$handle":[0-9]+,"type":"([a-z]+)"\}|\{"\$environment":[0-9]+\}"#;
+        let as_key = r#"(\.\$[a-z]+)?: unknown key "\$(?:handle|environment)".*"#;
+        Regex::new(&format!("{as_value}|({as_key})")).expect("the pattern is valid")
+    });
+    if !message.contains("\"$") {
+        return message.to_owned();
+    }
+    let words = |found: &Captures| match found.get(1).map(|kind| kind.as_str()) {
+        Some("object") => "a class instance".into(),
+        Some("number") => "a number that is not finite".into(),
+        Some(kind) => format!("a {kind}"),
+        None if found.get(2).is_some() => {
+            ": got a function, an instance or NaN, expected data".into()
+        }
+        None => "an environment".into(),
+    };
+    MARKER.replace_all(message, words).into_owned()
+}
+
+pub fn wrong(value: &Value, expected: &str) -> String {
+    format!("got {}, expected {expected}", shown(value))
+}
+
+pub fn is_plain_object(value: &Value) -> bool {
+    value.is_object() && value.get("$handle").is_none() && value.get("$environment").is_none()
+}
+
+fn whole(value: &Value) -> Option<u32> {
+    NonZeroU32::deserialize(value).ok().map(NonZeroU32::get)
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, TS)]
+#[serde(try_from = "Value")]
+#[ts(export_to = "options.ts", type = "number | { bestOf: number }")]
+pub enum Runs {
+    Exactly(u32),
+    BestOf(u32),
+}
+
+impl Runs {
+    pub fn most(self) -> u32 {
+        let (Self::Exactly(runs) | Self::BestOf(runs)) = self;
+        runs
+    }
+}
+
+impl TryFrom<Value> for Runs {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields, rename_all = "camelCase")]
+        struct Majority {
+            best_of: u32,
+        }
+        if !is_plain_object(&value) {
+            let expected = "a whole number, 1 or more, or { bestOf: n }";
+            return whole(&value).map(Self::Exactly).ok_or_else(|| wrong(&value, expected));
+        }
+        match shape::read::<Majority>("", &value)?.best_of {
+            n if n >= 3 && n % 2 == 1 => Ok(Self::BestOf(n)),
+            n => Err(format!("bestOf is {n}. Use an odd number, 3 or more.")),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, TS)]
+#[serde(try_from = "Value")]
+#[ts(export_to = "options.ts")]
+#[ts(type = "'all' | 'observe' | { passRate: number, over?: 'cell' | 'suite' }")]
+pub enum GateOption {
+    All,
+    Observe,
+    Cell(f64),
+    Suite(f64),
+}
+
+impl TryFrom<Value> for GateOption {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "lowercase")]
+        enum Over {
+            Cell,
+            Suite,
+        }
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields, rename_all = "camelCase")]
+        struct Rate {
+            pass_rate: f64,
+            over: Option<Over>,
+        }
+        match value.as_str() {
+            Some("all") => return Ok(Self::All),
+            Some("observe") => return Ok(Self::Observe),
+            _ if is_plain_object(&value) => {}
+            _ => return Err(wrong(&value, "'all', 'observe' or { passRate }")),
+        }
+        let Rate { pass_rate, over } = shape::read("", &value)?;
+        if pass_rate <= 0.0 || pass_rate > 1.0 {
+            return Err(format!("passRate is {pass_rate}. Use a number above 0, at most 1."));
+        }
+        Ok(match over {
+            Some(Over::Suite) => Self::Suite(pass_rate),
+            Some(Over::Cell) | None => Self::Cell(pass_rate),
+        })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, TS)]
+#[serde(try_from = "Value")]
+#[ts(export_to = "options.ts", type = "'none' | 'addresses' | 'all' | readonly string[]")]
+pub enum InheritEnv {
+    None,
+    Addresses,
+    All,
+    Names(Vec<String>),
+}
+
+impl TryFrom<Value> for InheritEnv {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value.as_str() {
+            Some("none") => Ok(Self::None),
+            Some("addresses") => Ok(Self::Addresses),
+            Some("all") => Ok(Self::All),
+            _ => Vec::deserialize(&value)
+                .map(Self::Names)
+                .map_err(|_| wrong(&value, "'none', 'addresses', 'all' or a list of names")),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, TS)]
+#[serde(try_from = "Value")]
+#[ts(export_to = "options.ts", type = "false | 'variants' | { maxVariants: number }")]
+pub enum CompareLimit {
+    Off,
+    VariantsOnly,
+    MaxVariants(usize),
+}
+
+impl TryFrom<Value> for CompareLimit {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields, rename_all = "camelCase")]
+        struct Most {
+            max_variants: usize,
+        }
+        match &value {
+            Value::Bool(false) => Ok(Self::Off),
+            Value::String(word) if word == "variants" => Ok(Self::VariantsOnly),
+            Value::Object(_) => {
+                Ok(Self::MaxVariants(shape::read::<Most>("", &value)?.max_variants))
+            }
+            _ => Err(wrong(&value, "false, 'variants' or { maxVariants: n }")),
+        }
+    }
+}
+
+/// A number from 0 to 1.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, TS)]
+#[serde(try_from = "Value")]
+#[ts(export_to = "options.ts")]
+pub struct Fraction(pub f64);
+
+impl TryFrom<Value> for Fraction {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let number = value.as_f64().filter(|number| (0.0..=1.0).contains(number));
+        number.map(Self).ok_or_else(|| wrong(&value, "a number from 0 to 1"))
+    }
+}
+
+/// Everything, nothing, or what a list selects.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(try_from = "Value", untagged)]
+#[ts(export_to = "options.ts")]
+pub enum Selection {
+    Whole(bool),
+    Listed(Vec<String>),
+}
+
+impl Selection {
+    pub fn selects_something(&self) -> bool {
+        match self {
+            Self::Whole(on) => *on,
+            Self::Listed(list) => !list.is_empty(),
+        }
+    }
+}
+
+impl TryFrom<Value> for Selection {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value {
+            Value::Bool(on) => Ok(Self::Whole(on)),
+            _ => Vec::deserialize(&value)
+                .map(Self::Listed)
+                .map_err(|_| wrong(&value, "true, false or a list of strings")),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(try_from = "Value")]
+#[ts(export_to = "options.ts", type = "boolean | 'tools' | 'full'")]
+pub struct Transcript(pub Value);
+
+impl TryFrom<Value> for Transcript {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        if value.is_boolean() || value == "tools" || value == "full" {
+            return Ok(Self(value));
+        }
+        Err(wrong(&value, "true, false, 'tools' or 'full'"))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "lowercase")]
+#[ts(export_to = "options.ts")]
+pub enum Turns {
+    Last,
+    All,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(try_from = "Value")]
+#[ts(export_to = "options.ts", type = "{ width: number, height: number } | 'full-page'")]
+pub struct Viewport(pub Value);
+
+impl TryFrom<Value> for Viewport {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let is_size = value.as_object().is_some_and(|size| size.len() == 2)
+            && ["width", "height"].iter().all(|side| whole(&value[side]).is_some());
+        if is_size || value == "full-page" {
+            return Ok(Self(value));
+        }
+        Err(wrong(&value, "{ width, height } in whole pixels, or 'full-page'"))
+    }
+}
+
+/// What differs between the two attempts of a pair.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "lowercase")]
+#[ts(export_to = "options.ts")]
+pub enum Factor {
+    Environment,
+    Harness,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, TS)]
+#[serde(try_from = "Value")]
+#[ts(export_to = "options.ts", type = "Factor | readonly Factor[]")]
+pub struct Across(pub Vec<Factor>);
+
+impl TryFrom<Value> for Across {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match &value {
+            Value::Array(list) if list.is_empty() => Err("the list is empty. Remove it.".into()),
+            Value::Array(_) => shape::read("", &value).map(Self),
+            _ => shape::read("", &value).map(|factor| Self(vec![factor])),
+        }
+    }
+}
+
+/// When the workspace is kept as an archive.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct Snapshot {
+    pub when: SnapshotWhen,
+    pub compress: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SnapshotWhen {
+    End,
+    Turns,
+    Failure,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, TS)]
+#[serde(try_from = "Value")]
+#[ts(export_to = "options.ts")]
+#[ts(type = "boolean | 'turns' | { when?: 'end' | 'turns' | 'failure', compress?: boolean }")]
+pub struct SnapshotOption(pub Option<Snapshot>);
+
+impl TryFrom<Value> for SnapshotOption {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Long {
+            when: Option<SnapshotWhen>,
+            compress: Option<bool>,
+        }
+        let Long { when, compress } = match &value {
+            Value::Bool(false) => return Ok(Self(None)),
+            Value::Bool(true) => Long { when: None, compress: None },
+            Value::Object(_) => shape::read("", &value)?,
+            _ if value == "turns" => Long { when: Some(SnapshotWhen::Turns), compress: None },
+            _ => return Err(wrong(&value, "true, false, 'turns' or { when, compress }")),
+        };
+        let (when, compress) = (when.unwrap_or(SnapshotWhen::End), compress.unwrap_or(true));
+        Ok(Self(Some(Snapshot { when, compress })))
+    }
+}

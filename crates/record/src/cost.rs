@@ -1,0 +1,94 @@
+//! What a run cost, and what its totals leave out.
+
+use indexmap::IndexSet;
+
+use super::{Attempt, Cost, CostSource, Run, Spent};
+use base::transcript::TurnStatus;
+use base::usage::Usage;
+
+impl Cost {
+    pub(super) fn of(run: &Run) -> Self {
+        let usage = Usage::sum(run.attempts().map(|attempt| attempt.usage));
+        let usd = run.attempts().filter_map(|attempt| attempt.usd).reduce(|sum, usd| sum + usd);
+        let (mut uncounted, mut unpriced) = (IndexSet::new(), IndexSet::new());
+        for (cell, attempts) in run.evals.iter().flat_map(|eval| eval.arms()) {
+            if usage.is_some() && attempts.iter().copied().any(lacks_tokens) {
+                uncounted.insert(cell.harness.clone());
+            }
+            if usd.is_some() && attempts.iter().copied().any(lacks_dollars) {
+                unpriced.insert(cell.harness.clone());
+            }
+        }
+        Self {
+            input_tokens: usage.map_or(0, |usage| usage.all_input()),
+            output_tokens: usage.map_or(0, |usage| usage.output),
+            usage,
+            usd,
+            source: if usage.is_some() { CostSource::Reported } else { CostSource::Unreported },
+            uncounted: uncounted.into_iter().collect(),
+            unpriced: unpriced.into_iter().collect(),
+        }
+    }
+}
+
+fn lacks_tokens(attempt: &Attempt) -> bool {
+    attempt.turns.iter().any(|turn| turn.status == TurnStatus::Completed && turn.usage.is_none())
+}
+
+fn lacks_dollars(attempt: &Attempt) -> bool {
+    let used_tokens = attempt.usage.is_some_and(|usage| usage.total() > 0);
+    attempt.usd.is_none() && (used_tokens || lacks_tokens(attempt))
+}
+
+impl Run {
+    /// A run that had no budget has only its attempts' costs.
+    pub fn spent_so_far(&self) -> Spent {
+        self.spent.unwrap_or(match self.replay_of {
+            Some(_) => Spent::default(),
+            None => Spent {
+                tokens: self.cost.usage.map_or(0, |usage| usage.total()),
+                usd: self.cost.usd.unwrap_or(0.0),
+            },
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{arm, eval, run};
+    use crate::{Gate, Turn};
+
+    /// Each agent is its id, its tokens and its dollars.
+    fn spending(agents: &[(&str, Option<u64>, Option<f64>)]) -> Run {
+        run(agents.iter().map(|&(id, tokens, usd)| {
+            let (mut cell, mut attempts) = arm("c", Gate::All, "p");
+            let usage = tokens.map(|output| Usage { output, ..Usage::default() });
+            (cell.harness, attempts[0].usage, attempts[0].usd) = (id.into(), usage, usd);
+            attempts[0].turns.push(Turn { usage, ..Turn::default() });
+            eval(id, [(cell, attempts)])
+        }))
+    }
+
+    #[test]
+    fn a_total_names_the_agents_that_it_leaves_out() {
+        let left_out = |agents: &[_]| {
+            let Cost { uncounted, unpriced, .. } = spending(agents).cost;
+            [uncounted.join(" "), unpriced.join(" ")]
+        };
+        let (priced, counted, silent) =
+            (("a", Some(5), Some(1.0)), ("b", Some(5), None), ("c", None, None));
+        assert_eq!(left_out(&[priced, counted]), ["", "b"]);
+        assert_eq!(left_out(&[priced, silent]), ["c", "c"]);
+        assert_eq!(left_out(&[counted, silent]), ["c", ""]);
+        assert_eq!(left_out(&[priced, priced]), ["", ""]);
+    }
+
+    #[test]
+    fn a_run_has_spent_what_it_noted_or_else_what_its_attempts_cost() {
+        let mut run = spending(&[("a", Some(60), Some(2.0))]);
+        assert_eq!(run.spent_so_far(), Spent { tokens: 60, usd: 2.0 });
+        run.spent = Some(Spent { tokens: 120, usd: 0.0 });
+        assert_eq!(run.spent_so_far(), Spent { tokens: 120, usd: 0.0 });
+    }
+}

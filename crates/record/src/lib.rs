@@ -1,0 +1,79 @@
+//! The record of a run: its format, how it is scored, and how it is written and found again.
+
+mod archive;
+mod attempt;
+mod baselines;
+mod clip;
+mod compare;
+mod comparison;
+mod connections;
+mod cost;
+mod debug;
+mod durations;
+mod families;
+mod gate;
+mod gating;
+mod history;
+mod inputs;
+mod iso;
+mod journal;
+#[cfg(test)]
+mod json_schema;
+mod merge;
+mod origin;
+mod outline;
+mod paths;
+mod recorder;
+mod regression;
+mod remarks;
+mod reopen;
+pub mod report;
+mod schema;
+mod score;
+mod shard;
+mod stats;
+mod store;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
+pub mod transfer;
+mod tries;
+pub mod upload;
+mod verdict;
+
+pub use archive::Saved;
+pub use attempt::*;
+pub use baselines::Baselines;
+pub use clip::{LONGEST_KEPT, clip};
+pub use compare::FEWEST_FOR_EFFECT;
+pub use comparison::{Comparison, Row, RowStatus};
+pub use connections::Connection;
+pub use debug::clean;
+pub use durations::Durations;
+pub use gating::{FailOn, GateOptions, Gating};
+pub use history::without_binary_hunks;
+pub use inputs::context_digest;
+pub use merge::{Merging, check_shards, merge};
+pub use origin::Origin;
+pub use paths::{SUMMARY, Scratch, is_plain, slug};
+pub use recorder::{Recorder, RecorderOptions};
+pub use regression::{Shift, ShiftVerdict};
+pub use remarks::{Remark, remarks, unchecked_warnings};
+pub use reopen::Kept;
+pub use schema::*;
+pub use shard::Shard;
+pub use stats::highest_lift_bound;
+pub use store::{Listed, Store, Stored};
+pub use verdict::{AttemptVerdict, Evidence, verdict};
+
+/// One attempt of a plan.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
+pub struct Slot {
+    /// An index into the plan's evals.
+    pub eval: usize,
+    /// An index into that eval's cells.
+    pub cell: usize,
+    /// From 1.
+    pub n: u32,
+}

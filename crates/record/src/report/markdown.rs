@@ -1,0 +1,92 @@
+//! `summary.md`: a table of verdicts, with each explanation as the terminal shows it.
+
+use std::fmt::Write;
+
+use super::page::{Line, Page};
+use super::words::{Tally, Verdict, title};
+use super::{arms, blocks, results};
+use crate::Run;
+
+pub fn markdown(run: &Run) -> String {
+    let mut text = format!("# reeval: {}\n\n", Tally::of(run).line().render(false));
+    let notes = [results::replayed(run), results::unfinished(run)].into_iter().flatten();
+    let status: String = notes.map(|note| format!("**{}** · ", escaped(&note))).collect();
+    let _ = writeln!(text, "{status}{}\n", escaped(&results::cost(run)));
+    text.push_str(&fenced(|page| blocks::pooled(page, run)));
+
+    text.push_str("| Result | Eval | File | |\n|---|---|---|---|\n");
+    for eval in &run.evals {
+        let verdict = Verdict::of_eval(eval);
+        let cells = [title(&eval.group, &eval.name), eval.file.clone(), blocks::score(eval)];
+        let cells = cells.map(|cell| escaped(&cell)).join(" | ");
+        let _ = writeln!(text, "| {} {} | {cells} |", mark(verdict), verdict.word());
+    }
+    text.push('\n');
+
+    let evals = (run.evals.iter()).map(|eval| {
+        (Verdict::of_eval(eval), &eval.id, fenced(|page| blocks::details(page, eval, None)))
+    });
+    let families = arms::families(run).map(|(it, cases)| {
+        (it.outcome.into(), &it.id, fenced(|page| arms::family(page, it, &cases)))
+    });
+    for (verdict, id, details) in
+        evals.chain(families).filter(|(_, _, details)| !details.is_empty())
+    {
+        let _ = write!(text, "## {} {}\n\n{details}", mark(verdict), escaped(id));
+    }
+
+    text.push_str("## State\n\n| | |\n|---|---|\n");
+    for (name, value) in results::state(run) {
+        let _ = writeln!(text, "| {name} | {} |", escaped(&value));
+    }
+    text
+}
+
+fn mark(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Pass => "✅",
+        Verdict::Fail | Verdict::EvalError => "❌",
+        Verdict::InfraError | Verdict::Cancelled => "⚠️",
+        Verdict::Skipped | Verdict::Todo | Verdict::NotGated => "➖",
+    }
+}
+
+/// A code block whose fence is longer than any that its text holds. Empty if nothing is drawn.
+fn fenced(draw: impl FnOnce(&mut Page)) -> String {
+    let mut page = Page::new(false);
+    draw(&mut page);
+    let text = blocks::outdented(&page.finish());
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(3.max(longest + 1));
+    if text.is_empty() { text } else { format!("{fence}text\n{text}\n{fence}\n\n") }
+}
+
+pub(super) fn escaped(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in Line::from(text).render(false).chars() {
+        if "\\`*_[]<>|&~#$!".contains(c) {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Gate;
+    use crate::testing::{arm, eval, run};
+
+    #[test]
+    fn what_was_written_cannot_break_out_of_its_cell_or_its_block() {
+        let mut eval = eval("a | <img src=x> [l](u)\n# h", [arm("c", Gate::All, "f")]);
+        eval.attempts[0].assertions[0].message = Some("````\n<script>\x1b[2J\0".into());
+        let text = markdown(&run([eval]));
+        assert!(text.contains(r"| a \| \<img src=x\> \[l\](u)\\n\# h |"), "{text}");
+        assert!(
+            text.contains("`````text\n") && text.contains("│ <script>\\x1b[2J\\x00\n"),
+            "{text}"
+        );
+    }
+}

@@ -1,0 +1,37 @@
+//! A run's results, as people read them.
+//!
+//! Results are drawn from the record alone, so `run`, `show` and `summary.md` agree.
+
+mod arms;
+mod attempt;
+mod blocks;
+mod comparison;
+mod egress;
+mod ending;
+mod failures;
+mod github;
+mod json;
+mod junit;
+mod labels;
+mod markdown;
+mod options;
+mod page;
+mod results;
+mod streams;
+mod strips;
+mod words;
+
+pub use arms::Effect;
+pub use attempt::attempts_in_full;
+pub use comparison::{comparison_markdown, comparison_text};
+pub use egress::{Suggestion, Traffic};
+pub use ending::Ending;
+pub use junit::write_junit;
+pub use labels::{cell_labels, labels};
+pub use markdown::markdown;
+pub use options::{OutputLogs, OutputOptions, Style, has_color};
+pub use page::{Line, Page, Tone, printable};
+pub use results::overview;
+pub use streams::{warn, write_err, write_out};
+pub use strips::Strips;
+pub use words::{Verdict, time};

@@ -1,0 +1,185 @@
+//! The words and figures that every report shares.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::page::{Line, Tone};
+use crate::{Attempt, Comparison, Eval, Interval, Outcome, Run};
+use base::units;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Pass,
+    Fail,
+    InfraError,
+    EvalError,
+    Cancelled,
+    Skipped,
+    Todo,
+    NotGated,
+}
+
+impl Verdict {
+    pub fn of_eval(eval: &Eval) -> Self {
+        let is_gated = eval.cells.iter().any(|cell| eval.counts(cell));
+        let is_unfinished = eval.cells.iter().any(|cell| cell.cancelled + cell.skipped > 0);
+        let began = eval.cells.iter().any(|cell| cell.skipped < cell.attempts());
+        match eval.outcome {
+            _ if eval.todo => Self::Todo,
+            Outcome::Pass | Outcome::Skipped if is_unfinished && began => Self::Cancelled,
+            Outcome::Pass if !is_gated => Self::NotGated,
+            outcome => outcome.into(),
+        }
+    }
+
+    pub fn of_attempt(attempt: &Attempt) -> Self {
+        if attempt.is_cancelled() { Self::Cancelled } else { attempt.outcome.into() }
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Fail => "fail",
+            Self::InfraError => "infra error",
+            Self::EvalError => "eval error",
+            Self::Cancelled => "cancelled",
+            Self::Skipped => "skipped",
+            Self::Todo => "todo",
+            Self::NotGated => "not gated",
+        }
+    }
+
+    pub fn tone(self) -> Tone {
+        match self {
+            Self::Pass => Tone::Good,
+            Self::Fail | Self::EvalError => Tone::Bad,
+            Self::InfraError | Self::Cancelled => Tone::Warn,
+            Self::NotGated => Tone::Accent,
+            Self::Skipped | Self::Todo => Tone::Dim,
+        }
+    }
+
+    pub fn line(self) -> Line {
+        Line::new(self.tone(), self.word())
+    }
+}
+
+impl From<Outcome> for Verdict {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Pass => Self::Pass,
+            Outcome::Fail => Self::Fail,
+            Outcome::InfraError => Self::InfraError,
+            Outcome::EvalError => Self::EvalError,
+            Outcome::Skipped => Self::Skipped,
+        }
+    }
+}
+
+/// Evals, by verdict.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tally {
+    errors: usize,
+    pass: usize,
+    fail: usize,
+    infra_error: usize,
+    eval_error: usize,
+    cancelled: usize,
+    skipped: usize,
+    not_gated: usize,
+    /// The gates of the suite and of families, and what `--fail-on` asks besides.
+    failed_gates: usize,
+    /// Those, and the baseline's, that unscored attempts leave open.
+    undecided_gates: usize,
+    /// Against the baseline: gated cells, and the suite as a whole.
+    regressions: usize,
+}
+
+impl Tally {
+    pub fn of(run: &Run) -> Self {
+        let failed_gates = run.pooled_gates().filter(|outcome| *outcome == Outcome::Fail).count()
+            + usize::from(run.shortfall().is_some());
+        let regressions = run.baseline.as_ref().map_or(0, Comparison::regressions);
+        let undecided_gates = run.pooled_gates().filter(|it| *it == Outcome::InfraError).count()
+            + usize::from(run.baseline.as_ref().is_some_and(|compared| compared.undecided));
+        let errors = run.errors.len();
+        let mut tally =
+            Self { errors, failed_gates, undecided_gates, regressions, ..Self::default() };
+        for eval in &run.evals {
+            *match Verdict::of_eval(eval) {
+                Verdict::Pass => &mut tally.pass,
+                Verdict::Fail => &mut tally.fail,
+                Verdict::InfraError => &mut tally.infra_error,
+                Verdict::EvalError => &mut tally.eval_error,
+                Verdict::Cancelled => &mut tally.cancelled,
+                Verdict::Skipped | Verdict::Todo => &mut tally.skipped,
+                Verdict::NotGated => &mut tally.not_gated,
+            } += 1;
+        }
+        tally
+    }
+
+    pub fn line(&self) -> Line {
+        let plural = |count, noun| (count, units::counted(count, noun));
+        let plain = |count, word| (count, format!("{count} {word}"));
+        let parts = [
+            (Tone::Bad, plural(self.errors, "run error")),
+            (Tone::Bad, plural(self.failed_gates, "failed gate")),
+            (Tone::Bad, plural(self.regressions, "regression")),
+            (Tone::Bad, plural(self.eval_error, "eval error")),
+            (Tone::Bad, plain(self.fail, "fail")),
+            (Tone::Good, plain(self.pass, "pass")),
+            (Tone::Accent, plain(self.not_gated, "not gated")),
+            (Tone::Warn, plural(self.undecided_gates, "undecided gate")),
+            (Tone::Warn, plural(self.infra_error, "infra error")),
+            (Tone::Warn, plain(self.cancelled, "cancelled")),
+            (Tone::Dim, plain(self.skipped, "skipped")),
+        ];
+        let shown = parts.into_iter().filter(|(_, (count, _))| *count > 0);
+        Line::list(" · ", shown.map(|(tone, (_, text))| Line::new(tone, text)))
+    }
+}
+
+/// Its groups and its name, without the file.
+pub fn title(group: &[String], name: &str) -> String {
+    group.iter().map(String::as_str).chain([name]).collect::<Vec<_>>().join(" › ")
+}
+
+pub fn time(millis: u64) -> String {
+    units::duration(Duration::from_millis(millis))
+}
+
+/// `950`, `12.3k`, `4.0M`.
+pub fn tokens(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        1000..999_950 => format!("{:.1}k", count as f64 / 1e3),
+        _ => format!("{:.1}M", count as f64 / 1e6),
+    }
+}
+
+/// A fraction as whole points, with a true minus sign.
+pub fn points(fraction: f64) -> String {
+    ((fraction * 100.0).round() as i64).to_string().replace('-', "−")
+}
+
+/// A floor is shown as it was written, so that 99.5% does not read as 100%.
+pub fn percent(fraction: f64) -> String {
+    format!("{}%", (fraction * 1000.0).round() / 10.0)
+}
+
+pub fn p_value(p: f64) -> String {
+    if p < 0.001 { "p < 0.001".into() } else { format!("p = {p:.3}") }
+}
+
+pub fn range(interval: &Interval) -> String {
+    format!("({}…{})", points(interval.lo), points(interval.hi))
+}
+
+/// `+50 points (−27…91)`.
+pub fn lift(difference: f64, interval: &Interval) -> String {
+    let sign = if difference >= 0.005 { "+" } else { "" };
+    format!("{sign}{} points {}", points(difference), range(interval))
+}

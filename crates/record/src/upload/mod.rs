@@ -1,0 +1,179 @@
+//! What a runner and the server say to each other about a run, and how much of it they may.
+
+pub mod names;
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::Run;
+use base::units::bytes;
+
+const LARGEST_FILE: u64 = 512 << 20;
+const LARGEST_RECORD: u64 = 256 << 20;
+const LARGEST_RUN: u64 = 4 << 30;
+const MOST_FILES: u64 = 250_000;
+pub const MOST_ATTEMPTS: u64 = 100_000;
+
+/// What the server holds every later part of a run to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Identity {
+    /// In milliseconds. It tells apart two runs that drew one id.
+    pub started_at: i64,
+    pub local: bool,
+    /// How many times the run has been taken up again.
+    pub revision: u32,
+    /// When this revision began, in milliseconds. Two copies of a run may each be taken up.
+    pub revised_at: i64,
+}
+
+impl Identity {
+    pub fn of(run: &Run) -> Self {
+        Self {
+            started_at: run.started_at.as_millisecond(),
+            local: run.local,
+            revision: run.resumed_at.len() as u32,
+            revised_at: run.resumed_at.last().map_or(run.started_at, |it| it.0).as_millisecond(),
+        }
+    }
+}
+
+/// Begins each exchange about a run. Sending it again does no harm.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Opening {
+    #[serde(flatten)]
+    pub identity: Identity,
+    /// Their kinds, such as `claude-code`.
+    pub harnesses: Vec<String>,
+    /// The sender is executing the run. Once a revision is not open, it stays so.
+    pub open: bool,
+    /// The sender has the run in its history.
+    pub recorded: bool,
+}
+
+/// The answer to an [`Opening`].
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Held {
+    /// The server has the record, and wants nothing more.
+    pub saved: bool,
+    /// The SHA-256 of each file that has arrived.
+    pub files: HashMap<String, String>,
+}
+
+/// How much of a run the server has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    Partial,
+    /// All that a killed runner left.
+    Stopped,
+    Saved,
+}
+
+/// A run in a project's list, which has the newest first.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Entry {
+    pub id: String,
+    #[serde(flatten)]
+    pub identity: Identity,
+    pub stage: Stage,
+    pub recorded: bool,
+    /// It belongs to the member who asks.
+    pub own: bool,
+}
+
+/// An upload is a gzipped series of parts: each a line of JSON, then the bytes that it announces.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Part {
+    File {
+        path: String,
+        content: Content,
+    },
+    /// At offset 0 it replaces the journal.
+    Journal {
+        offset: u64,
+        modified: Timestamp,
+        content: Content,
+    },
+    /// It takes effect with `End`.
+    Record {
+        content: Content,
+    },
+    /// The server now has all that the sender does, which is this many files.
+    End {
+        files: u64,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Content {
+    pub bytes: u64,
+    pub sha256: String,
+}
+
+/// What a run's files add up to. Each error is a clause about the run.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Size {
+    pub files: u64,
+    pub bytes: u64,
+}
+
+impl Size {
+    pub fn with(self, path: &str, length: u64) -> Result<Self, String> {
+        let total = Self { files: self.files + 1, bytes: self.bytes.saturating_add(length) };
+        within(path, length, LARGEST_FILE)?;
+        within("its folder", total.bytes, LARGEST_RUN)?;
+        match total.files {
+            ..=MOST_FILES => Ok(total),
+            _ => Err(format!("it has more files than the limit of {MOST_FILES}")),
+        }
+    }
+}
+
+/// Of a record or a journal, which the server reads into memory.
+pub fn check_record(length: u64) -> Result<(), String> {
+    within("its record", length, LARGEST_RECORD)
+}
+
+/// Reading a journal makes an entry, with its names, for each attempt that its first line plans.
+pub fn check_attempts(run: &Run) -> Result<(), String> {
+    let cells = || run.evals.iter().flat_map(|eval| eval.cells.iter().map(move |it| (eval, it)));
+    check_count(cells().map(|(_, cell)| u64::from(cell.runs)).sum())?;
+    let names = cells().map(|(eval, cell)| {
+        let length = eval.key.len() + cell.key.len() + cell.effort.as_ref().map_or(0, String::len);
+        length as u64 * u64::from(cell.runs)
+    });
+    check_record(names.sum())
+}
+
+pub fn check_count(attempts: u64) -> Result<(), String> {
+    match attempts {
+        ..=MOST_ATTEMPTS => Ok(()),
+        _ => Err(format!("it has more attempts than the limit of {MOST_ATTEMPTS}")),
+    }
+}
+
+fn within(what: &str, length: u64, limit: u64) -> Result<(), String> {
+    match length <= limit {
+        true => Ok(()),
+        false => Err(format!("{what} is over the limit of {}", bytes(limit))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_may_reach_each_limit_but_not_pass_it() {
+        let nearly = Size { files: MOST_FILES - 1, bytes: LARGEST_RUN - LARGEST_FILE };
+        let full = nearly.with("a", LARGEST_FILE).unwrap();
+        let why = |size: Size, length| size.with("a", length).unwrap_err();
+        assert_eq!(why(full, 0), "it has more files than the limit of 250000");
+        assert_eq!(why(full, 1), "its folder is over the limit of 4.0 GB");
+        assert_eq!(why(full, u64::MAX), "a is over the limit of 512.0 MB");
+    }
+}

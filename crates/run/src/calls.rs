@@ -1,0 +1,342 @@
+//! Every message between the core and the SDK. They cross as JSON, with bytes beside it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use ts_rs::TS;
+
+use base::units::Span;
+use plan::{Question, SdkOptions};
+use record::{Assertion, Judgement, Role};
+
+/// Names one try of an attempt, for as long as it runs. Never 0.
+pub type Token = u32;
+
+#[derive(Debug, Default)]
+pub struct Message {
+    pub json: String,
+    pub bytes: Option<Bytes>,
+}
+
+/// The JSON of every answer, in both directions.
+#[derive(Debug, Serialize, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(export_to = "calls.ts")]
+pub enum Reply<T> {
+    Value(T),
+    Error(CallError),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, TS)]
+#[ts(export_to = "calls.ts")]
+pub struct CallError {
+    pub kind: CallErrorKind,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(export_to = "calls.ts")]
+pub enum CallErrorKind {
+    /// A refusal that the agent may have caused, or user code that threw. A body may catch it.
+    Usage,
+    /// A mistake of the eval's that no agent could cause. A body may catch it.
+    Misuse,
+    /// The core has already ended the attempt, whatever the body does next.
+    Infra,
+    /// The attempt is over.
+    Aborted,
+}
+
+/// What the core asks of the SDK. Each variant names the value that it is answered with.
+#[derive(Debug, Serialize, TS)]
+#[serde(tag = "call", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[ts(export_to = "calls.ts")]
+pub enum HostCall {
+    /// Adds the root's `.env.local` and `.env` to `process.env`. Answer: all of `process.env`.
+    LoadEnv { root: PathBuf },
+    /// Answer: the config as data.
+    LoadConfig {
+        root: PathBuf,
+        config_file: PathBuf,
+        command: String,
+        profile: Option<String>,
+        ci: bool,
+    },
+    /// `files` are relative to the root. Answer: `Suite`.
+    LoadFiles { files: Vec<String> },
+    /// Answer: for each path its variables, or null if there is no such file.
+    ReadEnvFiles { paths: Vec<PathBuf> },
+    /// Calls a function from the options. Answer: its result as data.
+    CallFunction {
+        handle: u32,
+        #[ts(type = "unknown[]")]
+        args: Vec<Value>,
+    },
+    /// Answer, once the body and its unawaited assertions are done: null.
+    RunBody(Box<BodyCall>),
+    /// Aborts `c.signal`. Answer: null.
+    AbortBody { attempt: Token, reason: String },
+    /// Runs the deferred functions, also if the body never settled, and forgets the attempt.
+    /// Answer: null.
+    EndAttempt { attempt: Token },
+    /// Calls a `services` function. The SDK pulls the request's body with `readRequest`.
+    /// Answer: `ServiceResponse`.
+    Service {
+        attempt: Token,
+        handle: u32,
+        exchange: u32,
+        method: String,
+        url: String,
+        headers: Vec<(String, String)>,
+        has_body: bool,
+    },
+    /// Answer: null, with the next chunk of the response as bytes, or none at its end.
+    ReadResponse { exchange: u32 },
+    /// The client hung up. Answer: null.
+    CancelService { exchange: u32 },
+    /// Asks one eval's questions after its attempts. Answer: the record's `answers`.
+    AskQuestions { questions: Vec<Question>, attempts: Vec<FinishedAttempt> },
+    /// Stops Node from dying of SIGINT and SIGTERM, which the core then handles. Answer: null.
+    HoldSignals,
+    /// Shows that the event loop turns. Answer: null.
+    Ping,
+    /// Closes what the SDK opened. Answer: the messages of errors that belonged to no attempt.
+    EndRun,
+}
+
+#[derive(Debug, Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(export_to = "calls.ts")]
+pub struct BodyCall {
+    pub attempt: Token,
+    pub body: u32,
+    /// The index into the eval's `cases`.
+    pub case: Option<usize>,
+    pub info: AttemptInfo,
+    /// The merged `judge`, `capture` and `question` options.
+    pub options: Arc<SdkOptions>,
+    /// The harness's catalogue of tools.
+    pub tool_names: Vec<String>,
+    /// The MCP servers that the environment declares.
+    pub mcp_servers: Vec<String>,
+    /// The fake sandbox has no page worth a browser.
+    pub fake_sandbox: bool,
+    /// `askQuestions` will need this attempt's turns and captures.
+    pub keep_for_questions: bool,
+}
+
+/// `c.attempt`.
+#[derive(Debug, Clone, Serialize, TS)]
+#[ts(export_to = "calls.ts")]
+pub struct AttemptInfo {
+    /// `<cell key>#<n>`.
+    pub id: String,
+    /// Unique across evals, runs and retries.
+    pub uid: String,
+    /// From 1.
+    pub n: u32,
+    pub cell: CellInfo,
+}
+
+#[derive(Debug, Clone, Serialize, TS)]
+#[ts(export_to = "calls.ts")]
+pub struct CellInfo {
+    pub key: String,
+    pub harness: String,
+    pub environment: String,
+    pub sandbox: String,
+    #[ts(type = "'control' | 'variant'")]
+    pub role: Role,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    pub variant: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, TS)]
+#[ts(export_to = "calls.ts")]
+pub struct FinishedAttempt {
+    pub attempt: Token,
+    pub key: String,
+    pub info: AttemptInfo,
+    pub case: Option<usize>,
+    pub passed: bool,
+}
+
+/// Something that went wrong in an eval's code.
+#[derive(Debug, Clone, Deserialize, TS)]
+#[ts(export_to = "calls.ts")]
+pub struct BodyError {
+    pub kind: BodyErrorKind,
+    pub message: String,
+    /// An infra error that another try would not cure.
+    #[ts(optional)]
+    pub permanent: Option<bool>,
+    /// `<file>:<line>:<column>` in the author's code, relative to the root.
+    #[ts(optional)]
+    pub at: Option<String>,
+    /// The author's lines around the throw, uncoloured.
+    #[ts(optional)]
+    pub frame: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(export_to = "calls.ts")]
+pub enum BodyErrorKind {
+    /// A matcher failed, or the body threw.
+    Assertion,
+    /// A verdict was under its threshold.
+    Judge,
+    /// `InfraError` or a judge outage.
+    Infra,
+    /// `MisuseError`.
+    Misuse,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(export_to = "calls.ts")]
+pub enum FailureSource {
+    /// The body threw it.
+    Body,
+    /// A soft assertion, a judge or a stray error, beside a body that goes on.
+    Check,
+    /// A deferred function, or what was left under way.
+    CleanUp,
+    /// A `services` function threw `InfraError`.
+    Service,
+}
+
+#[derive(Debug, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(export_to = "calls.ts")]
+pub struct ServiceResponse {
+    pub status: u16,
+    pub headers: Vec<(String, String)>,
+    pub has_body: bool,
+}
+
+/// What a body asks of its attempt. Those that need the sandbox start it.
+#[derive(Debug, Deserialize, TS)]
+#[serde(tag = "call", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[ts(export_to = "calls.ts")]
+pub enum AttemptCall {
+    /// Answer: the turn's data: the public `Turn` without its methods and with a number for its
+    /// `diff`, plus `changed` (the files that changed during this turn) and `offeredTools`.
+    Send { prompt: String },
+    /// `options` are the author's `ExecOptions`, unchecked, with `stdin` moved to the bytes.
+    /// Answer: `Executed`, or `Background` for a background command.
+    Exec {
+        command: String,
+        #[ts(type = "unknown")]
+        options: Value,
+    },
+    /// Answer, once the port listens: `Background` with its port.
+    Serve { command: String, port: Option<u16> },
+    /// Answer: null.
+    Kill { process: usize },
+    /// Answer: null, with the file as bytes, or none if there is no such file.
+    ReadFile { path: String },
+    /// The content is the bytes. Answer: null.
+    WriteFile { path: String },
+    /// Answer: a judge's `contents`, for these paths, directories and globs.
+    ReadContents { wanted: Vec<String> },
+    /// Waits until the sandbox's `port` listens. Answer: a port on the host's 127.0.0.1 that leads
+    /// there until the attempt ends. With no `port` it leads to the attempt's gateway, as a proxy,
+    /// and is null in the fake sandbox.
+    ForwardPort { port: Option<u16>, timeout_ms: u64 },
+    /// Answer: the names of the skills that the eval may ask about. If `wanted` is among them, the
+    /// list may stop there.
+    KnownSkills { wanted: String },
+    /// The same, for MCP servers.
+    KnownMcpServers { wanted: String },
+    /// Answer: `Egress`.
+    Egress,
+    /// Answer: `RequestLog[]`.
+    Requests,
+    /// The PNG is the bytes. Answer: `{ path, sha256, bytes }`.
+    SaveArtifact { name: String },
+    /// Answer: null, with the next chunk of a service's request as bytes, or none at its end.
+    ReadRequest { exchange: u32 },
+}
+
+#[derive(Debug, Default, Deserialize, TS)]
+#[serde(deny_unknown_fields)]
+#[ts(export_to = "calls.ts", optional_fields)]
+pub struct ExecOptions {
+    /// Ends the whole process tree after this long, and gives `timedOut: true`.
+    pub timeout: Option<Span>,
+    /// Relative to the workspace.
+    pub cwd: Option<String>,
+    /// Added to the attempt's variables; `null` removes one.
+    pub env: Option<BTreeMap<String, Option<String>>>,
+    /// Leaves the command running, and returns a way to kill it.
+    pub background: Option<bool>,
+    /// How often to repeat the command after a non-zero exit. Default 0.
+    pub retries: Option<u32>,
+    /// The wait before each repeat. Default 1000.
+    pub interval: Option<Span>,
+}
+
+#[derive(Debug, Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(export_to = "calls.ts")]
+pub struct ExecResult {
+    pub exit_code: i32,
+    pub stdout: String,
+    pub stderr: String,
+    /// The command outlasted its `timeout`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    pub timed_out: Option<bool>,
+    /// A stream passed 16 MB, so only its head and tail are kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    pub truncated: Option<bool>,
+}
+
+#[derive(Debug, Serialize, TS)]
+#[ts(export_to = "calls.ts")]
+pub struct Executed {
+    pub result: ExecResult,
+    /// Its stdout and stderr as the record keeps them, if that is not whole.
+    pub clipped: Option<(String, String)>,
+}
+
+#[derive(Debug, Serialize, TS)]
+#[ts(export_to = "calls.ts")]
+pub struct Background {
+    pub process: usize,
+    pub port: Option<u16>,
+}
+
+/// What the SDK tells the core as it happens, so that a timeout loses none of it.
+#[derive(Debug, Deserialize, TS)]
+#[serde(tag = "note", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[ts(export_to = "calls.ts")]
+pub enum Note {
+    Failure {
+        error: BodyError,
+        source: FailureSource,
+    },
+    Assertion {
+        assertion: Assertion,
+    },
+    Judgement {
+        judgement: Judgement,
+        /// What the judge was shown, for `judge-input.json`.
+        #[ts(type = "unknown")]
+        input: Value,
+        duration_ms: u64,
+    },
+    Observation {
+        name: String,
+        #[ts(type = "unknown")]
+        value: Value,
+    },
+}

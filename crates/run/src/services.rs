@@ -1,0 +1,154 @@
+//! Serves the hosts of `services` from functions in JavaScript, streaming both ways.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt};
+use http::{Request, Response, StatusCode, Uri};
+use http_body_util::{BodyDataStream, BodyExt, StreamBody};
+use hyper::body::{Body as _, Frame};
+use parking_lot::Mutex;
+use serde::de::IgnoredAny;
+
+use super::Shared;
+use super::calls::{HostCall, ServiceResponse, Token};
+use super::host::Host;
+use super::journal::{Entry, Journal};
+use super::live::Live;
+use base::errors::InfraError;
+use base::host::HostPattern;
+use gateway::{Body, Refusal, ServiceTarget};
+use plan::{Handle, Service};
+use record::Slot;
+
+static NEXT_EXCHANGE: AtomicU32 = AtomicU32::new(1);
+
+/// One attempt's requests that a function is answering.
+pub struct Exchanges {
+    host: Host,
+    journal: Journal,
+    slot: Slot,
+    attempt: Token,
+    requests: Mutex<HashMap<u32, BodyDataStream<Body>>>,
+}
+
+/// Tells the SDK when nobody reads the response any more.
+struct Exchange {
+    id: u32,
+    owner: Arc<Exchanges>,
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.owner.requests.lock().remove(&self.id);
+        let (host, exchange) = (self.owner.host.clone(), self.id);
+        tokio::spawn(
+            async move { host.call::<IgnoredAny>(HostCall::CancelService { exchange }).await },
+        );
+    }
+}
+
+impl Exchanges {
+    pub fn new(run: &Shared, slot: Slot, attempt: Token) -> Self {
+        let (host, journal) = (run.host.clone(), run.journal.clone());
+        Self { host, journal, slot, attempt, requests: Mutex::default() }
+    }
+
+    pub fn targets(
+        self: &Arc<Self>,
+        services: &[(HostPattern, Service)],
+    ) -> Vec<(HostPattern, ServiceTarget)> {
+        let target = |service: &Service| match *service {
+            Service::Origin(ref origin) => {
+                let (attempt, named) = (self.attempt, origin.origin().ascii_serialization());
+                let is_down = move |cause: Refusal| {
+                    if let Some(live) = Live::find(attempt) {
+                        let message = format!("the service at {named} is down: {cause}");
+                        live.halt_for_outage(InfraError::transient(message));
+                    }
+                };
+                ServiceTarget::Origin(origin.clone(), Arc::new(is_down))
+            }
+            Service::Function(handle) => {
+                let exchanges = self.clone();
+                ServiceTarget::Function(Arc::new(move |request| {
+                    let exchanges = exchanges.clone();
+                    Box::pin(async move {
+                        let url = request.uri().clone();
+                        let served = exchanges.clone().serve(handle, request).await;
+                        served.unwrap_or_else(|why| exchanges.failure(&url, &why))
+                    })
+                }))
+            }
+        };
+        services.iter().map(|(host, service)| (host.clone(), target(service))).collect()
+    }
+
+    pub async fn read_request(&self, exchange: u32) -> Result<Option<Bytes>, String> {
+        let Some(mut body) = self.requests.lock().remove(&exchange) else { return Ok(None) };
+        let chunk = body.try_next().await.map_err(|error| error.to_string())?;
+        if chunk.is_some() {
+            self.requests.lock().insert(exchange, body);
+        }
+        Ok(chunk)
+    }
+
+    /// As from a server that crashed. It is no infra error, as the agent's request may be the cause.
+    fn failure(&self, url: &Uri, why: &str) -> Response<Body> {
+        let warning = format!("the service function for {url} threw: {why}");
+        self.journal.send(Entry::Warning(Some(self.slot), warning));
+        let mut response = Response::new(gateway::full("the service failed\n"));
+        *response.status_mut() = StatusCode::BAD_GATEWAY;
+        response
+    }
+
+    async fn serve(
+        self: Arc<Self>,
+        handle: Handle,
+        request: Request<Body>,
+    ) -> Result<Response<Body>, String> {
+        let exchange =
+            Exchange { id: NEXT_EXCHANGE.fetch_add(1, Ordering::Relaxed), owner: self.clone() };
+        let (head, body) = request.into_parts();
+        // Fetch's headers hold one character for each byte.
+        let latin1 = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect();
+        let call = HostCall::Service {
+            attempt: self.attempt,
+            handle: handle.0,
+            exchange: exchange.id,
+            method: head.method.to_string(),
+            url: head.uri.to_string(),
+            headers: head
+                .headers
+                .iter()
+                .map(|(name, value)| (name.to_string(), latin1(value.as_bytes())))
+                .collect(),
+            has_body: !body.is_end_stream(),
+        };
+        self.requests.lock().insert(exchange.id, body.into_data_stream());
+        let answer: ServiceResponse = self.host.call(call).await?;
+        let mut response = Response::builder().status(answer.status);
+        for (name, value) in answer.headers {
+            response =
+                response.header(name, value.chars().map(|char| char as u8).collect::<Vec<_>>());
+        }
+        let body = if answer.has_body { response_body(exchange) } else { gateway::full("") };
+        response.body(body).map_err(|error| error.to_string())
+    }
+}
+
+fn response_body(exchange: Exchange) -> Body {
+    let chunks = futures_util::stream::try_unfold(exchange, async |exchange| {
+        let call = HostCall::ReadResponse { exchange: exchange.id };
+        let read = exchange.owner.host.call_for_bytes::<IgnoredAny>(call).await;
+        let (_, chunk) = read.map_err(io::Error::other)?;
+        Ok(chunk.map(|chunk| (Frame::data(chunk), exchange)))
+    });
+    // A body must be `Sync`, which a future that awaits JavaScript is not.
+    let chunks = Mutex::new(chunks.boxed());
+    let chunks = futures_util::stream::poll_fn(move |cx| chunks.lock().poll_next_unpin(cx));
+    BodyExt::boxed(StreamBody::new(chunks))
+}

@@ -1,0 +1,85 @@
+//! The `snapshot` option: the workspace as an archive among the attempt's artifacts.
+
+use std::io::{self, Write};
+
+use bytes::Bytes;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use super::journal::Entry;
+use super::live::Live;
+use base::secrets::Redactor;
+use base::units;
+use plan::SnapshotWhen;
+use record::AttemptFile;
+use sandbox::{FileError, ListedFile, Sandbox};
+
+/// The archive is held in memory until the attempt is recorded.
+const LIMIT: usize = 256 << 20;
+
+impl Live {
+    /// A workspace that cannot be kept is a warning: it changes no outcome.
+    pub async fn snapshot_if(&self, moment: SnapshotWhen, name: &str) {
+        let Some(snapshot) = self.cell.snapshot.filter(|snapshot| snapshot.when == moment) else {
+            return;
+        };
+        let Some(sandbox) = self.sandbox.get() else { return };
+        let (_paused, redactor) = (self.clock.pause(), self.run.redactor.clone());
+        let archive = async {
+            let files = read_all(sandbox).await?;
+            let packing = move || pack(&files, &redactor, snapshot.compress);
+            let packed = tokio::task::spawn_blocking(packing).await;
+            packed.map_err(io::Error::other).flatten().map_err(|error| error.to_string())
+        };
+        match self.run.interrupted.run_until_cancelled(archive).await {
+            Some(Ok(archive)) => {
+                let name = format!("{name}.tar{}", if snapshot.compress { ".gz" } else { "" });
+                self.draft.lock().files.push((AttemptFile::Artifact(name), archive.into()));
+            }
+            Some(Err(why)) => {
+                let text = format!("snapshot: the workspace was not kept: {why}");
+                self.run.journal.send(Entry::Warning(Some(self.slot), text));
+            }
+            None => {}
+        }
+    }
+}
+
+async fn read_all(sandbox: &Sandbox) -> Result<Vec<(String, Bytes)>, String> {
+    let (mut files, mut size) = (Vec::new(), 0);
+    for ListedFile { path, .. } in sandbox.list_files().await.map_err(|error| error.to_string())? {
+        match sandbox.read_file(&path).await {
+            Ok(Some(content)) => {
+                size += content.len();
+                files.push((path, content));
+            }
+            Ok(None) | Err(FileError::Refused(_)) => {}
+            Err(FileError::Infra(error)) => return Err(error.message),
+        }
+        if size > LIMIT {
+            let limit = units::bytes(LIMIT as u64);
+            return Err(format!(
+                "it is over {limit}. List what is large in the environment's .gitignore."
+            ));
+        }
+    }
+    Ok(files)
+}
+
+fn pack(files: &[(String, Bytes)], redactor: &Redactor, compress: bool) -> io::Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for (path, content) in files {
+        let content = redactor.bytes(content);
+        let mut header = tar::Header::new_gnu();
+        header.set_mode(0o644);
+        header.set_size(content.len() as u64);
+        archive.append_data(&mut header, &*redactor.text(path), &*content)?;
+    }
+    let archive = archive.into_inner()?;
+    if !compress {
+        return Ok(archive);
+    }
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+    gzip.write_all(&archive)?;
+    gzip.finish()
+}

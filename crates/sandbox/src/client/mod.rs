@@ -1,0 +1,146 @@
+//! The host's side of a sandbox. Every driver gets the same client, which trusts nothing it reads.
+
+mod commands;
+mod diff;
+mod files;
+mod link;
+mod network;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use reeval_guest::protocol::{Boot, Health, Ready, Request};
+pub use reeval_guest::protocol::{Container, Place, Signal};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+pub use self::commands::{Command, ExecOutput, Process, ProcessOutput};
+pub use self::diff::{Changes, FileChange, ListedFile};
+pub use self::files::{Content, FileEntry, FileError, check_path};
+use self::link::{Link, SMALL};
+pub use self::network::Connection;
+use base::errors::InfraError;
+use gateway::Gateway;
+
+/// What the guest needs in a container. It gives up `NET_ADMIN` before the first command, and
+/// commands get none of them.
+pub const GUEST_CAPABILITIES: [&str; 8] = [
+    "CHOWN",
+    "DAC_OVERRIDE",
+    "FOWNER",
+    "KILL",
+    "NET_ADMIN",
+    "NET_BIND_SERVICE",
+    "SETGID",
+    "SETUID",
+];
+
+const GOODBYE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The guest's standard input and output.
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// What is left for a driver to do once it has started the guest.
+#[async_trait]
+pub trait Driver: Send + Sync {
+    /// The stream for all that follows the boot. No command has run yet.
+    fn after_boot(&self, stdio: Box<dyn Stream>, _on_socket: bool) -> io::Result<Box<dyn Stream>> {
+        Ok(stdio)
+    }
+
+    /// What it knows of why the stream died.
+    async fn last_words(&self) -> Option<String>;
+
+    /// Improves on the error of a lost sandbox, if the driver knows better. It bounds its own wait.
+    async fn explain(&self, lost: InfraError) -> InfraError {
+        lost
+    }
+
+    /// Called once, after the stream is dropped, however the sandbox ends.
+    async fn teardown(&self);
+}
+
+/// A guest that has been started and not yet spoken to.
+pub struct Launched {
+    pub stream: Box<dyn Stream>,
+    pub place: Place,
+    /// Where the agent's program is installed, as the sandbox sees it.
+    pub agent_dir: String,
+    pub driver: Box<dyn Driver>,
+}
+
+/// What the guest found out about its image.
+#[derive(Debug, Clone, Copy)]
+pub struct GuestPlatform {
+    pub musl: bool,
+}
+
+/// A running sandbox. Dropping it tears it down in the background.
+pub struct Sandbox {
+    link: Link,
+    ready: Ready,
+    agent_dir: String,
+    _close_on_drop: tokio_util::sync::DropGuard,
+}
+
+impl Sandbox {
+    pub async fn connect(launched: Launched, gateway: Arc<Gateway>) -> Result<Self, InfraError> {
+        let Launched { stream, place, agent_dir, driver } = launched;
+        let has_gateway = !matches!(place, Place::Fake { .. });
+        let routes = if has_gateway { network::routes(&gateway) } else { Default::default() };
+        let (link, ready, guard) = Link::start(stream, Boot { place, routes }, driver).await?;
+        if has_gateway {
+            network::lead_to(gateway, &link);
+        }
+        Ok(Self { link, ready, agent_dir, _close_on_drop: guard })
+    }
+
+    pub fn home(&self) -> &str {
+        &self.ready.home
+    }
+
+    pub fn workspace(&self) -> &str {
+        &self.ready.workspace
+    }
+
+    pub fn agent_dir(&self) -> &str {
+        &self.agent_dir
+    }
+
+    /// The image's or the host's `PATH`, `HOME`, and the proxy and certificate variables.
+    pub fn base_env(&self) -> &BTreeMap<String, String> {
+        &self.ready.env
+    }
+
+    pub fn platform(&self) -> GuestPlatform {
+        GuestPlatform { musl: self.ready.musl }
+    }
+
+    /// A sandbox that is lost has nothing to report.
+    pub async fn health(&self) -> Health {
+        self.link.ask(&Request::Health, SMALL).await.unwrap_or_default()
+    }
+
+    /// Resolves if the stream dies or the guest breaks the protocol, and never after a goodbye.
+    pub async fn lost(&self) -> InfraError {
+        self.link.lost().await
+    }
+
+    /// Ends every process. The guest stays, idle, so that its container can be committed.
+    pub async fn goodbye(&self) -> Result<(), InfraError> {
+        self.link.within(GOODBYE_TIMEOUT, self.link.ask::<()>(&Request::Goodbye, SMALL)).await
+    }
+
+    /// Ends every process and waits for the driver's teardown. Later calls fail.
+    pub async fn destroy(&self) {
+        // Closing the stream does as much, but the goodbye says when it is done.
+        let _ = self.goodbye().await;
+        self.link.close().await;
+    }
+}

@@ -1,0 +1,227 @@
+//! What a Dockerfile's build is given: the files beside it, less the private ones and those in
+//! `.dockerignore`.
+
+use std::cell::RefCell;
+use std::io::{self, Write};
+use std::path::Path;
+
+use globset::{GlobBuilder, GlobMatcher};
+use sha2::{Digest, Sha256};
+
+use super::archive::{self, Entry, Visit};
+use crate::dockerfile::Dockerfile;
+use base::host_files::{PrivateFiles, named};
+
+pub struct BuildContext {
+    /// The Dockerfile's name among `entries`.
+    pub dockerfile: String,
+    pub entries: Vec<Entry>,
+    pub digest: String,
+    /// It refers to the build argument `REEVAL_BASE`.
+    pub wants_base: bool,
+    /// The images and stages that it starts or copies from.
+    pub parents: Vec<String>,
+    /// Names the private files that were left out, if any were.
+    pub remark: Option<String>,
+}
+
+impl BuildContext {
+    /// Blocks.
+    pub fn read(file: &Path) -> io::Result<Self> {
+        let (Some(dir), Some(name)) = (file.parent(), file.file_name()) else {
+            return Err(io::ErrorKind::NotFound.into());
+        };
+        let dockerfile = name.to_string_lossy().into_owned();
+        let Dockerfile { wants_base, parents, sources } = Dockerfile::read(file)
+            .map_err(|why| io::Error::other(format!("{} {why}", file.display())))?;
+        let (mut entries, left_out) = (Vec::new(), RefCell::new(Vec::new()));
+        // A Dockerfile in the project's root would otherwise be rebuilt after every edit.
+        if !sources.is_empty() {
+            let names = [format!("{dockerfile}.dockerignore"), ".dockerignore".into()];
+            let rules = names.iter().map(|name| dir.join(name)).find(|file| file.exists());
+            let rules = rules.map(|file| read_text(&file)).transpose()?;
+            let ignored = Ignored::parse(&rules.unwrap_or_default())?;
+            let private = PrivateFiles::of(dir);
+            // A line that names a private file asks for it, as `file()` does.
+            let sources = sources.iter().map(|it| it.trim_start_matches("./").trim_matches('/'));
+            let asked_for: Vec<&str> = sources.filter(|source| private.holds(source)).collect();
+            let is_asked_for = |path: &Path| {
+                asked_for.iter().any(|it| path.starts_with(it) || Path::new(it).starts_with(path))
+            };
+            entries = archive::walk(dir, "", &|path| match ignored.visit(path) {
+                _ if path == dockerfile => Visit::Prune,
+                visit if private.holds(path) && !is_asked_for(Path::new(path)) => {
+                    let is_news = matches!(visit, Visit::Keep);
+                    left_out.borrow_mut().extend(is_news.then(|| path.to_owned()));
+                    Visit::Prune
+                }
+                visit => visit,
+            })?;
+        }
+        let source = file.canonicalize()?;
+        entries.push(Entry { name: dockerfile.clone(), source, executable: false });
+        let mut hash = Hashing(Sha256::new());
+        archive::write(&entries, &mut hash)?;
+        Ok(Self {
+            dockerfile,
+            entries,
+            digest: hex::encode(hash.0.finalize()),
+            wants_base,
+            parents,
+            remark: named(&left_out.into_inner())
+                .map(|paths| format!("the context leaves out what may hold keys: {paths}")),
+        })
+    }
+}
+
+fn read_text(path: &Path) -> io::Result<String> {
+    let bytes = std::fs::read(path).map_err(archive::at(path))?;
+    // Rules that matched nothing would put the files that they hide into the image.
+    if bytes.contains(&0) {
+        return Err(io::Error::other(format!(
+            "{} looks like UTF-16. Save it as UTF-8.",
+            path.display()
+        )));
+    }
+    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace('\r', "\n"))
+}
+
+struct Hashing(Sha256);
+
+impl Write for Hashing {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Unlike git's, every pattern starts at the root, and `!` reaches into an ignored folder.
+struct Ignored(Vec<Rule>);
+
+struct Rule {
+    glob: GlobMatcher,
+    keeps: bool,
+}
+
+impl Ignored {
+    fn parse(text: &str) -> io::Result<Self> {
+        let lines = text.lines().filter(|line| !line.starts_with('#')).map(str::trim);
+        let rules = lines.filter(|line| !line.is_empty()).map(|line| {
+            let pattern = line.strip_prefix('!').unwrap_or(line).trim();
+            let parts: Vec<_> =
+                pattern.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+            let glob = GlobBuilder::new(&parts.join("/")).literal_separator(true).build();
+            let glob = glob.map_err(|error| io::Error::other(format!(".dockerignore: {error}")))?;
+            Ok(Rule { glob: glob.compile_matcher(), keeps: line.starts_with('!') })
+        });
+        rules.collect::<io::Result<_>>().map(Self)
+    }
+
+    fn visit(&self, path: &str) -> Visit {
+        let folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+        let matches =
+            |rule: &Rule| folders.clone().chain([path]).any(|part| rule.glob.is_match(part));
+        match self.0.iter().rposition(matches) {
+            Some(last) if !self.0[last].keeps => {
+                if self.0[last..].iter().any(|rule| rule.keeps) {
+                    Visit::Pass
+                } else {
+                    Visit::Prune
+                }
+            }
+            _ => Visit::Keep,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use base::host_files::testing::{folder, track};
+    use proptest::prelude::*;
+
+    fn read(files: &[(&str, &str)]) -> BuildContext {
+        BuildContext::read(&folder(files).path().join("Dockerfile")).unwrap()
+    }
+
+    #[test]
+    fn ignores_as_docker_does() {
+        let context = read(&[
+            ("Dockerfile", "\u{feff}from --platform=x a.test/b AS c\r\ncopy . /app\r\n"),
+            (".dockerignore", "\u{feff}*.log\r\n# x\r\n/out/\r\n!out/keep\r\nDockerfile\r\n.*\r\n"),
+            ("a.log", ""),
+            ("src/b.log", ""),
+            ("out/drop", ""),
+            ("out/keep", ""),
+        ]);
+        let names: Vec<_> = context.entries.iter().map(|entry| entry.name.as_str()).collect();
+        assert_eq!(names, ["out/keep", "src", "src/b.log", "Dockerfile"]);
+        assert!(context.parents.contains(&"a.test/b".into()));
+    }
+
+    #[test]
+    fn a_private_file_goes_in_only_if_git_tracks_it_or_a_line_names_it() {
+        let dir = folder(&[
+            ("Dockerfile", "FROM a\nCOPY . .env* /app/\nCOPY ./.npmrc .aws/config /root/"),
+            (".dockerignore", ".envrc\n!.env.local\n.dockerignore"),
+            (".aws/config", ""),
+            (".aws/credentials", ""),
+            (".env", ""),
+            (".env.local", ""),
+            (".envrc", ""),
+            (".npmrc", ""),
+            ("web/.env.production", ""),
+        ]);
+        track(dir.path(), &[".env"]);
+        let context = BuildContext::read(&dir.path().join("Dockerfile")).unwrap();
+        let names: Vec<_> = context.entries.iter().map(|entry| entry.name.as_str()).collect();
+        assert_eq!(names, [".aws", ".aws/config", ".env", ".npmrc", "web", "Dockerfile"]);
+        let remark = context.remark.unwrap();
+        assert!(
+            remark.ends_with(": .aws/credentials, .env.local, web/.env.production"),
+            "{remark}"
+        );
+    }
+
+    #[test]
+    fn rules_in_utf_16_are_refused() {
+        let dir = folder(&[("Dockerfile", "FROM a\nCOPY . /"), (".dockerignore", "a\0")]);
+        let error = BuildContext::read(&dir.path().join("Dockerfile")).err().unwrap();
+        assert!(error.to_string().ends_with(".dockerignore looks like UTF-16. Save it as UTF-8."));
+    }
+
+    #[test]
+    fn the_digest_follows_only_what_the_build_can_read() {
+        let digest = |line, name, text| {
+            read(&[("Dockerfile", &format!("FROM a\n{line}")), (name, text)]).digest
+        };
+        assert_ne!(digest("COPY a /", "a", "1"), digest("COPY a /", "a", "2"));
+        assert_eq!(digest("COPY . /", ".reeval/a", "1"), digest("COPY . /", ".reeval/a", "2"));
+        assert_eq!(digest("RUN true", "a", "1"), digest("RUN true", "a", "2"));
+    }
+
+    proptest! {
+        #[test]
+        fn a_folder_is_ignored_with_all_in_it_until_a_later_rule_keeps_it(
+            folder in "[a-c]{1,3}",
+            rest in "[a-c]{1,3}(/[a-c]{1,3}){0,2}",
+        ) {
+            let path = format!("{folder}/{rest}");
+            let kept = |rules: String, path: &str| {
+                matches!(Ignored::parse(&rules).unwrap().visit(path), Visit::Keep)
+            };
+            let verdicts = [
+                kept(folder.clone(), &path),
+                kept(folder.clone(), &format!("x/{path}")),
+                kept(format!("**/{folder}"), &format!("x/{path}")),
+                kept(format!("{folder}\n!{path}"), &path),
+                kept(format!("!{path}\n{folder}"), &path),
+            ];
+            prop_assert_eq!(verdicts, [false, true, false, true, false]);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The layers of an image, and the keys that they are cached under.
+//!
+//! From the bottom: the base, `from`'s tools, `install`, the agent, each cached step, the guest.
+//! The guest is on top, so that a new reeval reuses everything below it.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use crate::{AgentInstall, LayerStep, slug};
+use base::digest;
+
+pub const REPOSITORY: &str = "reeval-sandbox";
+pub const KEY_LABEL: &str = "ai.reeval.key";
+pub const CONTEXT_LABEL: &str = "ai.reeval.context";
+const BASE_LABEL: &str = "ai.reeval.from-digest";
+
+/// Names one image among those that reeval builds.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Identity {
+    /// A hash of everything that went into it.
+    pub key: String,
+    /// A hash of what the user wrote to ask for it. A newer image with the same one replaces it.
+    pub context: String,
+    /// The id of the image at the bottom.
+    pub base_id: String,
+    name: String,
+}
+
+impl Identity {
+    /// An image that reeval did not build.
+    pub fn of_base(name: &str, id: &str) -> Self {
+        Self { key: id.into(), context: name.into(), base_id: id.into(), name: String::new() }
+    }
+
+    /// `wording` is what the user wrote; `contents` is what that stood for this time.
+    pub fn then(&self, name: &str, wording: Value, contents: Value) -> Self {
+        let hash = |inputs: Value| digest::sha256(inputs.to_string())[..16].to_owned();
+        Self {
+            key: hash(json!([self.key, name, wording, contents])),
+            context: hash(json!([self.context, name, wording])),
+            base_id: self.base_id.clone(),
+            name: slug(name),
+        }
+    }
+
+    pub fn tag(&self) -> String {
+        format!("{}-{}", self.name, self.key)
+    }
+
+    pub fn reference(&self) -> String {
+        format!("{REPOSITORY}:{}", self.tag())
+    }
+
+    pub fn labels(&self) -> HashMap<String, String> {
+        [(KEY_LABEL, &self.key), (CONTEXT_LABEL, &self.context), (BASE_LABEL, &self.base_id)]
+            .map(|(name, value)| (name.to_owned(), value.clone()))
+            .into()
+    }
+}
+
+pub struct Layer {
+    pub identity: Identity,
+    pub work: Work,
+}
+
+/// What is done in a container of the layer below. Each such container is given the guest first.
+pub enum Work {
+    /// Node and git, where they are missing.
+    Tools,
+    Agent(AgentInstall),
+    Steps(Vec<LayerStep>),
+    Guest,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn new_contents_change_the_key_and_keep_the_context() {
+        let top = |id, run, file| {
+            let step = Identity::of_base("debian", id).then("step", json!(run), json!(file));
+            step.then("guest", Value::Null, Value::Null)
+        };
+        let first = top("sha256:1", "make", "a");
+        for rebuilt in [top("sha256:2", "make", "a"), top("sha256:1", "make", "b")] {
+            assert_ne!(rebuilt.key, first.key);
+            assert_eq!(rebuilt.context, first.context);
+        }
+        assert_ne!(top("sha256:1", "make all", "a").context, first.context);
+        assert_eq!(top("sha256:1", "make", "a"), first);
+    }
+}

@@ -1,0 +1,257 @@
+//! The driver for Kubernetes: the guest is a pod's PID 1, on the stream of one `pods/exec`.
+
+mod admitted;
+mod api;
+mod connect;
+mod exec;
+mod fence;
+mod image;
+mod leftovers;
+mod manifest;
+mod pending;
+mod pod;
+mod policies;
+mod quota;
+mod spec;
+mod status;
+mod watch;
+
+use std::collections::HashMap;
+use std::net::Ipv4Addr;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+use self::api::{Api, Failure};
+use self::fence::Fence;
+pub use self::image::name as image_name;
+use self::manifest::{Network, Owner, Purpose, RUNNER_LABEL};
+use self::pending::NotRunning;
+use self::pod::{Joined, Pod};
+use self::quota::Quota;
+pub use self::spec::KubernetesSpec;
+use self::watch::Watched;
+use super::{AGENT_DIR, Container, Launched, Log, Place, Recipe, Settings, StartOptions};
+use base::errors::{InfraCause, InfraError, Problem};
+use base::inputs::ImageInfo;
+
+/// How often one kind of wait is mentioned.
+const REMIND_AFTER: Duration = Duration::from_secs(120);
+
+/// What `doctor` says of a cluster.
+pub struct ClusterInfo {
+    pub server: String,
+    pub version: String,
+    pub namespace: String,
+    /// Why pods cannot remove their network, and so rely on a NetworkPolicy.
+    pub uncut: Option<String>,
+}
+
+/// What the pods of one `kubernetes()` share.
+struct Namespace {
+    api: Api,
+    spec: KubernetesSpec,
+    owner: Owner,
+    watched: Watched,
+    quota_line: tokio::sync::Mutex<()>,
+    /// Some node has taken one of its pods.
+    has_placed: AtomicBool,
+    waits: Log,
+    announced: Mutex<HashMap<&'static str, Instant>>,
+    background: TaskTracker,
+}
+
+pub struct Cluster {
+    namespace: Arc<Namespace>,
+    version: String,
+    /// It takes pods that ask for `NET_ADMIN`.
+    privileged: bool,
+    /// Set once it is known that pods cannot remove their network.
+    fence: OnceLock<Fence>,
+    /// From the first pod until the run ends.
+    watching: Mutex<Option<AbortOnDropHandle<std::convert::Infallible>>>,
+}
+
+impl Cluster {
+    /// Changes nothing in the cluster. The problem's last line says what to do.
+    pub async fn connect(
+        spec: &KubernetesSpec,
+        settings: &Settings,
+        waits: Log,
+        background: &TaskTracker,
+    ) -> Result<Self, Problem> {
+        let (api, version) = Api::connect(spec, &settings.env).await.map_err(Problem::new)?;
+        let runner = uuid::Uuid::new_v4().simple().to_string();
+        let namespace = Arc::new(Namespace {
+            api,
+            spec: spec.clone(),
+            owner: Owner { run_id: settings.run_id.clone(), runner },
+            watched: Watched::default(),
+            quota_line: Default::default(),
+            has_placed: AtomicBool::new(false),
+            waits,
+            announced: Mutex::default(),
+            background: background.clone(),
+        });
+        let fence = OnceLock::new();
+        if let Some(uncut) = namespace.refusal_of(Network::Removed(Vec::new())).await? {
+            if let Some(why) = namespace.refusal_of(Network::Fenced).await? {
+                return Err(namespace.unusable(&why));
+            }
+            fence.get_or_init(|| Fence::new(namespace.clone(), uncut));
+        }
+        let privileged = fence.get().is_none();
+        Ok(Self { namespace, version, privileged, fence, watching: Mutex::default() })
+    }
+
+    pub fn info(&self) -> ClusterInfo {
+        let api = &self.namespace.api;
+        ClusterInfo {
+            server: api.server.clone(),
+            version: self.version.clone(),
+            namespace: api.namespace.clone(),
+            uncut: self.fence.get().map(|fence| fence.uncut.clone()),
+        }
+    }
+
+    /// What can be told, with no pod, of whether the network can be cut.
+    pub async fn can_isolate(&self) -> Result<(), InfraError> {
+        match self.fence.get() {
+            Some(fence) => fence.read_policies().await,
+            None => Ok(()),
+        }
+    }
+
+    /// Comes before every launch. The first also starts to remove what dead runs left.
+    pub async fn find_image(
+        &self,
+        recipe: &Recipe,
+        settings: &Settings,
+        log: &Log,
+    ) -> Result<ImageInfo, InfraError> {
+        self.watching.lock().get_or_insert_with(|| {
+            let (swept, namespace) = (self.namespace.clone(), self.namespace.clone());
+            namespace.background.spawn(async move { leftovers::remove_all(&swept.api).await });
+            AbortOnDropHandle::new(tokio::spawn(async move {
+                let ours = format!("{RUNNER_LABEL}={}", namespace.owner.runner);
+                namespace.watched.follow(&namespace.api, &ours).await
+            }))
+        });
+        image::find(&self.namespace, recipe, settings, log).await
+    }
+
+    /// `addresses` are those that clients may dial with no name.
+    pub async fn launch(
+        &self,
+        image: &str,
+        options: &StartOptions,
+        addresses: Vec<Ipv4Addr>,
+    ) -> Result<Launched, InfraError> {
+        let purpose = Purpose {
+            nested_sandbox: options.nested_sandbox,
+            privileged: self.privileged,
+            longest: options.longest,
+            ..Purpose::new(image, Network::Kept)
+        };
+        let pod = if options.keep_network {
+            let pod = Pod::create(&self.namespace, &purpose).await?;
+            pod.running().await?;
+            pod
+        } else {
+            self.isolated(purpose, addresses).await?
+        };
+        let (stream, complaints) = pod.join().await?;
+        tracing::debug!("joined pod {}", pod.name);
+        let container = Container { cut_network: !options.keep_network, ..Default::default() };
+        Ok(Launched {
+            stream,
+            place: Place::Container(container),
+            agent_dir: AGENT_DIR.into(),
+            driver: Box::new(Joined { pod: Mutex::new(Some(pod)), complaints }),
+        })
+    }
+
+    async fn isolated(
+        &self,
+        mut purpose: Purpose,
+        addresses: Vec<Ipv4Addr>,
+    ) -> Result<Arc<Pod>, InfraError> {
+        let fence = match self.fence.get() {
+            Some(fence) => fence,
+            None => {
+                purpose.network = Network::Removed(addresses);
+                let pod = Pod::create(&self.namespace, &purpose).await?;
+                match pod.running().await {
+                    Ok(_) => return Ok(pod),
+                    Err(NotRunning::Failed(error)) => return Err(error),
+                    Err(NotRunning::Uncut(why)) => {
+                        self.fence.get_or_init(|| Fence::new(self.namespace.clone(), why))
+                    }
+                }
+            }
+        };
+        let witness = fence.witness(&purpose.image).await?;
+        purpose.network = Network::Fenced;
+        let pod = Pod::create(&self.namespace, &purpose).await?;
+        fence.prove(&pod, &witness).await?;
+        Ok(pod)
+    }
+
+    /// Ends the run. Its last deletions are then under way.
+    pub async fn close(&self) {
+        self.watching.lock().take();
+        if let Some(fence) = self.fence.get() {
+            fence.close().await;
+        }
+    }
+}
+
+impl Namespace {
+    /// Why the cluster would not take such a pod.
+    async fn refusal_of(&self, network: Network) -> Result<Option<String>, Problem> {
+        let purpose = Purpose::new(&self.spec.image, network);
+        let manifest = manifest::pod(&pod_name(), &self.spec, &self.owner, &purpose);
+        let failure = match self.api.rehearse_pod(&manifest).await {
+            Ok(pod) => return pod.spec.breach().map_or(Ok(None), |why| Err(self.unusable(&why))),
+            Err(failure) => failure,
+        };
+        match (Quota::behind(&failure), &failure) {
+            // The quota is checked last.
+            (Some(Quota::Full(_)), _) => Ok(None),
+            (Some(Quota::TooSmall(why)), _) => Err(Problem::new(format!(
+                "one pod is larger than the whole quota of namespace {}: {why}\n\
+                 Lower `cpus` or `memory`, or raise the quota.",
+                self.api.namespace
+            ))),
+            (None, Failure::Refused(status)) if failure.cause() == InfraCause::Permanent => {
+                let why = failure.why();
+                let name = status.details.as_ref().map_or("", |details| &details.name);
+                Ok(Some(why.trim_start_matches(&format!("pods \"{name}\" is forbidden: ")).into()))
+            }
+            _ => Err(self.unusable(&failure.why())),
+        }
+    }
+
+    fn unusable(&self, why: &str) -> Problem {
+        Problem::new(format!(
+            "the cluster at {} takes no sandbox in namespace {}: {why}\n\
+             See what it needs in docs/kubernetes.md of reeval's package.",
+            self.api.server, self.api.namespace
+        ))
+    }
+
+    fn announce(&self, what: &'static str, why: &str) {
+        let mut announced = self.announced.lock();
+        if announced.get(what).is_none_or(|last| last.elapsed() > REMIND_AFTER) {
+            announced.insert(what, Instant::now());
+            (self.waits)(&format!("a pod is waiting for {what}, which no timeout counts: {why}"));
+        }
+    }
+}
+
+fn pod_name() -> String {
+    format!("reeval-{:.12}", uuid::Uuid::new_v4().simple().to_string())
+}

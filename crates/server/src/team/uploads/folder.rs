@@ -1,0 +1,180 @@
+//! A run's files on the server, laid out as on a runner. Its calls block.
+//!
+//! Nothing is flushed until the run ends. Whatever a crash damaged before then has the wrong digest,
+//! and is sent again.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use base::digest;
+use record::Scratch;
+use record::transfer::{JOURNAL, Manifest, at};
+use record::upload::Size;
+
+/// For more files and folders than this, one flush of the whole disk is quicker.
+#[cfg(target_os = "linux")]
+const MOST_FLUSHED_SINGLY: usize = 100;
+
+pub(super) struct RunFolder {
+    root: PathBuf,
+    pub staged: PathBuf,
+    saved: PathBuf,
+}
+
+/// What is under a folder: its files by their path from it, less the journal, and its folders.
+#[derive(Default)]
+struct Tree {
+    files: Vec<String>,
+    folders: Vec<PathBuf>,
+}
+
+/// The files that a run is to keep.
+pub(super) struct Sifted {
+    pub files: u64,
+    to_flush: Vec<PathBuf>,
+}
+
+impl RunFolder {
+    pub fn of(root: &Path, id: &str) -> Self {
+        let scratch = Scratch::of(root);
+        Self {
+            root: root.into(),
+            staged: scratch.staging().join(id),
+            saved: scratch.runs().join(id),
+        }
+    }
+
+    pub fn record(&self) -> PathBuf {
+        self.saved.with_extension("json")
+    }
+
+    pub fn journal(&self) -> PathBuf {
+        self.staged.join(JOURNAL)
+    }
+
+    /// Where a record or a journal waits to be checked. No reader looks there.
+    pub fn draft(&self, name: &str) -> PathBuf {
+        self.staged.with_extension(format!("{name}-draft"))
+    }
+
+    pub fn digests(&self) -> io::Result<HashMap<String, String>> {
+        let dir = if self.staged.exists() { &self.staged } else { &self.saved };
+        // A request that is writing may move or delete any of them.
+        let digest = |path: String| Some((digest_of(&dir.join(&path)).ok()?, path));
+        let files = Tree::of(dir)?.files.into_iter().filter_map(digest);
+        Ok(files.map(|(digest, path)| (path, digest)).collect())
+    }
+
+    /// Makes it ready for files. A reader of an earlier record finds them in either place.
+    pub fn stage(&self) -> io::Result<()> {
+        match self.saved.exists() {
+            true => fs::rename(&self.saved, &self.staged),
+            false => fs::create_dir_all(&self.staged),
+        }
+        .map_err(at(&self.staged))
+    }
+
+    pub fn size(&self) -> io::Result<Size> {
+        let files = Tree::of(&self.staged)?.files;
+        let lengths = files.iter().map(|path| Ok(self.staged.join(path).metadata()?.len()));
+        Ok(Size { files: files.len() as u64, bytes: lengths.sum::<io::Result<u64>>()? })
+    }
+
+    /// The journal takes the place of an earlier revision's, or of its record.
+    pub fn adopt_journal(&self, draft: &Path) -> io::Result<()> {
+        fs::rename(draft, self.journal()).map_err(at(draft))?;
+        remove(&self.record())
+    }
+
+    /// Deletes each file that is not as `manifest` describes it.
+    pub fn sift(&self, manifest: &Manifest) -> io::Result<Sifted> {
+        let Tree { files, folders } = Tree::of(&self.staged)?;
+        let mut sifted = Sifted { files: 0, to_flush: folders };
+        for path in files {
+            let file = self.staged.join(&path);
+            let is_wanted = match manifest.get(&path) {
+                Some(Some(expected)) => digest_of(&file)? == *expected,
+                other => other.is_some(),
+            };
+            if is_wanted {
+                sifted.files += 1;
+                sifted.to_flush.push(file);
+            } else {
+                remove(&file)?;
+            }
+        }
+        Ok(sifted)
+    }
+
+    /// When it returns, the run is whole on the disk. With no `record` it stays as a journal.
+    pub fn commit(&self, sifted: Sifted, record: Option<&Path>) -> io::Result<()> {
+        let mut paths = sifted.to_flush;
+        paths.push(record.map_or_else(|| self.journal(), Path::to_owned));
+        flush_all(&paths)?;
+        let [staging, runs] = [&self.staged, &self.saved].map(|it| it.parent().unwrap_or(it));
+        if let Some(record) = record {
+            fs::create_dir_all(runs).map_err(at(runs))?;
+            fs::rename(record, self.record()).map_err(at(record))?;
+            remove(&self.journal())?;
+            fs::rename(&self.staged, &self.saved).map_err(at(&self.saved))?;
+        }
+        // The project's own folders may be as new as the run.
+        let parent = if record.is_some() { runs } else { staging };
+        let depth = parent.strip_prefix(&self.root).map_or(0, |it| it.components().count());
+        parent.ancestors().take(depth + 2).try_for_each(flush)
+    }
+}
+
+impl Tree {
+    fn of(dir: &Path) -> io::Result<Self> {
+        let (mut tree, mut pending) = (Self::default(), vec![String::new()]);
+        while let Some(prefix) = pending.pop() {
+            let folder = dir.join(&prefix);
+            let entries = match folder.read_dir() {
+                Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                entries => entries.map_err(at(&folder))?,
+            };
+            for entry in entries {
+                let entry = entry?;
+                let path = format!("{prefix}{}", entry.file_name().to_string_lossy());
+                if entry.file_type()?.is_dir() {
+                    pending.push(path + "/");
+                } else if path != JOURNAL {
+                    tree.files.push(path);
+                }
+            }
+            tree.folders.push(folder);
+        }
+        Ok(tree)
+    }
+}
+
+fn digest_of(file: &Path) -> io::Result<String> {
+    Ok(digest::copy(File::open(file).map_err(at(file))?, io::sink())?.1)
+}
+
+pub(super) fn remove(file: &Path) -> io::Result<()> {
+    match fs::remove_file(file) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(at(file)(error)),
+        _ => Ok(()),
+    }
+}
+
+fn flush_all(paths: &[PathBuf]) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    if paths.len() > MOST_FLUSHED_SINGLY {
+        return Ok(rustix::fs::syncfs(File::open(&paths[0])?)?);
+    }
+    paths.iter().try_for_each(|path| flush(path))
+}
+
+fn flush(path: &Path) -> io::Result<()> {
+    // Windows cannot open a folder, and flushes only what is open for writing.
+    if cfg!(windows) && path.is_dir() {
+        return Ok(());
+    }
+    let file = File::options().read(true).write(cfg!(windows)).open(path);
+    file.and_then(|file| file.sync_all()).map_err(at(path))
+}

@@ -1,0 +1,34 @@
+//! Writes `sdk/generated`. One test does it all, since types of several crates share a file.
+
+use ts_rs::TS;
+
+/// Each type brings those that it refers to.
+macro_rules! export {
+    ($($($from:ident)::+ => $($name:ty),+;)+) => {
+        $({
+            use $($from)::+::*;
+            $(<$name>::export_all(&ts_rs::Config::from_env()).unwrap();)+
+        })+
+    };
+}
+
+#[test]
+fn writes_the_types_that_cross_to_typescript() {
+    export! {
+        base => egress::RequestLog, secrets::Audience, secrets::Place, transcript::TranscriptEvent;
+        base::transcript => Call, EventKind;
+        record => Connection;
+        sandbox => diff::DiffFile;
+        sandbox::options => DockerOptions, FakeSandboxOptions, KubernetesOptions, LocalOptions;
+        agents => Permissions, judging::StateRequest, model::Price;
+        agents::options => AcpOptions, FakeHarnessOptions, HarnessOptions;
+        plan => Suite;
+        plan::environment => GitOptions, PluginOptions, SkillOptions;
+        plan::options => AnalysisSettings, CompareSettings, ConfigOptions, JudgeSettings;
+        plan::options => ProfileOptions, QuestionEntry, QuestionSettings, ScopedOptions;
+        plan::options => SetupOptions, SharedOptions;
+        run::calls => AttemptCall, Background, ExecOptions, Executed, HostCall, Note;
+        run::calls => Reply<()>, ServiceResponse;
+        server => Manifest, RunView, Site, Trend, team::Project;
+    }
+}
