@@ -82,7 +82,7 @@ for (const [sandbox, options] of sandboxes) {
       calls.length >= 2 && calls.every(({ headers }) => headers['x-api-key'] === PROVIDER_KEY),
     )
     assert.equal(service.requests[0].headers.authorization, `Bearer ${SERVICE_KEY}`)
-    assert.match(found, /^proc ANTHROPIC_API_KEY=aisdkhc_/m)
+    assert.match(found, /^proc ANTHROPIC_API_KEY=sk-ant-aisdkhc_/m)
     assert.match(found, /^env ACME_TOKEN=reeval_secret_/m)
     assertIncludes(found, 'files: []')
     assertIncludes(found, 'service saw Bearer reeval_secret_')
