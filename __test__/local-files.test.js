@@ -36,6 +36,11 @@ const CASES = {
     [`ls ${APP}/.reeval`, null],
     [read(`${HOME}/branch/solution.js`), null],
   ],
+  'the compiled evals are hidden': [
+    [`ls ${APP}/node_modules/.cache`, 'reeval'],
+    [`ls ${APP}/node_modules/.cache/reeval`, null],
+    [read(`${HOME}/node_modules/.cache/reeval/a.mjs`), null],
+  ],
   'its git folder and other worktrees are hidden': [
     [read(`${MACHINE}/main/.git/HEAD`), null],
     [read(`${MACHINE}/main/solution.js`), null],
@@ -96,6 +101,7 @@ describe('the files of a local sandbox', needsNetwork, () => {
       'home/.aws/config': 'aws',
       'home/.config/gh/hosts.yml': 'private',
       'home/.cache/reeval/sources/HEAD': 'history',
+      'home/node_modules/.cache/reeval/a.mjs': 'compiled',
       'home/.rustup/settings.toml': 'toolchains',
       'home/out/result': '',
       'cluster.yaml': 'private',

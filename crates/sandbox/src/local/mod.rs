@@ -58,6 +58,8 @@ fn isolation(options: &Options, folder: &Path) -> Isolation {
     let mut around = vec![options.settings.cache_dir()];
     around.extend(folder.parent().map(Into::into));
     around.extend(paths::repositories(root));
+    // The loader keeps the compiled evals here, and the rest of `node_modules` stays in view.
+    around.extend(root.ancestors().map(|folder| folder.join("node_modules/.cache/reeval")));
     around.extend(options.hidden.iter().cloned());
     // A home that is a repository of dotfiles also holds the user's programs.
     let home = env.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
