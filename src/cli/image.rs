@@ -99,11 +99,8 @@ pub async fn run(Args { command: Command::Build(args) }: Args, cx: &Context) -> 
 
 async fn recipes(plan: &Plan, env: &HostEnv) -> Result<Vec<Recipe>, InfraError> {
     let provisioner = Provisioner::new(plan.root.clone(), env.clone());
-    let (mut cells, mut keys, mut recipes) = (HashSet::new(), HashSet::new(), Vec::new());
-    for cell in plan.cells().filter(|cell| cell.sandbox.has_image()) {
-        if !cells.insert(Arc::as_ptr(cell).addr()) {
-            continue;
-        }
+    let (mut keys, mut recipes) = (HashSet::new(), Vec::new());
+    for cell in plan.distinct_cells().filter(|cell| cell.sandbox.has_image()) {
         let recipe = match run::bare_recipe(cell) {
             Some(recipe) => recipe,
             None => run::recipe(cell, &*provisioner.fetch(&cell.environment.contents).await?),

@@ -7,6 +7,7 @@ pub mod host;
 pub mod host_env;
 pub mod host_files;
 pub mod inputs;
+pub mod retry;
 pub mod secrets;
 pub mod shape;
 pub mod transcript;

@@ -35,6 +35,7 @@ impl Planner<'_> {
         let is_variant = arm.role == Role::Variant;
         let control = layout.counterpart(arm).filter(|_| is_variant);
         let mut cell = Cell {
+            id: self.next_cell_id(),
             key: arm.key.clone(),
             harness: arm.choice.harness.clone(),
             sandbox: arm.sandbox.clone(),

@@ -96,7 +96,7 @@ impl Defined {
             environment.overrides = spec.keys().cloned().collect();
             specs.push((spec, layer.file.as_str()));
         }
-        match Contents::read(&specs, &suite.root) {
+        match Contents::read(index, &specs, &suite.root) {
             Ok(contents) => environment.contents = contents,
             Err(problems) => {
                 defined.unusable =

@@ -141,11 +141,15 @@ impl Plan {
         self.evals.iter().flat_map(|eval| &eval.cells)
     }
 
+    /// Each once, though evals with the same options share their cells.
+    pub fn distinct_cells(&self) -> impl Iterator<Item = &Arc<Cell>> {
+        let mut seen = HashSet::new();
+        self.cells().filter(move |cell| seen.insert(cell.id))
+    }
+
     /// Those that will run. One may come more than once.
     pub fn harnesses(&self) -> impl Iterator<Item = &Harness> {
-        let mut seen = HashSet::new();
-        let all = self.cells().map(|cell| &*cell.harness);
-        all.filter(move |harness| seen.insert(std::ptr::from_ref(*harness).addr()))
+        self.distinct_cells().map(|cell| &*cell.harness)
     }
 
     pub fn attempts(&self) -> usize {
@@ -259,10 +263,16 @@ pub struct Compare {
     pub declared_variants: usize,
 }
 
+/// Tells the cells of one plan apart. Evals with the same options share a cell.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct CellId(pub(super) usize);
+
 /// One harness, environment and sandbox.
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cell {
+    #[serde(skip)]
+    pub id: CellId,
     /// `<harness id>/<environment name or ->/<sandbox id>`.
     pub key: String,
     /// Already routed through the config's `gateway`.

@@ -1,6 +1,6 @@
 //! The steps of planning, and what they share.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
@@ -11,7 +11,7 @@ use super::config::Config;
 use super::environments::Defined;
 use super::inherit::EnvFiles;
 use super::lists::Choice;
-use super::planned::{Callbacks, Plan, Request};
+use super::planned::{Callbacks, CellId, Plan, Request};
 use super::select::Selector;
 use super::settings::Settings;
 use super::site::{Refusals, Site};
@@ -45,6 +45,7 @@ pub fn plan(
         environments: RefCell::default(),
         env_files: RefCell::default(),
         root_files: OnceCell::new(),
+        cells_made: Cell::new(0),
         warnings: RefCell::default(),
         hints: RefCell::default(),
     };
@@ -64,6 +65,7 @@ pub struct Planner<'a> {
     environments: RefCell<HashMap<usize, Option<Rc<Defined>>>>,
     pub env_files: RefCell<EnvFiles>,
     pub root_files: OnceCell<redirects::RootFiles>,
+    cells_made: Cell<usize>,
     warnings: RefCell<IndexSet<String>>,
     hints: RefCell<IndexSet<String>>,
 }
@@ -121,6 +123,10 @@ impl Planner<'_> {
             // A config may leave a harness out where its key is not set.
             if keeps_none { self.config_site().reject(message) } else { self.warn(message) }
         }
+    }
+
+    pub fn next_cell_id(&self) -> CellId {
+        CellId(self.cells_made.replace(self.cells_made.get() + 1))
     }
 
     pub fn config_site(&self) -> Site<'_> {

@@ -1,7 +1,6 @@
 //! `reeval run --dry-run`: the plan, and the state of its images if an engine answers.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use futures_util::future::join_all;
 
@@ -39,9 +38,9 @@ pub async fn show_plan(args: &Args, cx: &Context, plan: &Plan, env: &HostEnv) ->
 }
 
 pub async fn image_rows(plan: &Plan, sandboxes: &Sandboxes) -> Vec<ImageRow> {
-    let (mut cells, mut keys, mut names) = (HashSet::new(), HashSet::new(), HashSet::new());
+    let (mut keys, mut names) = (HashSet::new(), HashSet::new());
     let (mut recipes, mut unchecked) = (Vec::new(), Vec::new());
-    for cell in plan.cells().filter(|cell| cells.insert(Arc::as_ptr(cell).addr())) {
+    for cell in plan.distinct_cells() {
         match bare_recipe(cell) {
             Some(recipe) => recipes.extend(keys.insert(recipe.key()).then_some(recipe)),
             None if cell.sandbox.has_image() && names.insert(&cell.key) => {

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::Standing;
 use base::errors::{InfraCause, InfraError};
+use base::retry::retry_after;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Failure {
@@ -227,17 +228,6 @@ fn mentions(text: &str, phrases: &[&str]) -> bool {
 fn retry_delay(error: &Value) -> Option<Duration> {
     let delay = details(error).find_map(|detail| detail["retryDelay"].as_str())?;
     delay.parse::<jiff::SignedDuration>().ok()?.try_into().ok()
-}
-
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let value = headers.get(http::header::RETRY_AFTER)?.to_str().ok()?.trim();
-    match value.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => {
-            let then = jiff::fmt::rfc2822::parse(value).ok()?.timestamp();
-            then.duration_since(jiff::Timestamp::now()).try_into().ok()
-        }
-    }
 }
 
 #[cfg(test)]

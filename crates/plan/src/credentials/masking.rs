@@ -1,7 +1,6 @@
 //! What a plan adds to the things that are masked, and which of its names are.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::HashMap;
 
 use indexmap::IndexSet;
 
@@ -20,8 +19,8 @@ impl Plan {
             let set: &mut IndexSet<&str> = if is_declared { &mut declared } else { &mut keys };
             set.extend(values);
         }
-        let (mut seen, mut given) = (HashSet::new(), IndexSet::new());
-        for cell in self.cells().filter(|cell| seen.insert(Arc::as_ptr(cell))) {
+        let mut given = IndexSet::new();
+        for cell in self.distinct_cells() {
             for (secret, value) in cell.secrets().filter_map(|it| Some((it, it.value(env)?))) {
                 declared.insert(value);
                 if secret.hosts.is_empty() && secret.audience != Audience::Checks {

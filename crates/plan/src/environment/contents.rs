@@ -23,6 +23,8 @@ pub struct Contents(pub(super) Arc<Merged>);
 
 #[derive(Debug, Default)]
 pub(super) struct Merged {
+    /// The environment's place in the suite. Those that the planner makes up are empty, and have none.
+    pub index: Option<usize>,
     pub root: PathBuf,
     pub workspace: Option<Workspace>,
     /// By workspace-relative path, or by one that starts with `~/`.
@@ -50,8 +52,12 @@ pub(super) enum FileSource {
 
 impl Contents {
     /// Each layer is an environment's spec and the file that defines it, the root's first.
-    pub fn read(layers: &[(&Map<String, Value>, &str)], root: &Path) -> Result<Self, Vec<Problem>> {
-        let mut merged = Merged { root: root.to_owned(), ..Merged::default() };
+    pub fn read(
+        index: usize,
+        layers: &[(&Map<String, Value>, &str)],
+        root: &Path,
+    ) -> Result<Self, Vec<Problem>> {
+        let mut merged = Merged { index: Some(index), root: root.to_owned(), ..Merged::default() };
         let mut problems = Vec::new();
         for (spec, file) in layers {
             let mut spec = (*spec).clone();
@@ -256,7 +262,7 @@ mod tests {
 
     fn read(layers: &[Value]) -> Result<Contents, Vec<Problem>> {
         let layers: Vec<_> = layers.iter().map(|it| (it.as_object().unwrap(), "e.ts")).collect();
-        Contents::read(&layers, Path::new("/no/such/root"))
+        Contents::read(0, &layers, Path::new("/no/such/root"))
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use backon::Retryable;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
@@ -36,7 +37,7 @@ impl Fetcher {
     pub async fn fetch(&self, remote: &Remote) -> Result<Checkout, String> {
         let dir = scratch()?;
         match remote {
-            Remote::Git(repo) => in_time(patiently(|| self.commit(repo, dir.path()))).await,
+            Remote::Git(repo) => in_time(retried(|| self.commit(repo, dir.path()))).await,
             Remote::Npm(spec) => {
                 let files = in_time(self.package(spec, dir.path())).await?;
                 Ok(Checkout { files, ..Checkout::default() })
@@ -55,7 +56,7 @@ impl Fetcher {
         run(self.git(dir, &["init", "--quiet", "--bare", "--template="]), &[]).await?;
         let commit = match fetch(&["--depth=1", "--", &repo.url, reference]).await {
             Ok(_) => "FETCH_HEAD".to_owned(),
-            Err(why) if repo.reference.is_none() || is_passing(&why) => return Err(why),
+            Err(why) if repo.reference.is_none() || is_transient(&why) => return Err(why),
             // A server cannot be asked for a short hash, or for `main~2`.
             Err(_) => {
                 let all = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
@@ -155,7 +156,7 @@ impl Fetcher {
             git.args(["lfs", "fetch", "--include=", "--exclude=", "origin", "main"]);
             run(git, &[]).await
         };
-        in_time(patiently(fetch)).await?;
+        in_time(retried(fetch)).await?;
         let objects = dir.path().join("lfs/objects");
         let hashes = paths.iter().map(|path| &checkout.large_files[path]);
         let stored: Vec<_> =
@@ -240,20 +241,14 @@ async fn in_time<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, 
 }
 
 /// A fetch serves every attempt, so a moment's trouble must not cost them all. npm retries itself.
-async fn patiently<T, F: Future<Output = Result<T, String>>>(
+async fn retried<T, F: Future<Output = Result<T, String>>>(
     fetch: impl Fn() -> F,
 ) -> Result<T, String> {
-    for wait in RETRY_WAITS {
-        match fetch().await {
-            Err(why) if is_passing(&why) => tokio::time::sleep(wait).await,
-            other => return other,
-        }
-    }
-    fetch().await
+    fetch.retry(RETRY_WAITS.into_iter()).when(|why| is_transient(why)).await
 }
 
 /// Whether git's complaint is of the kind that goes away by itself.
-fn is_passing(complaint: &str) -> bool {
+fn is_transient(complaint: &str) -> bool {
     const SIGNS: [&str; 6] =
         ["error: 429", "error: 50", "timed out", "Connection reset", "early EOF", "Empty reply"];
     SIGNS.iter().any(|sign| complaint.contains(sign))

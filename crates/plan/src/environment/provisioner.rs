@@ -34,8 +34,8 @@ pub struct Provisioner {
     /// By a remote and a path in it.
     stored_elsewhere: Once<(Remote, String), Tree>,
     workspaces: Once<Workspace, Tree>,
-    /// By the address of the contents.
-    environments: Once<usize, Fetched>,
+    /// By their place in the suite.
+    environments: Once<Option<usize>, Fetched>,
 }
 
 impl Provisioner {
@@ -50,7 +50,7 @@ impl Provisioner {
         }
     }
 
-    /// `contents` must live as long as the provisioner, as a plan's do.
+    /// A provisioner serves the environments of one suite.
     pub async fn fetch(&self, contents: &Contents) -> Result<Arc<Fetched>, InfraError> {
         let merged = &contents.0;
         let gather = async {
@@ -63,7 +63,7 @@ impl Provisioner {
             unblocked(move || Fetched::new(&merged, workspace.first(), skills.concat(), plugins))
                 .await
         };
-        let fetched = self.environments.get(Arc::as_ptr(merged).addr(), gather.boxed()).await;
+        let fetched = self.environments.get(merged.index, gather.boxed()).await;
         fetched.map_err(InfraError::permanent)
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
@@ -207,21 +208,18 @@ impl Client {
 /// Tries again for `patience` after a transient error. A silent server has had its time already.
 pub(super) async fn persist<T, F: Future<Output = Result<T, Error>>>(
     patience: Duration,
-    mut request: impl FnMut() -> F,
+    request: impl FnMut() -> F,
 ) -> Result<T, Error> {
-    let (mut failing_since, mut pause) = (None, Duration::from_millis(50));
-    loop {
-        match request().await {
-            Err(error) if error.is_transient() && !error.is_silence => {
-                if failing_since.get_or_insert_with(Instant::now).elapsed() >= patience {
-                    return Err(error);
-                }
-                tokio::time::sleep(pause).await;
-                pause = (pause * 2).min(Duration::from_millis(500));
-            }
-            outcome => return outcome,
-        }
-    }
+    let pauses = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(50))
+        .with_max_delay(Duration::from_millis(500))
+        .without_max_times();
+    let mut failing_since = None;
+    let is_worth_it = move |error: &Error| {
+        let failing_for = failing_since.get_or_insert_with(Instant::now).elapsed();
+        error.is_transient() && !error.is_silence && failing_for < patience
+    };
+    request.retry(pauses).when(is_worth_it).await
 }
 
 /// The error never quotes the text, which may hold a password, or be the key by mistake.

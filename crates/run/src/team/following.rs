@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use backon::Retryable;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
@@ -48,12 +49,12 @@ impl Following {
                     tell(Ok(()));
                 }
             };
-            while let Err(error) = follow(&run, &dir, &arrived).await {
-                if !error.is_transient() {
-                    return tell(Err(error));
-                }
-                tracing::debug!("the upload will be tried again: {error}");
-                sleep(RETRY).await;
+            let following = (|| follow(&run, &dir, &arrived))
+                .retry(std::iter::repeat(RETRY))
+                .when(Error::is_transient)
+                .notify(|error, _| tracing::debug!("the upload will be tried again: {error}"));
+            if let Err(error) = following.await {
+                tell(Err(error));
             }
         });
         Self { task: AbortOnDropHandle::new(task), has_answered }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use backon::Retryable;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::{HeaderMap, Request, Response, StatusCode};
 use http_body_util::{BodyExt, BodyStream, Limited, StreamBody};
@@ -197,14 +198,12 @@ impl Loan {
 
     async fn wait_for_renewal(&self, old: Option<Token>) -> Result<Token, Refusal> {
         let since = Instant::now();
-        loop {
-            match self.excused(since, self.lease.renew(old.clone())).await {
-                Ok(token) => return Ok(token),
-                Err(error) if self.is_final(&error) => return Err(self.stop(error)),
-                Err(error) => self.borrower.ledger.set_outage(Some(error)),
-            }
-            tokio::time::sleep(OUTAGE_PAUSE).await;
-        }
+        (|| self.excused(since, self.lease.renew(old.clone())))
+            .retry(std::iter::repeat(OUTAGE_PAUSE))
+            .when(|error| !self.is_final(error))
+            .notify(|error, _| self.borrower.ledger.set_outage(Some(error.clone())))
+            .await
+            .map_err(|error| self.stop(error))
     }
 
     /// Keeps the time from `since` out of the eval's timeout, as it passes.
