@@ -18,8 +18,9 @@ fn writes_the_types_that_cross_to_typescript() {
         base => egress::RequestLog, secrets::Audience, secrets::Place, transcript::TranscriptEvent;
         base::transcript => Call, EventKind;
         record => Connection;
-        sandbox => diff::DiffFile;
-        sandbox::options => DockerOptions, FakeSandboxOptions, KubernetesOptions, LocalOptions;
+        sandbox => diff::DiffFile, fake::FakeSandboxOptions, local::LocalOptions;
+        docker => DockerOptions;
+        kubernetes => KubernetesOptions;
         agents => Permissions, judging::StateRequest, model::Price;
         agents::options => AcpOptions, FakeHarnessOptions, HarnessOptions;
         plan => Suite;

@@ -28,7 +28,8 @@ pub async fn run(args: Args, cx: &Context) -> Outcome {
     if args.images {
         let env = cx.env_at(&root).await?;
         let sandboxes = cx.sandboxes(&root, &env, "clean", Network::new(&env));
-        super::print(&format!("removed {}\n", counted(sandboxes.clean_images().await?, "image")));
+        let removed = docker::clean_images(&sandboxes.context).await?;
+        super::print(&format!("removed {}\n", counted(removed, "image")));
     }
     Ok(exit::OK)
 }

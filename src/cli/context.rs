@@ -14,7 +14,7 @@ use plan::{Callbacks, Handle, Plan, Request, Suite};
 use run::calls::HostCall;
 use run::host::Host;
 use run::output;
-use sandbox::{Sandboxes, Settings};
+use sandbox::{Providers, Sandboxes, Settings};
 
 pub struct Context {
     pub cwd: PathBuf,
@@ -62,6 +62,15 @@ impl Context {
             Err(problem) if self.config.is_some() => Err(problem),
             Err(_) => Ok(self.cwd.clone()),
         }
+    }
+
+    /// Every kind of sandbox. The first is the default.
+    pub fn providers(&self) -> Providers {
+        Providers::default()
+            .with("docker", docker::read)
+            .with("kubernetes", kubernetes::read)
+            .with("local", sandbox::local::read)
+            .with("fake", sandbox::fake::read)
     }
 
     /// `run_id` labels what they make, and `network` is how their builds reach out.
@@ -119,8 +128,9 @@ impl Context {
             .await
             .map_err(|why| vec![Problem::new(why)])?;
         let js = BlockingHost(self.host.clone());
-        let mut plan =
-            tokio::task::block_in_place(|| plan::plan(&suite, request, &project.env, &js))?;
+        let mut plan = tokio::task::block_in_place(|| {
+            plan::plan(&suite, request, &project.env, &self.providers(), &js)
+        })?;
         output::redact_with(plan.redactor(&project.env));
         plan.mask_names(&output::redactor())?;
         Ok(plan)

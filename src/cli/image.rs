@@ -11,13 +11,13 @@ use base::errors::{InfraError, Problem};
 use base::host_env::HostEnv;
 use base::inputs::ImageInfo;
 use base::units;
+use docker::{Publisher, Repository};
 use gateway::Network;
 use plan::environment::Provisioner;
 use plan::{Plan, Request};
 use record::report;
 use run::output;
-use sandbox::published::Repository;
-use sandbox::{ImageState, Log, Recipe, SandboxSpec, Sandboxes};
+use sandbox::{ImageState, Images, Log, Recipe, Sandboxes};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -100,7 +100,7 @@ pub async fn run(Args { command: Command::Build(args) }: Args, cx: &Context) -> 
 async fn recipes(plan: &Plan, env: &HostEnv) -> Result<Vec<Recipe>, InfraError> {
     let provisioner = Provisioner::new(plan.root.clone(), env.clone());
     let (mut keys, mut recipes) = (HashSet::new(), Vec::new());
-    for cell in plan.distinct_cells().filter(|cell| cell.sandbox.has_image()) {
+    for cell in plan.distinct_cells().filter(|cell| cell.sandbox.capabilities().has_image()) {
         let recipe = match run::bare_recipe(cell) {
             Some(recipe) => recipe,
             None => run::recipe(cell, &*provisioner.fetch(&cell.environment.contents).await?),
@@ -112,12 +112,12 @@ async fn recipes(plan: &Plan, env: &HostEnv) -> Result<Vec<Recipe>, InfraError> 
 }
 
 fn is_for_a_cluster(recipe: &Recipe) -> bool {
-    matches!(*recipe.sandbox, SandboxSpec::Kubernetes(_))
+    recipe.sandbox.capabilities().images == Images::Pulled
 }
 
 /// A cluster's image is built as for `docker()`.
 fn as_built(recipe: &Recipe) -> Recipe {
-    let sandbox = if is_for_a_cluster(recipe) { Arc::default() } else { recipe.sandbox.clone() };
+    let sandbox = if is_for_a_cluster(recipe) { docker::plain() } else { recipe.sandbox.clone() };
     Recipe { sandbox, ..recipe.clone() }
 }
 
@@ -128,8 +128,9 @@ async fn publish(
     repository: &Repository,
 ) -> Result<(), InfraError> {
     let (name, log, ready) = (recipe.name(), log_of(recipe), ImageState::Ready.mark());
-    let target = sandboxes.published_name(recipe, repository).await?;
-    if !args.force && sandboxes.is_published(&target, &log).await? {
+    let target = repository.name_of(recipe, &sandboxes.context).await?;
+    let publisher = Publisher::connect(&sandboxes.context).await?;
+    if !args.force && publisher.is_published(&target, &log).await {
         say(&format!("{ready} {name}  {target}, already pushed"));
         return Ok(());
     }
@@ -138,7 +139,7 @@ async fn publish(
         return Ok(());
     };
     let started = Instant::now();
-    sandboxes.publish(&image, &target, &log).await?;
+    publisher.publish(&image.id, &target, &log).await?;
     say(&format!("{ready} {name}  {target}, pushed in {}", units::duration(started.elapsed())));
     Ok(())
 }

@@ -75,6 +75,12 @@ impl InfraError {
     }
 }
 
+impl From<Problem> for InfraError {
+    fn from(problem: Problem) -> Self {
+        Self::permanent(problem.to_string())
+    }
+}
+
 /// An error and its causes on one line, since most libraries keep the useful part in `source`.
 pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     let mut text = error.to_string();

@@ -12,7 +12,8 @@ use super::settings::Settings;
 use super::site::Site;
 use super::values::{CompareLimit, GateOption, Runs};
 use record::{Gate, Role};
-use sandbox::{LocalSpec, SandboxSpec};
+use sandbox::Provider;
+use sandbox::local::Local;
 
 /// A cell before it is filled in.
 #[derive(Clone)]
@@ -20,7 +21,7 @@ pub struct Arm {
     pub key: String,
     pub choice: Rc<Choice>,
     pub defined: Rc<Defined>,
-    pub sandbox: Arc<SandboxSpec>,
+    pub sandbox: Arc<dyn Provider>,
     pub role: Role,
 }
 
@@ -83,15 +84,11 @@ impl Planner<'_> {
     }
 
     /// `--local` replaces every sandbox that is not local already.
-    pub fn sandbox_of(&self, settings: &Settings, defined: &Defined) -> Arc<SandboxSpec> {
+    pub fn sandbox_of(&self, settings: &Settings, defined: &Defined) -> Arc<dyn Provider> {
         let sandbox = settings.sandbox_for(defined);
-        let own = match &**sandbox {
-            SandboxSpec::Local(own) => own.clone(),
-            _ if self.request.local => LocalSpec::default(),
-            _ => return sandbox.clone(),
-        };
-        let opened = own.opened.joined(&self.config.local, self.env);
-        Arc::new(SandboxSpec::Local(LocalSpec { opened, ..own }))
+        let opened = |sandbox: &dyn Provider| sandbox.with_opened(&self.config.local, self.env);
+        let replaced = || opened(&Local::default()).filter(|_| self.request.local);
+        opened(&**sandbox).or_else(replaced).unwrap_or_else(|| sandbox.clone())
     }
 }
 

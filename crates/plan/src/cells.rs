@@ -19,7 +19,7 @@ use agents::model::Tape;
 use base::host::HostPattern;
 use gateway::Policy;
 use record::Role;
-use sandbox::{SandboxSpec, dockerfile};
+use sandbox::Egress;
 
 /// A shorter secret could be part of another value by chance.
 const TELLING_LENGTH: usize = 8;
@@ -85,9 +85,9 @@ impl Planner<'_> {
         settings: &Settings,
         site: &Site,
     ) -> Vec<HostPattern> {
-        let how = settings.inherit_env(&arm.sandbox);
+        let how = settings.inherit_env(&*arm.sandbox);
         // A local sandbox hides the files even when it takes nothing from them.
-        if *how == InheritEnv::None && !matches!(*arm.sandbox, SandboxSpec::Local(_)) {
+        if *how == InheritEnv::None && !arm.sandbox.capabilities().shares_machine {
             return vec![];
         }
         let folder = self.env_files.borrow_mut().beside(site.file, self);
@@ -143,7 +143,7 @@ impl Planner<'_> {
         let declared = cell.vars.iter().filter(|(_, var)| matches!(var, Var::Literal(_)));
         refusals.extend(declared.filter_map(|(name, _)| harness.refusal_of_variable(name)));
         refusals.extend(arm.choice.unserved.iter().map(|why| format!("gateway: {why}")));
-        refusals.extend(dockerfile::refusal(&cell.sandbox, &self.suite.root));
+        refusals.extend(cell.sandbox.refusals(&self.suite.root));
         refusals.extend(harness.unrunnable().filter(|_| !self.request.dry_run));
 
         if self.config.refuse_unbrokered {
@@ -157,10 +157,7 @@ impl Planner<'_> {
                 },
             ));
         }
-        if let SandboxSpec::Local(spec) = &*cell.sandbox {
-            refusals.extend(spec.opened.refusals());
-        }
-        if matches!(*cell.sandbox, SandboxSpec::Fake(_)) {
+        if cell.sandbox.capabilities().simulated {
             let needs = [
                 (!harness.is_fake(), format!("the real harness {}", harness.id())),
                 (environment.contents.has_builds(), "a plugin's `build`".into()),
@@ -191,17 +188,14 @@ fn guarded_names(settings: &Settings) -> Vec<&str> {
 fn check_egress(cell: &Cell, site: &Site) {
     let phases = [&cell.policies.agent, &cell.policies.setup];
     let Some(policy) = phases.into_iter().find(|policy| policy.is_restricted()) else { return };
-    let Some(cause) = cell.sandbox.cannot_enforce_egress() else { return };
     let policy = match policy {
         Policy::DenyAll => "'deny-all', which needs turning egress off",
         _ => "{ allow: […] }, which needs an egress allowlist",
     };
-    let (but, open) = match *cell.sandbox {
-        SandboxSpec::Fake(_) => (
-            "the fake sandbox enforces no egress policy (its commands run on the host)".into(),
-            "allow-all",
-        ),
-        _ => (format!("the local sandbox cannot cut off the network here ({cause})"), "proxy"),
+    let (but, open) = match cell.sandbox.capabilities().egress {
+        Egress::Enforced | Egress::EnforcedIfRestricted => return,
+        Egress::Unenforced { why } => (why, "proxy"),
+        Egress::Unobserved { why } => (why, "allow-all"),
     };
     site.reject_whole(format_args!(
         "runs under egress {policy}, but {but}. Run it in docker(), or set egress: '{open}'."

@@ -113,7 +113,8 @@ impl Comparison {
         let has_workspace = |arm: &Defined| arm.environment.contents.workspace().is_some();
         for (index, a) in arms.iter().enumerate().filter(|(_, arm)| has_workspace(arm)) {
             let is_same = |b: &&&Rc<Defined>| {
-                a.environment.digest == b.environment.digest && a.sandbox == b.sandbox
+                let sandbox = |it: &Defined| it.sandbox.as_ref().map(|sandbox| sandbox.options());
+                a.environment.digest == b.environment.digest && sandbox(a) == sandbox(b)
             };
             if let Some(b) = arms[index + 1..].iter().find(is_same) {
                 return site.refuse(format_args!(

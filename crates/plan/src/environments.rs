@@ -18,7 +18,7 @@ use crate::environment::Contents;
 use base::digest::sha256;
 use base::errors::Problem;
 use base::host::HostPattern;
-use sandbox::SandboxSpec;
+use sandbox::{Provider, Providers};
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 /// Read by `Contents`.
@@ -44,7 +44,7 @@ pub struct Defined {
     /// Its place in the suite. The environments that the planner makes up have none.
     pub index: Option<usize>,
     pub environment: Arc<Environment>,
-    pub sandbox: Option<Arc<SandboxSpec>>,
+    pub sandbox: Option<Arc<dyn Provider>>,
     pub egress: Egress,
     pub web_tools: Option<bool>,
     pub traits: BTreeMap<String, Value>,
@@ -53,7 +53,7 @@ pub struct Defined {
 }
 
 impl Defined {
-    pub fn empty(name: Option<&str>, sandbox: Option<Arc<SandboxSpec>>) -> Self {
+    pub fn empty(name: Option<&str>, sandbox: Option<Arc<dyn Provider>>) -> Self {
         let mut empty = Self { sandbox, ..Self::default() };
         let mut environment = Environment { name: name.map(Into::into), ..Default::default() };
         environment.digest = empty.digest(&environment);
@@ -61,10 +61,15 @@ impl Defined {
         empty
     }
 
-    pub fn read(index: usize, suite: &Suite, refusals: &Refusals) -> Option<Self> {
+    pub fn read(
+        index: usize,
+        suite: &Suite,
+        providers: &Providers,
+        refusals: &Refusals,
+    ) -> Option<Self> {
         let declared = suite.environments.get(index)?;
         let before = refusals.count();
-        let defined = Self::merge(index, declared, suite, refusals);
+        let defined = Self::merge(index, declared, suite, providers, refusals);
         if refusals.count() == before {
             return Some(defined);
         }
@@ -81,6 +86,7 @@ impl Defined {
         index: usize,
         declared: &DeclaredEnvironment,
         suite: &Suite,
+        providers: &Providers,
         refusals: &Refusals,
     ) -> Self {
         let mut defined = Self { index: Some(index), ..Self::default() };
@@ -91,7 +97,7 @@ impl Defined {
             let site = refusals.site(&layer.file, &owner);
             check_name(&layer.name, &site);
             let Some(spec) = site.object(&layer.spec, "an object of fields") else { continue };
-            defined.add_layer(&mut environment, spec, suite, &site);
+            defined.add_layer(&mut environment, spec, suite, providers, &site);
             environment.parent = environment.name.replace(layer.name.clone());
             environment.overrides = spec.keys().cloned().collect();
             specs.push((spec, layer.file.as_str()));
@@ -115,6 +121,7 @@ impl Defined {
         environment: &mut Environment,
         spec: &Map<String, Value>,
         suite: &Suite,
+        providers: &Providers,
         site: &Site,
     ) {
         for key in spec.keys() {
@@ -129,7 +136,7 @@ impl Defined {
 
         self.web_tools = fields.web_tools.or(self.web_tools);
         if let Some(sandbox) = &fields.sandbox {
-            self.sandbox = read_sandbox(sandbox, suite, &site.at("sandbox"));
+            self.sandbox = read_sandbox(sandbox, suite, providers, &site.at("sandbox"));
         }
         if let Some(egress) = fields.egress.and_then(|own| Egress::read(&own, &site.at("egress"))) {
             self.egress = egress.over(&self.egress);
@@ -184,10 +191,15 @@ impl Defined {
 }
 
 /// A relative path in a sandbox's options is relative to the file that has it.
-pub fn read_sandbox(value: &Value, suite: &Suite, site: &Site) -> Option<Arc<SandboxSpec>> {
+pub fn read_sandbox(
+    value: &Value,
+    suite: &Suite,
+    providers: &Providers,
+    site: &Site,
+) -> Option<Arc<dyn Provider>> {
     let file = suite.root.join(site.file);
-    let parsed = SandboxSpec::parse(value, file.parent().unwrap_or(&suite.root));
-    site.accept("sandbox", parsed).map(Arc::new)
+    let parsed = providers.read(value, file.parent().unwrap_or(&suite.root));
+    site.accept("sandbox", parsed)
 }
 
 /// Names the layer that a problem is about: the last in its file that sets its field.

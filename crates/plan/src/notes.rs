@@ -13,7 +13,7 @@ use super::planner::Planner;
 use super::settings::Settings;
 use super::values::InheritEnv;
 use gateway::Policy;
-use sandbox::SandboxSpec;
+use sandbox::Provider;
 
 /// Few lists have this entry unless they were spread from `DEFAULT_EGRESS_ALLOW`.
 const MARK_OF_THE_DEFAULT_LIST: &str = "*.githubusercontent.com";
@@ -59,7 +59,7 @@ impl Planner<'_> {
             ));
         }
         self.remark_on_egress(cell);
-        self.remark_on_sandbox(cell, settings.sandbox_for(defined));
+        self.remark_on_sandbox(cell, &**settings.sandbox_for(defined));
         let analysis = &self.config.analysis;
         if analysis.insights.unwrap_or(analysis.model.is_some()) {
             self.hint("`analysis` answers questions only: no insights are written".into());
@@ -88,33 +88,27 @@ impl Planner<'_> {
         }
     }
 
-    fn remark_on_sandbox(&self, cell: &Cell, asked_for: &SandboxSpec) {
-        match &*cell.sandbox {
-            SandboxSpec::Local(_) => {
-                self.warn(
-                    "the local sandbox is not a container: the agent runs as you, and can read \
-                     most of your files"
-                        .into(),
-                );
-                if matches!(asked_for, SandboxSpec::Docker(_))
-                    && asked_for.id().contains([':', '+'])
-                {
-                    self.hint(format!(
-                        "--local uses this machine's programs in place of those of {}",
-                        asked_for.id()
-                    ));
-                }
-            }
-            SandboxSpec::Docker(_) | SandboxSpec::Kubernetes(_)
-                if cell.harness.needs_nested_sandbox(&cell.permissions) =>
-            {
+    fn remark_on_sandbox(&self, cell: &Cell, asked_for: &dyn Provider) {
+        let capabilities = cell.sandbox.capabilities();
+        if capabilities.shares_machine {
+            self.warn(
+                "the local sandbox is not a container: the agent runs as you, and can read \
+                 most of your files"
+                    .into(),
+            );
+            if asked_for.capabilities().own_programs {
                 self.hint(format!(
-                    "{} starts a sandbox of its own for its `permissions`, so those containers \
-                     may make five more system calls",
-                    cell.harness.id()
+                    "--local uses this machine's programs in place of those of {}",
+                    asked_for.id()
                 ));
             }
-            _ => {}
+        }
+        if capabilities.has_image() && cell.harness.needs_nested_sandbox(&cell.permissions) {
+            self.hint(format!(
+                "{} starts a sandbox of its own for its `permissions`, so those containers \
+                 may make five more system calls",
+                cell.harness.id()
+            ));
         }
     }
 

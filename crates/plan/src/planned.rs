@@ -25,7 +25,7 @@ use base::host_env::HostEnv;
 use base::secrets::{Audience, Place};
 use base::units::Span;
 use gateway::Policies;
-use sandbox::SandboxSpec;
+use sandbox::Provider;
 
 /// What the command line adds to the config.
 #[derive(Debug, Clone, Default)]
@@ -278,7 +278,7 @@ pub struct Cell {
     /// Already routed through the config's `gateway`.
     #[serde(serialize_with = "as_id")]
     pub harness: Arc<Harness>,
-    pub sandbox: Arc<SandboxSpec>,
+    pub sandbox: Arc<dyn Provider>,
     pub environment: Arc<Environment>,
     pub role: Role,
     /// The name of a variant's environment.

@@ -23,13 +23,14 @@ use agents::model::Router;
 use base::errors::Problem;
 use base::host_env::HostEnv;
 use base::shape;
-use sandbox::SandboxSpec;
+use sandbox::Providers;
 
 /// What the suite would run, or everything that is wrong with it.
 pub fn plan(
     suite: &Suite,
     request: &Request,
     env: &HostEnv,
+    providers: &Providers,
     js: &dyn Callbacks,
 ) -> Result<Plan, Vec<Problem>> {
     let refusals = Refusals::default();
@@ -37,6 +38,7 @@ pub fn plan(
         suite,
         request,
         env,
+        providers,
         js,
         refusals: &refusals,
         config: Config::read(suite, request, env, &refusals),
@@ -57,6 +59,7 @@ pub struct Planner<'a> {
     pub suite: &'a Suite,
     pub request: &'a Request,
     pub env: &'a HostEnv,
+    pub providers: &'a Providers,
     pub js: &'a dyn Callbacks,
     pub refusals: &'a Refusals,
     pub config: Config,
@@ -91,7 +94,7 @@ impl Planner<'_> {
             env_files: self.env_files.take().found.into_iter().collect(),
             ..self.config.plan.clone()
         };
-        let is_local = plan.cells().any(|cell| matches!(*cell.sandbox, SandboxSpec::Local(_)));
+        let is_local = plan.cells().any(|cell| cell.sandbox.capabilities().shares_machine);
         plan.local = self.request.local || is_local;
         plan.credentials = credentials::needed(&plan, &self);
         redirects::check(&plan, &self);
@@ -166,7 +169,7 @@ impl Planner<'_> {
             return site.refuse(wrong(data, "what defineEnvironment() returns"));
         };
         let mut known = self.environments.borrow_mut();
-        let read = || Defined::read(index, self.suite, self.refusals).map(Rc::new);
+        let read = || Defined::read(index, self.suite, self.providers, self.refusals).map(Rc::new);
         known.entry(index).or_insert_with(read).clone()
     }
 }

@@ -28,7 +28,7 @@ use super::variables::{check_name, read_env};
 use agents::{Harness, Permissions};
 use base::shape;
 use gateway::Policies;
-use sandbox::SandboxSpec;
+use sandbox::Provider;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Level {
@@ -55,7 +55,7 @@ impl<T> Around<T> {
 pub struct Settings {
     pub harnesses: Vec<Rc<Choice>>,
     pub environments: Vec<Rc<Defined>>,
-    sandbox: Arc<SandboxSpec>,
+    sandbox: Arc<dyn Provider>,
     pub runs: Runs,
     pub gate: GateOption,
     pub timeout: Duration,
@@ -94,7 +94,7 @@ impl Settings {
         Self {
             harnesses: vec![planner.choice(harness, data)],
             environments: vec![],
-            sandbox: Arc::default(),
+            sandbox: planner.providers.default_sandbox(),
             runs: Runs::Exactly(1),
             gate: GateOption::All,
             timeout: Duration::from_secs(15 * 60),
@@ -140,7 +140,8 @@ impl Settings {
             self.broken |= list.map(|list| self.environments = list).is_none();
         }
         if let Some(value) = &own.sandbox {
-            let sandbox = read_sandbox(value, planner.suite, &site.at("sandbox"));
+            let sandbox =
+                read_sandbox(value, planner.suite, planner.providers, &site.at("sandbox"));
             self.broken |= sandbox.map(|sandbox| self.sandbox = sandbox).is_none();
         }
 
@@ -226,15 +227,15 @@ impl Settings {
     }
 
     /// The environment's sandbox beats every level's.
-    pub fn sandbox_for<'a>(&'a self, defined: &'a Defined) -> &'a Arc<SandboxSpec> {
+    pub fn sandbox_for<'a>(&'a self, defined: &'a Defined) -> &'a Arc<dyn Provider> {
         defined.sandbox.as_ref().unwrap_or(&self.sandbox)
     }
 
-    pub fn inherit_env(&self, sandbox: &SandboxSpec) -> &InheritEnv {
-        match (&self.inherit_env, sandbox) {
-            (Some(how), _) => how,
-            (None, SandboxSpec::Local(_)) => &InheritEnv::Addresses,
-            (None, _) => &InheritEnv::None,
+    pub fn inherit_env(&self, sandbox: &dyn Provider) -> &InheritEnv {
+        match &self.inherit_env {
+            Some(how) => how,
+            None if sandbox.capabilities().shares_machine => &InheritEnv::Addresses,
+            None => &InheritEnv::None,
         }
     }
 

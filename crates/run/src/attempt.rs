@@ -24,7 +24,6 @@ use record::{
     Activity, Attempt, AttemptError, AttemptFile, AttemptVerdict, ErrorKind, Evidence, Outcome,
     Retry, Slot,
 };
-use sandbox::SandboxSpec;
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
@@ -119,7 +118,10 @@ impl Live {
                 self.halt_for_outage(lost);
             }
             if kills > 0 {
-                self.witness(Evidence::OutOfMemory { kills, limit: self.cell.sandbox.memory() });
+                self.witness(Evidence::OutOfMemory {
+                    kills,
+                    limit: self.cell.sandbox.capabilities().memory,
+                });
             }
         }
         let verdict = self.verdict();
@@ -158,7 +160,7 @@ impl Live {
             options: self.cell.sdk_options.clone(),
             tool_names: self.cell.harness.tool_names(),
             mcp_servers: self.mcp_names.clone(),
-            fake_sandbox: matches!(*self.cell.sandbox, SandboxSpec::Fake(_)),
+            fake_sandbox: self.cell.sandbox.capabilities().simulated,
             keep_for_questions: run.asks_questions && !eval.questions.is_empty(),
         }));
         let timeout = self.cell.timeout;

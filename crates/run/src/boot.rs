@@ -10,20 +10,20 @@ use base::errors::InfraError;
 use base::units;
 use gateway::{Policy, Recording};
 use plan::{Cell, SetupStep};
-use sandbox::{Command, Sandbox, SandboxSpec, StartOptions, last_lines};
+use sandbox::{Command, Egress, Sandbox, StartOptions, last_lines};
 
 pub fn recording(cell: &Cell) -> Recording {
-    match &*cell.sandbox {
-        SandboxSpec::Fake(_) => Recording::None,
+    match cell.sandbox.capabilities().egress {
+        Egress::Unobserved { .. } => Recording::None,
         _ if keeps_network(cell) => Recording::Partial,
         _ => Recording::Full,
     }
 }
 
 fn keeps_network(cell: &Cell) -> bool {
-    match &*cell.sandbox {
-        SandboxSpec::Local(_) => !cell.policies.is_restricted(),
-        _ => matches!(cell.policies.agent, Policy::AllowAll),
+    match cell.sandbox.capabilities().egress {
+        Egress::Enforced => matches!(cell.policies.agent, Policy::AllowAll),
+        _ => !cell.policies.is_restricted(),
     }
 }
 

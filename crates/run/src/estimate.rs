@@ -17,7 +17,7 @@ pub fn estimate(plan: &Plan) -> Duration {
 }
 
 fn first_guess(cell: &Cell) -> f64 {
-    let in_container = !["fake", "local"].contains(&cell.sandbox.engine());
+    let in_container = cell.sandbox.capabilities().has_image();
     match cell.harness.is_fake() {
         true if !in_container => 1e3,
         true => 30e3,

@@ -242,9 +242,10 @@ impl Scheduler {
 
 fn caps(run: &Shared, cell: &Cell) -> Vec<Cap> {
     let group = cell.concurrency_group.as_ref();
+    let sandbox = cell.sandbox.capabilities();
     let limits = [
         (format!("harness {}", cell.harness.kind()), cell.harness.max_concurrent()),
-        (format!("sandbox {}", cell.sandbox.engine()), cell.sandbox.max_concurrent()),
+        (format!("sandbox {}", sandbox.engine), sandbox.max_concurrent),
         (
             format!("group {}", group.map_or("", String::as_str)),
             group.and_then(|group| run.plan.concurrency_groups.get(group).copied()),

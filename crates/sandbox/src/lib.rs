@@ -1,51 +1,54 @@
-//! Sandboxes: each driver starts the guest and returns its stream.
+//! Sandboxes. A [`Provider`] starts the guest somewhere, and one client speaks to every guest.
 
 mod client;
+mod context;
 pub mod diff;
-mod docker;
-pub mod dockerfile;
 pub mod fake;
-mod install;
-mod kubernetes;
-mod lease;
+pub mod install;
 pub mod local;
+pub mod locks;
 pub mod options;
+mod provider;
+mod providers;
 pub mod published;
 mod recipe;
-mod reference;
+pub mod reference;
 mod retry;
 mod sandboxes;
 pub mod search_path;
-mod spec;
 
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 pub use client::*;
+pub use context::{Backend, Context, Settings};
 pub use install::{AgentInstall, Part, PartsFor, Platform};
-pub use kubernetes::{ClusterInfo, KubernetesSpec};
-pub use recipe::{ImageState, ImageStatus, LayerStep, Recipe};
-pub use sandboxes::{Capacity, Prepared, Sandboxes, Settings, StartOptions};
-pub use spec::{
-    Base, DockerSpec, EngineKind, FakeSpec, InstallStep, LocalSpec, SandboxSpec, distinct_engines,
-};
+pub use provider::{Capabilities, Capacity, Egress, Finding, Images, Provider, StartOptions};
+pub use providers::{Providers, Read, distinct_backends};
+pub use recipe::{ImageState, ImageStatus, LayerStep, Prepared, Recipe};
+pub use retry::retried;
+pub use sandboxes::Sandboxes;
 
 /// Where an image has the guest and the agent.
-const GUEST_PATH: &str = "/reeval/guest";
-const AGENT_DIR: &str = "/reeval/agent";
+pub const GUEST_PATH: &str = "/reeval/guest";
+pub const AGENT_DIR: &str = "/reeval/agent";
 
 /// Takes a build's progress, a line at a time.
 pub type Log = Arc<dyn Fn(&str) + Send + Sync>;
 
-async fn blocking<T: Send + 'static>(
+pub fn debug_log() -> Log {
+    Arc::new(|line| tracing::debug!("{line}"))
+}
+
+pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
     tokio::task::spawn_blocking(work).await?
 }
 
 /// Blocks.
-fn file_digest(path: &Path) -> io::Result<String> {
+pub fn file_digest(path: &Path) -> io::Result<String> {
     let named = |error: io::Error| io::Error::other(format!("{}: {error}", path.display()));
     let file = std::fs::File::open(path).map_err(named)?;
     Ok(base::digest::copy(file, io::sink()).map_err(named)?.1)
@@ -59,7 +62,7 @@ pub fn last_lines(output: &[u8]) -> String {
 }
 
 /// A short form of `name` that is safe in a file name and in an image's tag.
-fn slug(name: &str) -> String {
+pub fn slug(name: &str) -> String {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '.');
     let slug = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
     let slug: String = slug.trim_start_matches(['.', '-']).chars().take(48).collect();

@@ -1,151 +1,54 @@
-//! The options of the sandbox factories, as users write them.
+//! What the options of every sandbox factory have in common.
 
-use std::collections::BTreeMap;
-use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::PathBuf;
-
-use serde::{Deserialize, Deserializer, de::Error};
-use serde_json::Value;
-use ts_rs::TS;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use base::shape;
-use base::units::Span;
 
-/// The options of `docker()` and `podman()`.
-#[derive(Default, Deserialize, TS)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[ts(export_to = "sandbox.ts", optional_fields)]
-pub struct DockerOptions {
-    /// Any Linux image with `sh`. It is pulled if the engine lacks it.
-    pub image: Option<String>,
-    /// A Debian or Ubuntu image, which is given Node and git if it lacks them.
-    pub from: Option<String>,
-    /// A Dockerfile or its folder. It gets the build argument `REEVAL_BASE`.
-    #[ts(optional, type = "string | URL")]
-    pub dockerfile: Option<PathBuf>,
-    /// Commands that run once, as root, and are kept in the image.
-    #[ts(optional, as = "Option<Vec<InstallForms>>")]
-    pub install: Option<Vec<InstallOption>>,
-    /// The sandbox's name in plans and records.
-    #[ts(optional, type = "string")]
-    pub id: Option<Id>,
-    /// The most attempts that use this sandbox at once.
-    pub max_concurrent: Option<NonZeroUsize>,
-    /// Bytes, or text like `'512m'`. The default is `'4g'`.
-    #[ts(optional, type = "string | number")]
-    pub memory: Option<Size>,
-    /// Swap on top of `memory`, and by default as much again. `0` allows none.
-    #[ts(optional, type = "string | number")]
-    pub swap: Option<Size>,
-    /// The default is 2, and the most is what the engine has.
-    pub cpus: Option<f64>,
-    /// The most processes and threads. The default is 1024.
-    pub pids: Option<NonZeroU32>,
-    /// Runs the agent, setup and checks as root.
-    pub root: Option<bool>,
-    /// Linux capabilities for the agent, such as `'SYS_PTRACE'`. It has none by default.
-    pub capabilities: Option<Vec<String>>,
-}
+pub const FIELD: &str = "sandbox";
+const DEFAULT_MEMORY: u64 = 4 << 30;
+/// Engines refuse less.
+const LEAST_MEMORY: u64 = 6 << 20;
+const LEAST_CPUS: f64 = 0.01;
 
-/// The options of `kubernetes()`.
-#[derive(Deserialize, TS)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[ts(export_to = "sandbox.ts", optional_fields)]
-pub struct KubernetesOptions {
-    /// The repository that `reeval image build --push` filled, or one image in it.
-    #[ts(optional = false, type = "string")]
-    pub image: Option<String>,
-    /// The default is the context's.
-    pub namespace: Option<String>,
-    /// A context of the kubeconfig. The default is its current one.
-    pub context: Option<String>,
-    /// Reserved for each pod, and its limit. The default is 2.
-    pub cpus: Option<f64>,
-    /// Reserved for each pod, and its limit: bytes, or text like `'512m'`. The default is `'4g'`.
-    #[ts(optional, type = "string | number")]
-    pub memory: Option<Size>,
-    /// The labels that a pod's node must have.
-    #[ts(optional, type = "Record<string, string>")]
-    pub node_selector: Option<BTreeMap<String, String>>,
-    /// The name of a RuntimeClass, such as `'gvisor'`.
-    pub runtime_class: Option<String>,
-    /// The names of the namespace's secrets that hold the registry's login.
-    pub image_pull_secrets: Option<Vec<String>>,
-    /// The sandbox's name in plans and records.
-    #[ts(optional, type = "string")]
-    pub id: Option<Id>,
-    /// The most pods at once, which is also the run's default concurrency. That is otherwise 32.
-    pub max_concurrent: Option<NonZeroUsize>,
-}
-
-/// The options of `local()`.
-#[derive(Deserialize, TS)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[ts(export_to = "sandbox.ts", optional_fields)]
-pub struct LocalOptions {
-    /// Paths of this machine that are in view, even where they would be hidden.
-    pub read: Option<Vec<PathBuf>>,
-    /// Paths of this machine that are in view, and writable.
-    pub write: Option<Vec<PathBuf>>,
-    /// The sandbox's name in plans and records.
-    #[ts(optional, type = "string")]
-    pub id: Option<Id>,
-    /// The most attempts that use this sandbox at once.
-    pub max_concurrent: Option<NonZeroUsize>,
-}
-
-/// The options of `fakeSandbox()`.
-#[derive(Deserialize, TS)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[ts(export_to = "sandbox.ts", optional_fields)]
-pub struct FakeSandboxOptions {
-    /// The sandbox's name in plans and records.
-    #[ts(optional, type = "string")]
-    pub id: Option<Id>,
-    /// The folder in which each attempt's temporary one is made.
-    #[ts(optional, type = "string | URL")]
-    pub dir: Option<PathBuf>,
-    /// The most attempts that use this sandbox at once.
-    pub max_concurrent: Option<NonZeroUsize>,
-}
-
-pub struct InstallOption {
-    pub run: String,
-    pub timeout: Option<Span>,
-}
-
-/// A command, which has 10 minutes unless it says otherwise.
-#[derive(TS)]
-#[ts(export_to = "sandbox.ts", rename = "InstallStep", untagged)]
-enum InstallForms {
-    Line(String),
-    Full(#[ts(inline)] FullInstallForm),
-}
-
-#[derive(Deserialize, TS)]
-#[serde(deny_unknown_fields)]
-#[ts(optional_fields)]
-struct FullInstallForm {
-    run: String,
-    timeout: Option<Span>,
-}
-
-impl<'de> Deserialize<'de> for InstallOption {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // An untagged enum would say only that no form matched.
-        let form = match Value::deserialize(deserializer)? {
-            Value::String(line) => InstallForms::Line(line),
-            other => InstallForms::Full(shape::read("", &other).map_err(D::Error::custom)?),
-        };
-        let (run, timeout) = match form {
-            InstallForms::Line(run) => (run, None),
-            InstallForms::Full(FullInstallForm { run, timeout }) => (run, timeout),
-        };
-        if run.trim().is_empty() {
-            return Err(D::Error::custom("the command is empty. Remove it."));
-        }
-        Ok(Self { run, timeout })
+/// Reads each key alone first, so that one mistake does not hide the next.
+pub fn read<T: serde::de::DeserializeOwned>(options: Map<String, Value>) -> Result<T, Vec<String>> {
+    let alone = |(key, value): (&String, &Value)| serde_json::json!({ key: value });
+    let errors = options.iter().filter_map(|entry| shape::read::<T>(FIELD, &alone(entry)).err());
+    let errors: Vec<String> = errors.collect();
+    if !errors.is_empty() {
+        return Err(errors);
     }
+    shape::read(FIELD, &Value::Object(options)).map_err(|error| vec![error])
+}
+
+/// For [`Provider::options`](crate::Provider::options): `kind`, then the fields of `spec`.
+pub fn tagged(kind: &str, spec: &impl Serialize) -> Value {
+    #[derive(Serialize)]
+    struct Tagged<'a, T> {
+        kind: &'a str,
+        #[serde(flatten)]
+        spec: T,
+    }
+    serde_json::json!(Tagged { kind, spec })
+}
+
+pub fn cpus_and_memory(
+    cpus: Option<f64>,
+    memory: Option<Size>,
+    errors: &mut Vec<String>,
+) -> (f64, u64) {
+    let memory = memory.map_or(DEFAULT_MEMORY, |Size(bytes)| bytes);
+    if memory < LEAST_MEMORY {
+        errors.push(format!(
+            "{FIELD}.memory: {memory} bytes is under the least, '6m'. Give a unit, as in '4g'."
+        ));
+    }
+    let cpus = cpus.unwrap_or(2.0);
+    if cpus < LEAST_CPUS {
+        errors.push(format!("{FIELD}.cpus: got {cpus}, expected {LEAST_CPUS} or more"));
+    }
+    (cpus, memory)
 }
 
 #[derive(Deserialize)]
@@ -198,27 +101,6 @@ impl TryFrom<Value> for Size {
             .map(|bytes| Self(bytes as u64))
             .ok_or_else(|| format!("{value} is not a size. Use bytes or text like '512m' or '4g'."))
     }
-}
-
-/// Linux's capabilities, in the order of their numbers.
-#[rustfmt::skip]
-pub const CAPABILITIES: [&str; 41] = [
-    "CHOWN", "DAC_OVERRIDE", "DAC_READ_SEARCH", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID",
-    "SETPCAP", "LINUX_IMMUTABLE", "NET_BIND_SERVICE", "NET_BROADCAST", "NET_ADMIN", "NET_RAW",
-    "IPC_LOCK", "IPC_OWNER", "SYS_MODULE", "SYS_RAWIO", "SYS_CHROOT", "SYS_PTRACE", "SYS_PACCT",
-    "SYS_ADMIN", "SYS_BOOT", "SYS_NICE", "SYS_RESOURCE", "SYS_TIME", "SYS_TTY_CONFIG", "MKNOD",
-    "LEASE", "AUDIT_WRITE", "AUDIT_CONTROL", "SETFCAP", "MAC_OVERRIDE", "MAC_ADMIN", "SYSLOG",
-    "WAKE_ALARM", "BLOCK_SUSPEND", "AUDIT_READ", "PERFMON", "BPF", "CHECKPOINT_RESTORE",
-];
-
-/// A capability's name in upper case, without `CAP_`.
-pub fn capability(written: &str) -> Result<String, String> {
-    let upper = written.trim().to_ascii_uppercase();
-    let name = upper.strip_prefix("CAP_").unwrap_or(&upper);
-    if CAPABILITIES.contains(&name) {
-        return Ok(name.to_owned());
-    }
-    Err(format!("unknown capability {written:?}. {}", shape::suggest(name, CAPABILITIES)))
 }
 
 #[cfg(test)]

@@ -4,22 +4,47 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::install::Installed;
 use super::{
-    AgentInstall, Command, Content, FileEntry, Log, Sandbox, SandboxSpec, last_lines, search_path,
+    AgentInstall, Command, Content, FileEntry, Log, Provider, Sandbox, last_lines, search_path,
 };
 use base::errors::InfraError;
+use base::inputs::ImageInfo;
 use base::{digest, units};
 use gateway::Policy;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Recipe {
-    pub sandbox: Arc<SandboxSpec>,
+    pub sandbox: Arc<dyn Provider>,
     pub agent: Option<AgentInstall>,
     /// A container runs these once, into its image. Other sandboxes run them as they start.
     pub steps: Vec<LayerStep>,
+}
+
+/// A recipe that is ready to start, any number of times.
+pub struct Prepared {
+    pub recipe: Recipe,
+    image: Mutex<Option<ImageInfo>>,
+    /// For a sandbox that runs the agent from this machine's cache.
+    pub(crate) agent: Option<Installed>,
+}
+
+impl Prepared {
+    pub fn new(recipe: &Recipe, image: Option<ImageInfo>) -> Self {
+        Self { recipe: recipe.clone(), image: Mutex::new(image), agent: None }
+    }
+
+    pub fn image(&self) -> Option<ImageInfo> {
+        self.image.lock().clone()
+    }
+
+    pub fn replace_image(&self, image: ImageInfo) {
+        *self.image.lock() = Some(image);
+    }
 }
 
 /// A shell command whose result is kept: a cached setup step, or a plugin's build.
@@ -51,6 +76,11 @@ impl Default for LayerStep {
 }
 
 impl Recipe {
+    /// With no agent and no steps.
+    pub fn bare(sandbox: Arc<dyn Provider>) -> Self {
+        Self { sandbox, agent: None, steps: Vec::new() }
+    }
+
     /// Equal for recipes that one `Prepared` serves. It reads no file, so it holds within a run.
     pub fn key(&self) -> String {
         let agent =
@@ -80,17 +110,17 @@ fn describe(file: &FileEntry) -> std::io::Result<Value> {
 
 impl LayerStep {
     /// Every input but the files.
-    pub(super) fn wording(&self) -> Value {
+    pub fn wording(&self) -> Value {
         json!([self.run, self.cwd, self.env, self.root, self.policy.to_string()])
     }
 
     /// Blocks.
-    pub(super) fn files_digest(&self) -> std::io::Result<String> {
+    pub fn files_digest(&self) -> std::io::Result<String> {
         let files: Vec<Value> = self.files.iter().map(describe).collect::<Result<_, _>>()?;
         Ok(digest::sha256(Value::from(files).to_string()))
     }
 
-    pub(super) async fn run_in(&self, sandbox: &Sandbox, log: &Log) -> Result<(), InfraError> {
+    pub async fn run_in(&self, sandbox: &Sandbox, log: &Log) -> Result<(), InfraError> {
         log(&format!("$ {}", self.run));
         let failed = |why: String| InfraError::permanent(format!("`{}` {why}", self.run));
         if !self.files.is_empty() {

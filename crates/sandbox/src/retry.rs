@@ -2,10 +2,16 @@
 
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
+
 use super::Log;
 use base::errors::{InfraCause, InfraError};
 
-const WAITS: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(8)];
+/// 2 seconds, then 8.
+const WAITS: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_secs(2))
+    .with_factor(4.0)
+    .with_max_times(2);
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
 /// Tries again after a transient error. The error that it gives up with is permanent.
@@ -13,18 +19,15 @@ pub async fn retried<T, Work: Future<Output = Result<T, InfraError>>>(
     log: &Log,
     work: impl Fn() -> Work,
 ) -> Result<T, InfraError> {
-    let mut waits = WAITS.into_iter();
-    loop {
-        match (work().await, waits.next()) {
-            (
-                Err(InfraError { message, cause: InfraCause::Transient { retry_after } }),
-                Some(wait),
-            ) => {
-                let wait = retry_after.unwrap_or_default().clamp(wait, LONGEST_WAIT);
-                log(&format!("{message}; trying again in {}s", wait.as_secs()));
-                tokio::time::sleep(wait).await;
-            }
-            (done, _) => return done.map_err(|error| InfraError::permanent(error.message)),
+    let wait_after = |error: &InfraError, least: Option<Duration>| match error.cause {
+        InfraCause::Transient { retry_after } => {
+            Some(retry_after.unwrap_or_default().clamp(least?, LONGEST_WAIT))
         }
-    }
+        _ => None,
+    };
+    let say = |error: &InfraError, wait: Duration| {
+        log(&format!("{error}; trying again in {}s", wait.as_secs()));
+    };
+    let done = work.retry(WAITS).adjust(wait_after).notify(say).await;
+    done.map_err(|error| InfraError::permanent(error.message))
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::check::Check;
-use sandbox::{KubernetesSpec, SandboxSpec, Sandboxes, distinct_engines, local};
+use sandbox::{Finding, Provider, Sandboxes, distinct_backends, local};
 
 pub fn runtime(node_version: &str) -> Check {
     let mut numbers = node_version.split('.').map(|number| number.parse::<u32>().unwrap_or(0));
@@ -20,38 +20,17 @@ pub fn runtime(node_version: &str) -> Check {
 /// Checks each engine that `wanted` uses. Returns a sandbox of each engine that answered.
 pub async fn engines(
     sandboxes: &Sandboxes,
-    wanted: &[Arc<SandboxSpec>],
+    wanted: &[Arc<dyn Provider>],
     checks: &mut Vec<Check>,
-) -> Vec<Arc<SandboxSpec>> {
+) -> Vec<Arc<dyn Provider>> {
     let mut answered = Vec::new();
-    let wanted = distinct_engines(wanted.iter().filter(|spec| spec.has_image()));
-    for &spec in &wanted {
-        if let SandboxSpec::Kubernetes(options) = &**spec {
-            answered.extend(cluster(sandboxes, options, checks).await.then(|| spec.clone()));
-            continue;
+    let wanted = distinct_backends(wanted.iter().filter(|it| it.capabilities().has_image()));
+    for &sandbox in &wanted {
+        let findings = sandbox.diagnose(&sandboxes.context).await;
+        if findings.iter().any(|finding| matches!(finding, Finding::Good { .. })) {
+            answered.push(sandbox.clone());
         }
-        let capacity = match sandboxes.check(spec).await {
-            Ok(capacity) => capacity,
-            Err(problem) => {
-                checks.push(failure("docker", &problem.message));
-                continue;
-            }
-        };
-        let mut check = Check::ok(
-            "docker",
-            format!(
-                "{} at {}, with {} and {} GB",
-                capacity.version.unwrap_or_default(),
-                capacity.endpoint.as_deref().unwrap_or_default(),
-                base::units::counted(capacity.cpus, "CPU"),
-                capacity.memory_bytes >> 30,
-            ),
-        );
-        check.endpoint = capacity.endpoint;
-        checks.push(check);
-        let fix = "use an engine that can set limits, or keep --concurrency low";
-        checks.extend(capacity.warnings.iter().map(|warning| Check::warn("docker", warning, fix)));
-        answered.push(spec.clone());
+        checks.extend(findings.into_iter().map(as_check));
     }
     if wanted.is_empty() {
         checks.push(Check::skip("docker", "no eval runs in a container"));
@@ -59,36 +38,19 @@ pub async fn engines(
     answered
 }
 
-/// Says whether it answered.
-async fn cluster(sandboxes: &Sandboxes, spec: &KubernetesSpec, checks: &mut Vec<Check>) -> bool {
-    const ID: &str = "kubernetes";
-    let (cluster, can_isolate) = match sandboxes.cluster_info(spec).await {
-        Ok(found) => found,
-        Err(problem) => {
-            checks.push(failure(ID, &problem.message));
-            return false;
+fn as_check(finding: Finding) -> Check {
+    match finding {
+        Finding::Good { id, summary, endpoint } => {
+            let mut check = Check::ok(id, summary);
+            check.endpoint = endpoint;
+            check
         }
-    };
-    let (version, server, namespace) = (cluster.version, cluster.server, cluster.namespace);
-    let takes = format!("Kubernetes {version} at {server} takes pods in namespace {namespace}");
-    checks.push(Check::ok(ID, takes));
-    checks.push(match (cluster.uncut, can_isolate) {
-        (None, _) => Check::ok(ID, "each may remove its network before the agent starts"),
-        (Some(why), Ok(())) => Check::warn(
-            ID,
-            format!("they cannot remove their network ({why}), and so rely on a NetworkPolicy"),
-            "test it with --smoke, or label the namespace \
-             pod-security.kubernetes.io/enforce=privileged",
-        ),
-        (Some(_), Err(error)) => failure(ID, &error.message),
-    });
-    true
-}
-
-/// `message` says what was tried, and ends with a line on what to do.
-fn failure(id: &'static str, message: &str) -> Check {
-    let (what, fix) = message.rsplit_once('\n').unwrap_or((message, "start it"));
-    Check::fail(id, what, fix)
+        Finding::Warning { id, summary, fix } => Check::warn(id, summary, fix),
+        Finding::Failure { id, message } => {
+            let (what, fix) = message.rsplit_once('\n').unwrap_or((&message, "start it"));
+            Check::fail(id, what, fix)
+        }
+    }
 }
 
 pub fn local() -> Check {

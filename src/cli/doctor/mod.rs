@@ -14,7 +14,8 @@ use check::{Check, Report};
 use gateway::Network;
 use plan::Request;
 use run::team::{Client, lease};
-use sandbox::SandboxSpec;
+use sandbox::Provider;
+use sandbox::local::Local;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -67,10 +68,10 @@ pub async fn run(args: Args, cx: &Context) -> Outcome {
     let root = project.as_ref().map_or(&cx.cwd, |project| &project.root);
     let network = Network::new(env);
     let sandboxes = cx.sandboxes(root, env, "doctor", network.clone());
-    let wanted = match &plan {
+    let wanted: Vec<Arc<dyn Provider>> = match &plan {
         Some(plan) => plan.cells().map(|cell| cell.sandbox.clone()).collect(),
-        None if local => vec![Arc::new(SandboxSpec::local())],
-        None => vec![Arc::default()],
+        None if local => vec![Arc::new(Local::default())],
+        None => vec![cx.providers().default_sandbox()],
     };
     let engines = machine::engines(&sandboxes, &wanted, &mut checks).await;
     checks.push(machine::local());

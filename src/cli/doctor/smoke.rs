@@ -15,7 +15,8 @@ use base::secrets::{Audience, Brokered, Place};
 use gateway::{Gateway, GatewayConfig, Network, Policy, ServiceTarget, full};
 use plan::Plan;
 use run::bare_recipe;
-use sandbox::{Command, Log, Recipe, Sandbox, SandboxSpec, Sandboxes, StartOptions, local};
+use sandbox::local::{self, Local};
+use sandbox::{Command, Images, Log, Provider, Recipe, Sandbox, Sandboxes, StartOptions};
 
 const HELD: &str = "an allowed host answered, its key stayed outside, and no other way led out";
 
@@ -34,10 +35,10 @@ struct Found {
 pub async fn run(
     sandboxes: &Sandboxes,
     network: &Arc<Network>,
-    engines: Vec<Arc<SandboxSpec>>,
+    engines: Vec<Arc<dyn Provider>>,
     plan: Option<&Plan>,
 ) -> Vec<Check> {
-    let local = local::unavailable().is_none().then(|| Arc::new(SandboxSpec::local()));
+    let local = local::unavailable().is_none().then(|| Arc::new(Local::default()) as _);
     let specs = engines.into_iter().chain(local);
     let recipes: Vec<Recipe> = specs.filter_map(|spec| recipe(spec, plan)).collect();
     if recipes.is_empty() {
@@ -46,7 +47,7 @@ pub async fn run(
     }
     let mut checks = Vec::new();
     for recipe in recipes {
-        let name = recipe.sandbox.engine();
+        let name = recipe.sandbox.capabilities().engine;
         checks.push(match Box::pin(attempt(sandboxes, network, &recipe)).await {
             Ok(faults) if faults.is_empty() => Check::ok("smoke", format!("{name}: {HELD}")),
             Ok(faults) => Check::fail(
@@ -66,22 +67,12 @@ pub async fn run(
 
 /// An engine gets the default image, which has the Node that the probe needs. A cluster has only the
 /// images that were pushed for the evals.
-fn recipe(spec: Arc<SandboxSpec>, plan: Option<&Plan>) -> Option<Recipe> {
-    let sandbox = match &*spec {
-        SandboxSpec::Docker(_) => {
-            let data = serde_json::json!({ "kind": "docker", "engine": spec.engine() });
-            Arc::new(SandboxSpec::parse(&data, ".".as_ref()).ok()?)
-        }
-        SandboxSpec::Kubernetes(_) => {
-            let mut cells = plan?.cells().filter(|cell| cell.sandbox == spec);
-            match cells.find_map(|cell| bare_recipe(cell)) {
-                Some(pushed) => return Some(pushed),
-                None => spec.clone(),
-            }
-        }
-        _ => spec,
-    };
-    Some(Recipe { sandbox, ..Recipe::default() })
+fn recipe(sandbox: Arc<dyn Provider>, plan: Option<&Plan>) -> Option<Recipe> {
+    if sandbox.capabilities().images != Images::Pulled {
+        return Some(Recipe::bare(sandbox.with_default_image().unwrap_or(sandbox)));
+    }
+    let mut cells = plan?.cells().filter(|cell| cell.sandbox.backend() == sandbox.backend());
+    cells.find_map(|cell| bare_recipe(cell)).or_else(|| Some(Recipe::bare(sandbox.clone())))
 }
 
 async fn attempt(
@@ -102,9 +93,7 @@ async fn attempt(
     gateway.close().await;
     let mut found = found?;
     // Such a pod keeps its interface. It would not have started had the NetworkPolicy not held.
-    if let SandboxSpec::Kubernetes(spec) = &*recipe.sandbox
-        && sandboxes.cluster_info(spec).await.is_ok_and(|(cluster, _)| cluster.uncut.is_some())
-    {
+    if sandboxes.check(&recipe.sandbox).await.is_ok_and(|capacity| capacity.firewalled) {
         found.interfaces.clear();
     }
     Ok(faults(&found, &gateway.egress(), &placeholder))

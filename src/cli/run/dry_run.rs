@@ -43,14 +43,13 @@ pub async fn image_rows(plan: &Plan, sandboxes: &Sandboxes) -> Vec<ImageRow> {
     for cell in plan.distinct_cells() {
         match bare_recipe(cell) {
             Some(recipe) => recipes.extend(keys.insert(recipe.key()).then_some(recipe)),
-            None if cell.sandbox.has_image() && names.insert(&cell.key) => {
-                unchecked.push(ImageRow {
+            None if cell.sandbox.capabilities().has_image() && names.insert(&cell.key) => unchecked
+                .push(ImageRow {
                     mark: ImageState::Unchecked.mark(),
                     name: cell.key.clone(),
                     detail: "its cached steps are checked when their inputs have been fetched"
                         .into(),
-                })
-            }
+                }),
             None => {}
         }
     }

@@ -5,31 +5,22 @@ use std::collections::HashSet;
 use base::errors::Problem;
 use plan::Plan;
 use record::report;
-use sandbox::{SandboxSpec, Sandboxes, distinct_engines};
-
-const MOST_WORKERS_BY_DEFAULT: usize = 8;
-/// The provider's rate limit comes long before a cluster's.
-const PODS_BY_DEFAULT: usize = 32;
+use sandbox::{Capacity, Sandboxes, distinct_backends};
 
 pub fn room_without_an_engine() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS_BY_DEFAULT)
+    Capacity::of_host().workers.max(1)
 }
 
-/// Checks every engine and cluster that the plan uses, and goes by the smallest. A machine allows a
-/// worker for each CPU and GB.
+/// Checks every engine and cluster that the plan uses, and goes by the smallest.
 pub async fn room_for_workers(plan: &Plan, sandboxes: &Sandboxes) -> Result<usize, Problem> {
     let (mut rooms, mut warned) = (Vec::new(), HashSet::new());
-    for spec in distinct_engines(plan.cells().map(|cell| &cell.sandbox)) {
+    for spec in distinct_backends(plan.cells().map(|cell| &cell.sandbox)) {
         let mut capacity = sandboxes.check(spec).await?;
         capacity.warnings.retain(|warning| warned.insert(warning.clone()));
         report::warn(&capacity.warnings);
-        let gigabytes = (capacity.memory_bytes >> 30) as usize;
-        rooms.push(match &**spec {
-            SandboxSpec::Kubernetes(spec) => spec.max_concurrent.unwrap_or(PODS_BY_DEFAULT),
-            _ => MOST_WORKERS_BY_DEFAULT.min(capacity.cpus).min(gigabytes),
-        });
+        rooms.push(capacity.workers);
     }
-    let room = rooms.into_iter().min().unwrap_or(MOST_WORKERS_BY_DEFAULT).max(1);
+    let room = rooms.into_iter().min().unwrap_or_else(room_without_an_engine).max(1);
     #[cfg(unix)]
     check_open_files(plan.concurrency.unwrap_or(room).min(plan.attempts()) as u64)?;
     Ok(room)

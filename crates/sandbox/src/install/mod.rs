@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use parts::Part;
 
-use super::lease::{KEPT_FOR, Lease, Leases, unusable};
+use super::locks::{FileLock, KEPT_FOR, Locks, unusable};
 use super::{Log, Settings};
 use base::digest;
 use base::errors::InfraError;
@@ -74,7 +74,7 @@ impl AgentInstall {
     }
 
     /// The same for a Linux image whose C library is not known yet.
-    pub(super) fn linux_digests(&self, arch: &'static str) -> [String; 2] {
+    pub fn linux_digests(&self, arch: &'static str) -> [String; 2] {
         ["glibc", "musl"].map(|libc| self.digest(Platform { os: "linux", arch, libc }))
     }
 
@@ -85,16 +85,16 @@ impl AgentInstall {
 }
 
 /// An entry, which stays in the cache while this is held.
-pub(super) struct Installed {
+pub struct Installed {
     pub dir: PathBuf,
-    _lease: Lease,
+    _lock: FileLock,
 }
 
 pub(super) fn cache_dir(settings: &Settings) -> PathBuf {
     settings.cache_dir().join("agents")
 }
 
-pub(super) async fn ensure(
+pub async fn ensure(
     agent: &AgentInstall,
     platform: Platform,
     settings: &Settings,
@@ -119,13 +119,13 @@ async fn ensure_entry<F: Future<Output = Result<(), InfraError>>>(
     name: &str,
     fill: impl FnOnce(PathBuf, PathBuf) -> F,
 ) -> Result<Installed, InfraError> {
-    let leases = Leases::new(cache, name);
-    let installed = Installed { dir: cache.join(name), _lease: leases.hold().await? };
+    let locks = Locks::new(cache, name);
+    let installed = Installed { dir: cache.join(name), _lock: locks.hold().await? };
     let exists = async || tokio::fs::try_exists(&installed.dir).await.unwrap_or(false);
     if exists().await {
         return Ok(installed);
     }
-    let _making = leases.make().await?;
+    let _making = locks.make().await?;
     if exists().await {
         return Ok(installed);
     }
@@ -151,8 +151,8 @@ fn staging_dir(cache: &Path, name: &str) -> PathBuf {
 /// Removes old entries and abandoned staging. What it cannot remove waits for the next run.
 pub(super) fn sweep(cache: &Path) {
     for name in names(cache) {
-        let unused = Leases::new(cache, &name).if_unused();
-        if unused.as_ref().is_some_and(|lease| lease.idle() > KEPT_FOR) {
+        let unused = Locks::new(cache, &name).if_unused();
+        if unused.as_ref().is_some_and(|lock| lock.idle() > KEPT_FOR) {
             // Moved first, so that a kill cannot leave half an entry in place.
             std::fs::create_dir_all(cache.join(STAGING)).ok();
             std::fs::rename(cache.join(&name), staging_dir(cache, &name)).ok();
@@ -165,7 +165,7 @@ pub(super) fn sweep(cache: &Path) {
 pub(super) fn sweep_staging(cache: &Path) {
     for staged in names(&cache.join(STAGING)) {
         let Some((name, _)) = staged.rsplit_once('~') else { continue };
-        if let Some(_lease) = Leases::new(cache, name).if_unmade() {
+        if let Some(_lock) = Locks::new(cache, name).if_unmade() {
             std::fs::remove_dir_all(cache.join(STAGING).join(&staged)).ok();
         }
     }

@@ -4,25 +4,68 @@ mod child;
 mod opened;
 mod paths;
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use async_trait::async_trait;
 use once_cell::sync::Lazy;
-use reeval_guest::protocol::{Isolation, Local};
+use reeval_guest::protocol::{self, Isolation};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use ts_rs::TS;
 
 pub(super) use self::child::{start_guest, temporary_folder};
 pub use self::opened::OpenedPaths;
-use super::{Launched, Place, Settings};
-use base::errors::InfraError;
+use super::options::{self, Id};
+use super::{
+    Capabilities, Capacity, Context, Egress, Launched, Log, Place, Platform, Prepared, Provider,
+    Read, Recipe, Sandbox, Settings, StartOptions, install,
+};
+use base::errors::{InfraError, Problem};
+use base::host_env::HostEnv;
+use gateway::Gateway;
 
-pub struct Options<'a> {
-    /// The guest built for this machine.
-    pub guest: PathBuf,
-    pub settings: &'a Settings,
-    pub opened: &'a OpenedPaths,
-    pub agent_dir: Option<PathBuf>,
-    pub cut_network: bool,
-    /// Files of the project, which may lie outside its root.
-    pub hidden: Vec<PathBuf>,
+/// The options of `local()`.
+#[derive(Deserialize, TS)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[ts(export_to = "sandbox.ts", optional_fields)]
+pub struct LocalOptions {
+    /// Paths of this machine that are in view, even where they would be hidden.
+    pub read: Option<Vec<PathBuf>>,
+    /// Paths of this machine that are in view, and writable.
+    pub write: Option<Vec<PathBuf>>,
+    /// The sandbox's name in plans and records.
+    #[ts(optional, type = "string")]
+    pub id: Option<Id>,
+    /// The most attempts that use this sandbox at once.
+    pub max_concurrent: Option<NonZeroUsize>,
+}
+
+/// The default is what `--local` puts in place of every other sandbox.
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Local {
+    id: String,
+    max_concurrent: Option<usize>,
+    #[serde(flatten)]
+    opened: OpenedPaths,
+}
+
+impl Default for Local {
+    fn default() -> Self {
+        Self { id: "local".into(), max_concurrent: None, opened: OpenedPaths::default() }
+    }
+}
+
+pub fn read(written: Map<String, Value>, base_dir: &Path) -> Read {
+    let LocalOptions { id, max_concurrent, read, write } = options::read(written)?;
+    let (read, write) = (read.unwrap_or_default(), write.unwrap_or_default());
+    Ok(Arc::new(Local {
+        id: id.map_or("local".into(), |id| id.0),
+        opened: OpenedPaths { read, write }.relative_to(base_dir),
+        max_concurrent: max_concurrent.map(NonZeroUsize::get),
+    }))
 }
 
 /// Why this machine cannot give a local sandbox namespaces, and so a network of its own.
@@ -36,39 +79,119 @@ pub fn unavailable() -> Option<String> {
     CAUSE.clone()
 }
 
-pub fn launch(options: Options) -> Result<Launched, InfraError> {
-    let env = &options.settings.env;
-    let folder = temporary_folder(env, None)?;
-    let isolation = match unavailable() {
-        Some(cause) if options.cut_network => {
-            let message = format!("the local sandbox cannot cut its network here: {cause}");
-            return Err(InfraError::permanent(message));
-        }
-        Some(_) => None,
-        None => Some(isolation(&options, &folder)),
-    };
-    let place = Place::Local(Local { folder: folder.clone(), isolation });
-    let agent_dir = options.agent_dir.unwrap_or_default().to_string_lossy().into_owned();
-    Ok(Launched { agent_dir, ..start_guest(&options.guest, env, place, folder)? })
+pub(super) async fn check_host(settings: &Settings) -> Result<Capacity, Problem> {
+    settings.host_guest().await.map_err(|error| Problem::new(error.message))?;
+    Ok(Capacity::of_host())
 }
 
-fn isolation(options: &Options, folder: &Path) -> Isolation {
-    let Settings { root, env, .. } = options.settings;
-    // The cache has the history of each git() source, and other attempts lie beside this one.
-    let mut around = vec![options.settings.cache_dir()];
-    around.extend(folder.parent().map(Into::into));
-    around.extend(paths::repositories(root));
-    // The loader keeps the compiled evals here, and the rest of `node_modules` stays in view.
-    around.extend(root.ancestors().map(|folder| folder.join("node_modules/.cache/reeval")));
-    around.extend(options.hidden.iter().cloned());
-    // A home that is a repository of dotfiles also holds the user's programs.
-    let home = env.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
-    around.retain(|folder| !home.as_ref().is_some_and(|home| home.starts_with(folder)));
+#[async_trait]
+impl Provider for Local {
+    fn id(&self) -> &str {
+        &self.id
+    }
 
-    let mut hidden = [vec![root.clone()], around, paths::private(env)].concat();
-    hidden.retain(|path| path.is_absolute() && path.parent().is_some());
-    let OpenedPaths { mut read, write } = options.opened.clone();
-    read.extend(options.agent_dir.clone());
-    let kept = paths::programs(root, env.get("PATH").unwrap_or_default());
-    Isolation { cut_network: options.cut_network, hidden, kept, read, write }
+    fn options(&self) -> Value {
+        options::tagged("local", self)
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        let unenforced = |cause| Egress::Unenforced {
+            why: format!("the local sandbox cannot cut off the network here ({cause})"),
+        };
+        Capabilities {
+            engine: "local",
+            max_concurrent: self.max_concurrent,
+            egress: unavailable().map_or(Egress::EnforcedIfRestricted, unenforced),
+            shares_machine: true,
+            ..Capabilities::default()
+        }
+    }
+
+    async fn check(&self, cx: &Context) -> Result<Capacity, Problem> {
+        check_host(&cx.settings).await
+    }
+
+    async fn prepare(
+        &self,
+        recipe: &Recipe,
+        _force: bool,
+        log: &Log,
+        cx: &Context,
+    ) -> Result<Prepared, InfraError> {
+        let mut prepared = Prepared::new(recipe, None);
+        if let Some(agent) = &recipe.agent {
+            let _turn = cx.builds.acquire().await;
+            let installed = install::ensure(agent, Platform::host(), &cx.settings, log).await;
+            prepared.agent = Some(installed.map_err(|error| InfraError::permanent(error.message))?);
+        }
+        Ok(prepared)
+    }
+
+    async fn launch(
+        &self,
+        prepared: &Prepared,
+        options: StartOptions,
+        gateway: Arc<Gateway>,
+        cx: &Context,
+    ) -> Result<Sandbox, InfraError> {
+        let (guest, env) = (cx.settings.host_guest().await?, &cx.settings.env);
+        let folder = temporary_folder(env, None)?;
+        let agent_dir = prepared.agent.as_ref().map(|agent| agent.dir.clone());
+        let isolation = match unavailable() {
+            Some(cause) if !options.keep_network => {
+                let message = format!("the local sandbox cannot cut its network here: {cause}");
+                return Err(InfraError::permanent(message));
+            }
+            Some(_) => None,
+            None => Some(self.isolation(&cx.settings, options, &folder, agent_dir.clone())),
+        };
+        let place = Place::Local(protocol::Local { folder: folder.clone(), isolation });
+        let agent_dir = agent_dir.unwrap_or_default().to_string_lossy().into_owned();
+        let launched = Launched { agent_dir, ..start_guest(&guest, env, place, folder)? };
+        Sandbox::connect(launched, gateway).await
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        Vec::from_iter(unavailable().map(|cause| {
+            format!(
+                "the local sandbox has no namespaces here ({cause}), so nothing is hidden: \
+                 the agent can read and change all that you can, the evals included"
+            )
+        }))
+    }
+
+    fn refusals(&self, _root: &Path) -> Vec<String> {
+        self.opened.refusals()
+    }
+
+    fn with_opened(&self, more: &OpenedPaths, env: &HostEnv) -> Option<Arc<dyn Provider>> {
+        Some(Arc::new(Self { opened: self.opened.joined(more, env), ..self.clone() }))
+    }
+}
+
+impl Local {
+    fn isolation(
+        &self,
+        settings: &Settings,
+        options: StartOptions,
+        folder: &Path,
+        agent_dir: Option<PathBuf>,
+    ) -> Isolation {
+        let Settings { root, env, .. } = settings;
+        // The cache has the history of each git() source, and other attempts lie beside this one.
+        let mut around = vec![settings.cache_dir()];
+        around.extend(folder.parent().map(Into::into));
+        around.extend(paths::repositories(root));
+        around.extend(options.hidden);
+        // A home that is a repository of dotfiles also holds the user's programs.
+        let home = env.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
+        around.retain(|folder| !home.as_ref().is_some_and(|home| home.starts_with(folder)));
+
+        let mut hidden = [vec![root.clone()], around, paths::private(env)].concat();
+        hidden.retain(|path| path.is_absolute() && path.parent().is_some());
+        let OpenedPaths { mut read, write } = self.opened.clone();
+        read.extend(agent_dir);
+        let kept = paths::programs(root, env.get("PATH").unwrap_or_default());
+        Isolation { cut_network: !options.keep_network, hidden, kept, read, write }
+    }
 }

@@ -18,7 +18,7 @@ mod os {
     use tempfile::TempPath;
 
     use super::super::leftovers;
-    use crate::Stream;
+    use sandbox::Stream;
 
     /// An engine in a virtual machine may be behind a local socket too.
     pub fn is_this_machine(host: &str, info: &SystemInfo) -> bool {
@@ -92,7 +92,7 @@ mod os {
             Err(io::ErrorKind::Unsupported.into())
         }
 
-        pub fn accept(self) -> io::Result<Box<dyn crate::Stream>> {
+        pub fn accept(self) -> io::Result<Box<dyn sandbox::Stream>> {
             match self {}
         }
     }

@@ -19,8 +19,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::manifest::{self, Network, Purpose};
 use super::pod::Pod;
 use super::{Namespace, policies};
-use crate::Stream;
 use base::errors::{InfraCause, InfraError};
+use sandbox::Stream;
 
 const HEARTBEAT: Duration = Duration::from_secs(20);
 const ECHO_TIMEOUT: Duration = Duration::from_secs(30);

@@ -2,14 +2,48 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
-use std::sync::LazyLock;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use ts_rs::TS;
 
-use crate::options::KubernetesOptions;
-use crate::reference::Reference;
-use crate::spec::{FIELD, cpus_and_memory};
+use sandbox::Read;
+use sandbox::options::{self, FIELD, Id, Size, cpus_and_memory};
+use sandbox::reference::Reference;
+
+/// The options of `kubernetes()`.
+#[derive(Deserialize, TS)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[ts(export_to = "sandbox.ts", optional_fields)]
+pub struct KubernetesOptions {
+    /// The repository that `reeval image build --push` filled, or one image in it.
+    #[ts(optional = false, type = "string")]
+    pub image: Option<String>,
+    /// The default is the context's.
+    pub namespace: Option<String>,
+    /// A context of the kubeconfig. The default is its current one.
+    pub context: Option<String>,
+    /// Reserved for each pod, and its limit. The default is 2.
+    pub cpus: Option<f64>,
+    /// Reserved for each pod, and its limit: bytes, or text like `'512m'`. The default is `'4g'`.
+    #[ts(optional, type = "string | number")]
+    pub memory: Option<Size>,
+    /// The labels that a pod's node must have.
+    #[ts(optional, type = "Record<string, string>")]
+    pub node_selector: Option<BTreeMap<String, String>>,
+    /// The name of a RuntimeClass, such as `'gvisor'`.
+    pub runtime_class: Option<String>,
+    /// The names of the namespace's secrets that hold the registry's login.
+    pub image_pull_secrets: Option<Vec<String>>,
+    /// The sandbox's name in plans and records.
+    #[ts(optional, type = "string")]
+    pub id: Option<Id>,
+    /// The most pods at once, which is also the run's default concurrency. That is otherwise 32.
+    pub max_concurrent: Option<NonZeroUsize>,
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -56,6 +90,10 @@ const WORD: &str = "[a-zA-Z0-9]([a-zA-Z0-9._-]{0,61}[a-zA-Z0-9])?";
 
 fn whole(pattern: &str) -> Regex {
     Regex::new(&format!("^{pattern}$")).expect("the patterns are valid")
+}
+
+pub fn read(written: Map<String, Value>, _base_dir: &Path) -> Read {
+    Ok(Arc::new(KubernetesSpec::new(options::read(written)?)?))
 }
 
 impl KubernetesSpec {
@@ -116,5 +154,14 @@ impl KubernetesSpec {
     /// Whether reeval picks each recipe's tag.
     pub fn names_a_repository(&self) -> bool {
         self.repository() == self.image
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_image_is_required() {
+        let errors = super::read(Default::default(), "".as_ref()).unwrap_err();
+        assert!(errors[0].starts_with("sandbox.image: kubernetes() needs one"), "{errors:?}");
     }
 }

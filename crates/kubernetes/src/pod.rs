@@ -15,8 +15,8 @@ use super::exec::{self, Complaints};
 use super::manifest::{self, Purpose};
 use super::quota::Quota;
 use super::status::Stage;
-use crate::{Driver, Stream};
 use base::errors::{InfraCause, InfraError};
+use sandbox::{Driver, Stream};
 
 /// Another runner's pods leave a quota unannounced.
 const QUOTA_PAUSE: Duration = Duration::from_secs(3);

@@ -22,8 +22,8 @@ use tokio::process::Command;
 use tokio::sync::Semaphore;
 use url::{Host, Url};
 
-use crate::last_lines;
 use base::host_env::HostEnv;
+use sandbox::last_lines;
 
 /// By default sshd starts to drop callers once ten are logging in.
 const LOGINS_AT_ONCE: usize = 6;

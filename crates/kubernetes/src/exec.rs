@@ -14,8 +14,8 @@ use tungstenite::Message;
 
 use super::api::{Api, Failure, persist};
 use super::manifest::CONTAINER;
-use crate::{Stream, last_lines};
 use base::errors::InfraError;
+use sandbox::{Stream, last_lines};
 
 // The first byte of each message.
 const STDIN: u8 = 0;

@@ -8,7 +8,7 @@ use reeval_guest::roles::{IN_POD, Role, Service};
 use serde_json::{Value, json};
 
 use super::KubernetesSpec;
-use crate::{GUEST_CAPABILITIES, GUEST_PATH};
+use sandbox::{GUEST_CAPABILITIES, GUEST_PATH};
 
 pub const CONTAINER: &str = "sandbox";
 pub const INIT_CONTAINER: &str = "remove-network";
@@ -168,14 +168,11 @@ pub fn pod(name: &str, spec: &KubernetesSpec, owner: &Owner, purpose: &Purpose) 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::SandboxSpec;
 
     fn pod_for(options: Value, purpose: Purpose) -> Value {
-        let mut data = json!({ "kind": "kubernetes", "image": "a.test/b" });
+        let mut data = json!({ "image": "a.test/b" });
         data.as_object_mut().unwrap().extend(options.as_object().unwrap().clone());
-        let Ok(SandboxSpec::Kubernetes(spec)) = SandboxSpec::parse(&data, "".as_ref()) else {
-            panic!("{data}")
-        };
+        let spec = KubernetesSpec::new(serde_json::from_value(data).unwrap()).unwrap();
         let owner = Owner { run_id: "run".into(), runner: "runner".into() };
         pod("reeval-1", &spec, &owner, &purpose)["spec"].take()
     }

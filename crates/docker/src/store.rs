@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 
 use super::engine::{Engine, failed, message, status};
 use super::layer::{CONTEXT_LABEL, Identity, KEY_LABEL, REPOSITORY};
-use crate::lease::{KEPT_FOR, Lease, Leases};
 use base::errors::InfraError;
+use sandbox::locks::{FileLock, KEPT_FOR, Locks};
 
 pub struct Store {
     engine: Arc<Engine>,
@@ -22,7 +22,7 @@ pub struct Store {
 #[derive(Default)]
 struct ThisRun {
     /// By key.
-    held: HashMap<String, Lease>,
+    held: HashMap<String, FileLock>,
     built: Vec<Identity>,
     /// The keys and ids of images whose tags a forced build took.
     replaced: Vec<(String, String)>,
@@ -42,8 +42,8 @@ impl Store {
 
     /// Keeps other runs from dropping the image until this one ends.
     pub async fn hold(&self, image: &Identity) -> Result<(), InfraError> {
-        let lease = Leases::new(&self.locks, &image.key).hold().await?;
-        self.run.lock().held.insert(image.key.clone(), lease);
+        let lock = Locks::new(&self.locks, &image.key).hold().await?;
+        self.run.lock().held.insert(image.key.clone(), lock);
         Ok(())
     }
 
@@ -55,7 +55,7 @@ impl Store {
         build: impl Future<Output = Result<(), InfraError>>,
     ) -> Result<ImageInspect, InfraError> {
         self.hold(image).await?;
-        let _making = Leases::new(&self.locks, &image.key).make().await?;
+        let _making = Locks::new(&self.locks, &image.key).make().await?;
         let reference = image.reference();
         let old = self.inspect(&reference).await?;
         let force = force && !self.run.lock().built.contains(image);
@@ -94,7 +94,7 @@ impl Store {
             return;
         }
         for (key, id) in replaced.iter().rev() {
-            if let Some(_lease) = Leases::new(&self.locks, key).if_unused() {
+            if let Some(_lock) = Locks::new(&self.locks, key).if_unused() {
                 self.remove(id).await;
             }
         }
@@ -105,7 +105,7 @@ impl Store {
     pub async fn clean(&self) -> usize {
         let mut dropped = self.drop_outdated(&[], &HashSet::new()).await;
         for image in self.list([("label", KEY_LABEL.into()), ("dangling", "true".into())]).await {
-            if let Some(_lease) = self.if_unused(&image) {
+            if let Some(_lock) = self.if_unused(&image) {
                 dropped += usize::from(self.remove(&image.id).await);
             }
         }
@@ -118,9 +118,9 @@ impl Store {
             let Some(key) = image.labels.get(KEY_LABEL).filter(|key| !used.contains(*key)) else {
                 continue;
             };
-            let Some(lease) = self.if_unused(&image) else { continue };
+            let Some(lock) = self.if_unused(&image) else { continue };
             let context = image.labels.get(CONTEXT_LABEL);
-            if lease.idle() > KEPT_FOR || built.iter().any(|new| Some(&new.context) == context) {
+            if lock.idle() > KEPT_FOR || built.iter().any(|new| Some(&new.context) == context) {
                 // By our own tag only: a user's image that is built on ours has the same labels.
                 let is_ours =
                     |tag: &&String| tag.contains(REPOSITORY) && tag.ends_with(key.as_str());
@@ -132,10 +132,10 @@ impl Store {
         dropped
     }
 
-    fn if_unused(&self, image: &ImageSummary) -> Option<Lease> {
+    fn if_unused(&self, image: &ImageSummary) -> Option<FileLock> {
         // Any image can carry the label, and its value goes into a path.
         let is_key = |key: &&String| key.bytes().all(|byte| byte.is_ascii_hexdigit());
-        Leases::new(&self.locks, image.labels.get(KEY_LABEL).filter(is_key)?).if_unused()
+        Locks::new(&self.locks, image.labels.get(KEY_LABEL).filter(is_key)?).if_unused()
     }
 
     /// The engine refuses if a container still uses the image.

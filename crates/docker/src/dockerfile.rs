@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use parse_dockerfile::{Command, Flag, Instruction, Source};
 use regex::Regex;
 
-use super::{Base, SandboxSpec};
+use super::Base;
 use base::host_files::{relative_to, utf8_text};
 
 const FIX: &str = "Rewrite it, or build the image with `docker build` and name it in `image`.";
@@ -38,9 +38,8 @@ pub struct Dockerfile {
 }
 
 /// Why the sandbox's Dockerfile cannot be built, if it has one. Blocks.
-pub fn refusal(sandbox: &SandboxSpec, root: &Path) -> Option<String> {
-    let SandboxSpec::Docker(spec) = sandbox else { return None };
-    let Base::Dockerfile(file) = &spec.base else { return None };
+pub fn refusal(base: &Base, root: &Path) -> Option<String> {
+    let Base::Dockerfile(file) = base else { return None };
     let why = Dockerfile::read(file).err()?;
     Some(format!("sandbox.dockerfile: {} {why}", relative_to(root, file)))
 }

@@ -1,20 +1,4 @@
-//! The driver for Kubernetes: the guest is a pod's PID 1, on the stream of one `pods/exec`.
-
-mod admitted;
-mod api;
-mod connect;
-mod exec;
-mod fence;
-mod image;
-mod leftovers;
-mod manifest;
-mod pending;
-mod pod;
-mod policies;
-mod quota;
-mod spec;
-mod status;
-mod watch;
+//! What the pods of one `kubernetes()` share during a run.
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
@@ -22,22 +6,27 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use async_trait::async_trait;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use self::api::{Api, Failure};
-use self::fence::Fence;
-pub use self::image::name as image_name;
-use self::manifest::{Network, Owner, Purpose, RUNNER_LABEL};
-use self::pending::NotRunning;
-use self::pod::{Joined, Pod};
-use self::quota::Quota;
-pub use self::spec::KubernetesSpec;
-use self::watch::Watched;
-use super::{AGENT_DIR, Container, Launched, Log, Place, Recipe, Settings, StartOptions};
+use super::api::{Api, Failure};
+use super::fence::Fence;
+use super::manifest::{self, Network, Owner, Purpose, RUNNER_LABEL};
+use super::pending::NotRunning;
+use super::pod::{Joined, Pod};
+use super::quota::Quota;
+use super::watch::Watched;
+use super::{KubernetesSpec, image, leftovers};
 use base::errors::{InfraCause, InfraError, Problem};
 use base::inputs::ImageInfo;
+use sandbox::{
+    AGENT_DIR, Backend, Container, Context, Launched, Log, Place, Recipe, Settings, StartOptions,
+};
 
+/// Trial pods cost this machine nothing.
+const TRIED_AT_ONCE: usize = 32;
 /// How often one kind of wait is mentioned.
 const REMIND_AFTER: Duration = Duration::from_secs(120);
 
@@ -50,18 +39,17 @@ pub struct ClusterInfo {
     pub uncut: Option<String>,
 }
 
-/// What the pods of one `kubernetes()` share.
-struct Namespace {
-    api: Api,
-    spec: KubernetesSpec,
-    owner: Owner,
-    watched: Watched,
-    quota_line: tokio::sync::Mutex<()>,
+pub struct Namespace {
+    pub api: Api,
+    pub spec: KubernetesSpec,
+    pub owner: Owner,
+    pub watched: Watched,
+    pub quota_line: tokio::sync::Mutex<()>,
     /// Some node has taken one of its pods.
-    has_placed: AtomicBool,
+    pub has_placed: AtomicBool,
     waits: Log,
     announced: Mutex<HashMap<&'static str, Instant>>,
-    background: TaskTracker,
+    pub background: TaskTracker,
 }
 
 pub struct Cluster {
@@ -71,18 +59,15 @@ pub struct Cluster {
     privileged: bool,
     /// Set once it is known that pods cannot remove their network.
     fence: OnceLock<Fence>,
+    trying: Semaphore,
     /// From the first pod until the run ends.
     watching: Mutex<Option<AbortOnDropHandle<std::convert::Infallible>>>,
 }
 
 impl Cluster {
     /// Changes nothing in the cluster. The problem's last line says what to do.
-    pub async fn connect(
-        spec: &KubernetesSpec,
-        settings: &Settings,
-        waits: Log,
-        background: &TaskTracker,
-    ) -> Result<Self, Problem> {
+    pub async fn connect(spec: &KubernetesSpec, cx: &Context) -> Result<Self, Problem> {
+        let Context { settings, background, .. } = cx;
         let (api, version) = Api::connect(spec, &settings.env).await.map_err(Problem::new)?;
         let runner = uuid::Uuid::new_v4().simple().to_string();
         let namespace = Arc::new(Namespace {
@@ -92,7 +77,7 @@ impl Cluster {
             watched: Watched::default(),
             quota_line: Default::default(),
             has_placed: AtomicBool::new(false),
-            waits,
+            waits: cx.waits(),
             announced: Mutex::default(),
             background: background.clone(),
         });
@@ -104,7 +89,14 @@ impl Cluster {
             fence.get_or_init(|| Fence::new(namespace.clone(), uncut));
         }
         let privileged = fence.get().is_none();
-        Ok(Self { namespace, version, privileged, fence, watching: Mutex::default() })
+        Ok(Self {
+            namespace,
+            version,
+            privileged,
+            fence,
+            trying: Semaphore::new(TRIED_AT_ONCE),
+            watching: Mutex::default(),
+        })
     }
 
     pub fn info(&self) -> ClusterInfo {
@@ -140,6 +132,7 @@ impl Cluster {
                 namespace.watched.follow(&namespace.api, &ours).await
             }))
         });
+        let _turn = self.trying.acquire().await;
         image::find(&self.namespace, recipe, settings, log).await
     }
 
@@ -199,9 +192,11 @@ impl Cluster {
         fence.prove(&pod, &witness).await?;
         Ok(pod)
     }
+}
 
-    /// Ends the run. Its last deletions are then under way.
-    pub async fn close(&self) {
+#[async_trait]
+impl Backend for Cluster {
+    async fn close(&self) {
         self.watching.lock().take();
         if let Some(fence) = self.fence.get() {
             fence.close().await;
@@ -243,7 +238,7 @@ impl Namespace {
         ))
     }
 
-    fn announce(&self, what: &'static str, why: &str) {
+    pub fn announce(&self, what: &'static str, why: &str) {
         let mut announced = self.announced.lock();
         if announced.get(what).is_none_or(|last| last.elapsed() > REMIND_AFTER) {
             announced.insert(what, Instant::now());
@@ -252,6 +247,6 @@ impl Namespace {
     }
 }
 
-fn pod_name() -> String {
+pub fn pod_name() -> String {
     format!("reeval-{:.12}", uuid::Uuid::new_v4().simple().to_string())
 }

@@ -6,8 +6,9 @@ use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigL
 
 use super::engine::Engine;
 use super::seccomp;
-pub(super) use crate::{AGENT_DIR, GUEST_PATH};
-use crate::{DockerSpec, GUEST_CAPABILITIES};
+use crate::DockerSpec;
+use sandbox::GUEST_CAPABILITIES;
+use sandbox::GUEST_PATH;
 
 /// What package managers need beyond the guest's own.
 const BUILD_CAPABILITIES: [&str; 4] = ["AUDIT_WRITE", "FSETID", "SETFCAP", "SYS_CHROOT"];
@@ -46,7 +47,7 @@ pub fn config(
         security.push("apparmor=unconfined".into());
     }
     let limits = engine.enforces;
-    let cpus = spec.cpus.min(engine.capacity.cpus as f64);
+    let cpus = spec.cpus.min(engine.cpus as f64);
     ContainerCreateBody {
         image: Some(image.into()),
         entrypoint: Some(vec![GUEST_PATH.into()]),

@@ -9,16 +9,19 @@ use futures_util::TryStreamExt;
 
 use super::archive::{self, Entry, Visit};
 use super::build_context::BuildContext;
-use super::confinement::{self, AGENT_DIR, GUEST_PATH, Purpose};
+use super::confinement::{self, Purpose};
 use super::container::Container;
 use super::engine::{failed, message};
 use super::image::Builder;
 use super::layer::{Identity, Layer, REPOSITORY, Work};
 use super::registry;
-use crate::reference::Reference;
-use crate::{AgentInstall, Command, LayerStep, Platform, Sandbox, blocking, install, last_lines};
 use base::errors::InfraError;
 use gateway::{Gateway, GatewayConfig, Policy};
+use sandbox::reference::Reference;
+use sandbox::{
+    AGENT_DIR, AgentInstall, Command, GUEST_PATH, LayerStep, Platform, Sandbox, blocking, install,
+    last_lines,
+};
 
 /// Where Node's own images keep it.
 const NODE_FILES: [(&str, &str); 2] =

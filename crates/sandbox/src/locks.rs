@@ -15,44 +15,44 @@ pub const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 const POLL: Duration = Duration::from_millis(50);
 
 /// The locks of one cached thing.
-pub struct Leases {
+pub struct Locks {
     using: PathBuf,
     making: PathBuf,
 }
 
 /// Held until it is dropped.
-pub struct Lease(File);
+pub struct FileLock(File);
 
-impl Leases {
+impl Locks {
     pub fn new(dir: &Path, name: &str) -> Self {
         let file = |role| dir.join(".locks").join(format!("{name}.{role}"));
         Self { using: file("use"), making: file("make") }
     }
 
     /// Keeps the thing from being removed, and notes the time.
-    pub async fn hold(&self) -> Result<Lease, InfraError> {
-        let lease = wait(&self.using, File::try_lock_shared).await?;
-        lease.0.set_modified(SystemTime::now()).map_err(|error| unusable(&self.using, error))?;
-        Ok(lease)
+    pub async fn hold(&self) -> Result<FileLock, InfraError> {
+        let lock = wait(&self.using, File::try_lock_shared).await?;
+        lock.0.set_modified(SystemTime::now()).map_err(|error| unusable(&self.using, error))?;
+        Ok(lock)
     }
 
     /// Waits until no other run is making the thing.
-    pub async fn make(&self) -> Result<Lease, InfraError> {
+    pub async fn make(&self) -> Result<FileLock, InfraError> {
         wait(&self.making, File::try_lock).await
     }
 
     /// Keeps others from making the thing, if none is.
-    pub fn if_unmade(&self) -> Option<Lease> {
+    pub fn if_unmade(&self) -> Option<FileLock> {
         take(&self.making)
     }
 
     /// Keeps others from using the thing, if none is. A thing that has no lock file is not ours.
-    pub fn if_unused(&self) -> Option<Lease> {
+    pub fn if_unused(&self) -> Option<FileLock> {
         take(&self.using)
     }
 }
 
-impl Lease {
+impl FileLock {
     /// The time since a run last took hold.
     pub fn idle(&self) -> Duration {
         let used = self.0.metadata().and_then(|metadata| metadata.modified());
@@ -60,16 +60,16 @@ impl Lease {
     }
 }
 
-fn take(path: &Path) -> Option<Lease> {
+fn take(path: &Path) -> Option<FileLock> {
     let file = File::options().write(true).open(path).ok()?;
-    file.try_lock().is_ok().then_some(Lease(file))
+    file.try_lock().is_ok().then_some(FileLock(file))
 }
 
 /// Polls, since a thread blocked on a lock could not be cancelled.
 async fn wait(
     path: &Path,
-    lock: fn(&File) -> Result<(), TryLockError>,
-) -> Result<Lease, InfraError> {
+    try_lock: fn(&File) -> Result<(), TryLockError>,
+) -> Result<FileLock, InfraError> {
     let open = async {
         tokio::fs::create_dir_all(path.parent().unwrap_or(path)).await?;
         tokio::fs::File::options()
@@ -82,8 +82,8 @@ async fn wait(
     };
     let file = open.await.map_err(|error| unusable(path, error))?.into_std().await;
     loop {
-        match lock(&file) {
-            Ok(()) => return Ok(Lease(file)),
+        match try_lock(&file) {
+            Ok(()) => return Ok(FileLock(file)),
             Err(TryLockError::WouldBlock) => tokio::time::sleep(POLL).await,
             Err(TryLockError::Error(error)) => return Err(unusable(path, error)),
         }

@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::admitted::Admitted;
 use super::manifest::CONTAINER;
-use crate::{GUEST_PATH, last_lines};
 use base::errors::{InfraCause, InfraError};
+use sandbox::{GUEST_PATH, last_lines};
 
 /// What a registry says when asking again will not help.
 const FINAL_PULL_ERRORS: [&str; 8] = [

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use super::manifest::{Network, Purpose};
 use super::pod::Pod;
 use super::{KubernetesSpec, Namespace};
-use crate::published::RECIPE_VARIABLE;
-use crate::retry::retried;
-use crate::{Log, Recipe, Settings, published};
 use base::errors::InfraError;
 use base::inputs::ImageInfo;
+use sandbox::published::RECIPE_VARIABLE;
+use sandbox::retried;
+use sandbox::{Log, Recipe, Settings, published};
 
 /// The image's name, and the tag that reeval publishes the recipe under.
 pub async fn name(

@@ -9,11 +9,12 @@ use super::build::INSTALL_TOOLS;
 use super::build_context::BuildContext;
 use super::layer::{Identity, Layer, Work};
 use super::{DockerDriver, registry};
-use crate::retry::retried;
-use crate::{Base, DockerSpec, ImageState, LayerStep, Log, Recipe, blocking};
+use crate::{Base, DockerSpec};
 use base::digest;
 use base::errors::InfraError;
 use base::inputs::ImageInfo;
+use sandbox::retried;
+use sandbox::{ImageState, LayerStep, Log, Recipe, blocking};
 
 const DEFAULT_BASE: &str = "node:22-bookworm";
 

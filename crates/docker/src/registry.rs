@@ -8,10 +8,10 @@ use futures_util::TryStreamExt;
 
 use super::discovery;
 use super::engine::{Engine, message, status};
-use crate::Log;
-use crate::reference::Reference;
 use base::errors::InfraError;
 use base::host_env::HostEnv;
+use sandbox::Log;
+use sandbox::reference::Reference;
 
 /// Engines pass most of a registry's refusals on as their own failure, with only the words to tell.
 const REFUSALS: [&str; 7] = [

@@ -20,12 +20,13 @@ use futures_util::{Stream, StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use reeval_guest::protocol::CONTAINER_SOCKET;
 
-use super::confinement::{AGENT_DIR, Purpose};
+use super::confinement::Purpose;
 use super::engine::{Engine, failed, message, status};
 use super::leftovers;
 use super::socket::Socket;
-use crate::{DockerSpec, Driver, Launched, Place, last_lines};
+use crate::DockerSpec;
 use base::errors::{InfraCause, InfraError};
+use sandbox::{AGENT_DIR, Driver, Launched, Place, last_lines};
 
 /// The most of the guest's stderr that is kept.
 const STDERR_LIMIT: usize = 16 << 10;
@@ -138,7 +139,7 @@ impl Container {
         });
         Ok(Launched {
             stream: Box::new(tokio::io::join(tokio_util::io::StreamReader::new(stdout), input)),
-            place: Place::Container(crate::Container {
+            place: Place::Container(sandbox::Container {
                 root: spec.root,
                 capabilities: spec.capabilities.clone(),
                 cut_network: !purpose.keep_network,
@@ -225,7 +226,7 @@ struct Running {
     container: Mutex<Option<Arc<Container>>>,
     socket: Mutex<Option<Socket>>,
     /// Kept for its stderr while the guest is on the socket.
-    idle_stdio: Mutex<Option<Box<dyn crate::Stream>>>,
+    idle_stdio: Mutex<Option<Box<dyn sandbox::Stream>>>,
     stderr: Arc<Mutex<Vec<u8>>>,
 }
 
@@ -233,9 +234,9 @@ struct Running {
 impl Driver for Running {
     fn after_boot(
         &self,
-        stdio: Box<dyn crate::Stream>,
+        stdio: Box<dyn sandbox::Stream>,
         on_socket: bool,
-    ) -> io::Result<Box<dyn crate::Stream>> {
+    ) -> io::Result<Box<dyn sandbox::Stream>> {
         let Some(socket) = self.socket.lock().take() else { return Ok(stdio) };
         if !on_socket {
             // As under SELinux, with remapped users, or with a runtime that has its own kernel.

@@ -7,8 +7,8 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use crate::{AgentInstall, LayerStep, slug};
 use base::digest;
+use sandbox::{AgentInstall, LayerStep, slug};
 
 pub const REPOSITORY: &str = "reeval-sandbox";
 pub const KEY_LABEL: &str = "ai.reeval.key";

@@ -10,7 +10,7 @@ use tokio_util::task::TaskTracker;
 
 use super::discovery::{self, Candidate};
 use super::{socket, ssh};
-use crate::{Capacity, EngineKind};
+use crate::EngineKind;
 use base::errors::{InfraError, Problem, with_causes};
 use base::host_env::HostEnv;
 
@@ -29,7 +29,13 @@ pub struct Engine {
     /// Its containers can reach a socket of ours, until one shows that they cannot.
     pub takes_sockets: AtomicBool,
     pub enforces: Limits,
-    pub capacity: Capacity,
+    pub cpus: usize,
+    /// `u64::MAX` where it is unknown.
+    pub memory_bytes: u64,
+    /// Its address, as `DOCKER_HOST` takes it.
+    pub endpoint: String,
+    /// `Docker 28.2.2`.
+    pub name: String,
 }
 
 /// Which limits the engine's kernel lets it set.
@@ -101,13 +107,10 @@ impl Engine {
             has_apparmor: has_security_option(&info, "apparmor"),
             takes_sockets: socket::is_this_machine(host, &info).into(),
             enforces,
-            capacity: Capacity {
-                cpus: info.ncpu.unwrap_or(1).max(1) as usize,
-                memory_bytes: info.mem_total.map_or(u64::MAX, |bytes| bytes as u64),
-                warnings: enforces.warning(&name).into_iter().collect(),
-                endpoint: Some(host.clone()),
-                version: Some(name),
-            },
+            cpus: info.ncpu.unwrap_or(1).max(1) as usize,
+            memory_bytes: info.mem_total.map_or(u64::MAX, |bytes| bytes as u64),
+            endpoint: host.clone(),
+            name,
         })
     }
 
@@ -140,7 +143,7 @@ impl Limits {
         }
     }
 
-    fn warning(self, engine: &str) -> Option<String> {
+    pub fn warning(self, engine: &str) -> Option<String> {
         let limits = [("memory", self.memory), ("cpus", self.cpus), ("pids", self.pids)];
         let lacking: Vec<_> =
             limits.iter().filter(|(_, has)| !has).map(|(name, _)| *name).collect();

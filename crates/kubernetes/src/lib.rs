@@ -1,0 +1,23 @@
+//! The provider for Kubernetes: the guest is a pod's PID 1, on the stream of one `pods/exec`.
+
+mod admitted;
+mod api;
+mod cluster;
+mod connect;
+mod exec;
+mod fence;
+mod image;
+mod leftovers;
+mod manifest;
+mod pending;
+mod pod;
+mod policies;
+mod provider;
+mod quota;
+mod spec;
+mod status;
+mod watch;
+
+use self::cluster::{Namespace, pod_name};
+use self::spec::KubernetesSpec;
+pub use self::spec::{KubernetesOptions, read};
