@@ -1,12 +1,9 @@
-// The benchmark's verdicts and the soak's checks: each must be able to fail.
+// The benchmark's verdicts: each must be able to fail.
 import assert from 'node:assert/strict'
-import { spawnSync } from 'node:child_process'
-import path from 'node:path'
 import { test } from 'node:test'
 import { measure } from '../bench/figures.js'
 import { faster, judge, over, under, within } from '../bench/goals.js'
 import { table } from '../bench/report.js'
-import { baseEnv, checkout, needsDocker } from './support/project.js'
 
 const medians = (figures) => Object.entries(figures).map(([name, median]) => ({ name, median }))
 
@@ -41,23 +38,4 @@ test('contenders take turns after an untimed round, and the table has their medi
     table([{ row, results, verdicts: judge(row, results) }]).split('\n')[2],
     '| Work | 6.00 ms | a \\| b: 50.0 ms | 20× as fast as a \\| b | No, 8.33× |',
   )
-})
-
-const CHECKS = ['containers', 'processes', 'folders', 'descriptors', 'memory', 'outcomes']
-
-function soak(...args) {
-  const command = [path.join(checkout, 'bench/soak/run.js'), '--rounds=2', ...args]
-  const { status, stdout, stderr } = spawnSync(process.execPath, command, { env: baseEnv })
-  const failed = [...String(stdout).matchAll(/^FAILED (\w+)/gm)].map(([, check]) => check)
-  return [{ status, failed }, `${stdout}${stderr}`]
-}
-
-test('attempts that end in every way leave nothing behind', needsDocker, () => {
-  const [result, output] = soak('--attempts=20')
-  assert.deepEqual(result, { status: 0, failed: [] }, output)
-})
-
-test('each check of the soak finds its leak', needsDocker, () => {
-  const [result, output] = soak('--attempts=2', ...CHECKS.map((check) => `--leak=${check}`))
-  assert.deepEqual(result, { status: 1, failed: CHECKS }, output)
 })

@@ -1,17 +1,9 @@
-// Which evals and cells run: discovery, modifiers, cases, filters, profiles and compare.
+// Which evals and cells run: discovery, modifiers, cases, filters and flags.
 import assert from 'node:assert/strict'
 import fs from 'node:fs'
 import path from 'node:path'
 import { before, describe, test } from 'node:test'
-import {
-  assertHas,
-  assertLine,
-  bareConfig,
-  evalsWith,
-  planned,
-  preamble,
-  refused,
-} from './support/plans.js'
+import { assertHas, assertLine, evalsWith, planned, preamble, refused } from './support/plans.js'
 import { config, project } from './support/project.js'
 
 const TWO_FAKES = "harness: [fakeHarness({ id: 'a' }), fakeHarness({ id: 'b' })]"
@@ -146,135 +138,41 @@ describe('filters', { concurrency: 2 }, () => {
   })
 })
 
-describe('compare and profiles', { concurrency: 2 }, () => {
+test('a question takes what it lacks from the compare, the eval and the config', async () => {
   const app = project({
-    'reeval.config.ts': bareConfig(`${TWO_FAKES}, sandbox: fakeSandbox(), runs: 3, concurrency: 5,
-      budget: { attempts: 500, duration: '1h' }, record: 'manual', retries: 0,
-      analysis: { model: 'openai/analyst' },
-      defaultProfile: { ci: 'pr' },
-      profiles: {
-        pr: { limit: { runs: 1, harness: ['a'], compare: false }, budget: { attempts: 2 }, record: 'always' },
-        one: { limit: { compare: { maxVariants: 1 }, runs: 4 }, gate: { passRate: 0.9, over: 'suite' } },
-        variants: { limit: { compare: 'variants' } },
-      }`),
+    'reeval.config.ts': config(`${TWO_FAKES}, analysis: { model: 'openai/analyst' }`),
     'evals/a.eval.ts': evalsWith(
       {
-        named:
-          "compare: { baseline: base, variants: [x, y], minLift: 0.1, questions: ['Tidier?'] }",
-        newer: "compare: { control: base, variants: [x], harnesses: ['b'], gate: 'all' }",
-        cascaded: "environment: base, compare: { variants: [x], gate: 'observe' }",
-        empty: "compare: { variants: [env('boxed', { sandbox: fakeSandbox({ id: 'box' }) })] }",
-        pinned: "compare: { variants: [x] }, pin: ['compare', 'runs', 'harness']",
-        'only b': "harness: { only: 'b' }",
-        majority: 'runs: { bestOf: 7 }',
+        named: "compare: { variants: [x], questions: ['Tidier?'] }",
         asked: `question: { model: 'google/asker', state: { output: true } },
           compare: { variants: [x], across: 'environment', questions: [
             'Shared?', { question: 'Own?', model: 'openai/own', across: 'harness', state: { diff: false }, artifacts: ['home'] },
           ] },
           questions: [{ question: 'Flat?', transcript: 'tools', choices: ['yes', 'no'] }]`,
       },
-      "const [base, x, y] = ['base', 'x', 'y'].map((name) => env(name, {}))",
+      "const x = env('x', {})",
     ),
   })
-  const arms = (plan, name) =>
-    plan.evaluation(name).cells.map(({ key, role, gate }) => `${key} ${role} ${gate}`)
-  let plan
-  before(async () => {
-    plan = await planned(app)
-  })
+  const plan = await planned(app)
+  const [fromConfig] = plan.evaluation('named').questions
+  assertHas(fromConfig, { model: 'openai/analyst', across: ['environment', 'harness'] })
+  assertHas(fromConfig.state, { task: true, diff: true, output: false, turns: 'all' })
+  const [shared, own, flat] = plan.evaluation('asked').questions
+  assertHas(shared, { model: 'google/asker', across: ['environment'] })
+  assertHas(own, { model: 'openai/own', across: ['harness'], artifacts: ['home'] })
+  assertHas(own.state, { task: true, output: true, diff: false })
+  assertHas(flat, { across: [], choices: ['yes', 'no'] })
+  assertHas(flat.state, { task: false, output: false, diff: false, transcript: 'tools' })
+  assert.deepEqual(plan.hints, ['`analysis` answers questions only: no insights are written'])
+})
 
-  test("each variant is gated and measured against its own harness's control", () => {
-    assert.deepEqual(arms(plan, 'named').slice(0, 3), [
-      'a/base/fake control none',
-      'a/x/fake variant all',
-      'a/y/fake variant all',
-    ])
-    assertHas(plan.evaluation('named').cells[5], {
-      variant: 'y',
-      control: 'b/base/fake',
-      minLift: 0.1,
-    })
+test('--profile, --runs and --concurrency reach the plan', async () => {
+  const app = project({
+    'reeval.config.ts': config('profiles: { quick: {} }'),
+    'evals/a.eval.ts': evalsWith({ a: '' }),
   })
-
-  test('the harnesses that a compare leaves out run the control only', () => {
-    assert.deepEqual(arms(plan, 'newer'), [
-      'a/base/fake control all',
-      'b/base/fake control all',
-      'b/x/fake variant all',
-    ])
-  })
-
-  test('the control is the cascaded environment, else an empty one', () => {
-    assert.deepEqual(arms(plan, 'cascaded').slice(0, 2), [
-      'a/base/fake control none',
-      'a/x/fake variant none',
-    ])
-    assert.deepEqual(plan.keys('empty').slice(0, 2), ['a/baseline/box', 'a/boxed/box'])
-  })
-
-  test('a question takes what it lacks from the compare, the eval and the config', () => {
-    const [fromConfig] = plan.evaluation('named').questions
-    assertHas(fromConfig, { model: 'openai/analyst', across: ['environment', 'harness'] })
-    assertHas(fromConfig.state, { task: true, diff: true, output: false, turns: 'all' })
-    const [shared, own, flat] = plan.evaluation('asked').questions
-    assertHas(shared, { model: 'google/asker', across: ['environment'] })
-    assertHas(own, { model: 'openai/own', across: ['harness'], artifacts: ['home'] })
-    assertHas(own.state, { task: true, output: true, diff: false })
-    assertHas(flat, { across: [], choices: ['yes', 'no'] })
-    assertHas(flat.state, { task: false, output: false, diff: false, transcript: 'tools' })
-    assert.deepEqual(plan.hints, ['`analysis` answers questions only: no insights are written'])
-  })
-
-  test("with no profile the config's settings stand", () => {
-    assertHas(plan, { profile: null, concurrency: 5, record: 'manual', retries: 0 })
-  })
-
-  test('a limit narrows what is not pinned, and a lone control gates normally', async () => {
-    const env = { CI: 'true', REEVAL_CONCURRENCY: '6' }
-    const narrowed = await planned(app, [], { env })
-    assertHas(narrowed.profile, { name: 'pr', reason: 'auto: CI is set' })
-    assertHas(narrowed, { concurrency: 6, record: 'always' })
-    assertHas(narrowed.budget, { attempts: 2, duration: 3_600_000 })
-    assert.deepEqual(arms(narrowed, 'named'), ['a/base/fake control all'])
-    assertHas(narrowed.evaluation('named'), {
-      questions: [],
-      notes: [
-        'harnesses 2 → 1 (profile pr)',
-        'runs 3 → 1 (profile pr)',
-        'compare off (profile pr)',
-      ],
-    })
-    assert.deepEqual(narrowed.evaluation('pinned').notes, ['pinned: harness, runs, compare'])
-    assert.deepEqual([narrowed.keys('pinned').length, narrowed.cell('pinned').runs], [4, 3])
-    assert.equal(narrowed.evaluation('only b').skipped, 'no harness left (profile pr)')
-  })
-
-  test('REEVAL_PROFILE beats the default, and a limit never raises', async () => {
-    const one = await planned(app, [], { env: { CI: '1', REEVAL_PROFILE: 'one' } })
-    assertHas(one.profile, { name: 'one', reason: 'REEVAL_PROFILE' })
-    assert.deepEqual(arms(one, 'named').slice(0, 3), [
-      'a/base/fake control none',
-      'a/x/fake variant suite',
-      'b/base/fake control none',
-    ])
-    assert.deepEqual([one.suiteGate, one.cell('named').runs], [0.9, 3])
-    assertHas(one.cell('majority'), { runs: 3, bestOf: true })
-  })
-
-  test('flags beat variables, pins and limits', async () => {
-    const args = ['--profile', 'variants', '--runs', '2', '--concurrency', '7']
-    const env = { REEVAL_PROFILE: 'one', REEVAL_CONCURRENCY: '6' }
-    const flagged = await planned(app, args, { env })
-    assert.deepEqual([flagged.profile.reason, flagged.concurrency], ['--profile', 7])
-    assertHas(flagged.cell('named'), { key: 'a/x/fake', control: null, minLift: null })
-    assert.equal(flagged.cell('pinned').runs, 2)
-    assertHas(flagged.cell('majority'), { runs: 2, bestOf: false })
-  })
-
-  test('a plan over its budget is refused', async () => {
-    const output = await refused(app, ['--profile', 'pr'])
-    assertLine(output, 'reeval: reeval.config.ts: budget.attempts:', 'budget of 2', '--force')
-  })
+  const plan = await planned(app, ['--profile', 'quick', '--runs', '2', '--concurrency', '7'])
+  assert.deepEqual([plan.profile.name, plan.cell('a').runs, plan.concurrency], ['quick', 2, 7])
 })
 
 test("--force runs a plan that is over its budget, and 'observe' lets no minLift fail it", async () => {

@@ -1,80 +1,12 @@
+// What needs a real sandbox or event loop. The scheduler's own tests are in crates/run.
 import assert from 'node:assert/strict'
+import fs from 'node:fs'
 import { test } from 'node:test'
 import { config, project } from './support/project.js'
 
-const IMPORTS = `import { evaluate, expect, group, InfraError } from 'reeval'
+const IMPORTS = `import { evaluate, expect, InfraError } from 'reeval'
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms))
 `
-
-function span(attempt) {
-  const start = Date.parse(attempt.startedAt)
-  return { start, end: start + attempt.durationMs }
-}
-
-function assertSerial(attempts) {
-  const spans = attempts.map(span).sort((a, b) => a.start - b.start)
-  for (let i = 1; i < spans.length; i++) assert.ok(spans[i - 1].end <= spans[i].start)
-}
-
-test('a group capped at 1 runs alone, leaves its workers to others, and is always freed', async () => {
-  const p = project({
-    'reeval.config.ts': config('concurrencyGroups: { billing: 1 }, concurrency: 4, retries: 0'),
-    'evals/a.eval.ts': `${IMPORTS}
-let arrived = 0
-async function meet() {
-  arrived++
-  while (arrived < 4) await sleep(5)
-  await sleep(50)
-}
-group('billing', { concurrencyGroup: 'billing' }, () => {
-  evaluate('first', meet)
-  evaluate('times out', { timeout: 300 }, () => new Promise(() => {}))
-  evaluate('throws', async () => { throw new Error('no') })
-  evaluate('breaks', async () => { throw new InfraError('down') })
-  evaluate('waits longer than its timeout', { timeout: 250 }, async () => {})
-})
-for (const n of [1, 2, 3]) evaluate('other ' + n, { timeout: '20s' }, meet)
-`,
-  })
-  const { record, attempt } = await p.run()
-  const members = record.evals
-    .filter((entry) => entry.group.length)
-    .map((entry) => entry.attempts[0])
-  assert.deepEqual(
-    members.map(({ outcome, error }) => [outcome, error?.kind]),
-    [
-      ['pass', undefined],
-      ['fail', 'timeout'],
-      ['fail', 'assertion'],
-      ['infra_error', 'infra'],
-      ['pass', undefined],
-    ],
-  )
-  assertSerial(members)
-  const together = ['first', 'other 1', 'other 2', 'other 3'].map(attempt).map(span)
-  assert.ok(Math.max(...together.map((s) => s.start)) < Math.min(...together.map((s) => s.end)))
-})
-
-for (const [what, options] of [
-  ['harness', 'harness: fakeHarness({ maxConcurrent: 1 })'],
-  ['sandbox', 'sandbox: fakeSandbox({ maxConcurrent: 1 })'],
-]) {
-  test(`a ${what}'s maxConcurrent holds across evals and runs`, async () => {
-    const p = project({
-      'reeval.config.ts': config(`${options}, concurrency: 4, runs: 2`),
-      'evals/a.eval.ts': `${IMPORTS}
-evaluate('a', () => sleep(30))
-evaluate('b', () => sleep(30))`,
-    })
-    const attempts = (await p.run()).record.evals.flatMap((entry) => entry.attempts)
-    assertSerial(attempts)
-    // Every eval has its first run before any has its second.
-    assert.deepEqual(
-      attempts.map((attempt) => attempt.seq),
-      [1, 3, 2, 4],
-    )
-  })
-}
 
 test('only a transient infra error is tried again, in a fresh sandbox, and counts once', async () => {
   const p = project({
@@ -132,32 +64,6 @@ evaluate('slow agent', { harness, timeout: '2s' }, (c) => c.send('Go.'))
   assert.deepEqual(slow.changedFiles, [{ path: 'half.txt', status: 'added' }])
 })
 
-test('bestOf stops at a majority', async () => {
-  const p = project({
-    'evals/a.eval.ts': `${IMPORTS}
-evaluate('clear', { runs: { bestOf: 5 } }, async () => {})
-evaluate('close', { runs: { bestOf: 5 } }, async (c) => expect(c.attempt.n).not.toBe(2))
-`,
-  })
-  const { evaluation, code } = await p.run()
-  assert.equal(evaluation('clear').attempts.length, 3)
-  assert.equal(evaluation('close').attempts.length, 4)
-  assert.equal(code, 0)
-})
-
-test('past budget.duration, queued attempts are skipped', async () => {
-  const p = project({
-    'reeval.config.ts': config('concurrency: 1, runs: 3, budget: { duration: 300 }'),
-    'evals/a.eval.ts': `${IMPORTS}evaluate('a', () => sleep(400))`,
-  })
-  const { record, evaluation, code } = await p.run()
-  assert.deepEqual([record.status, code], ['budget', 1])
-  assert.deepEqual(
-    evaluation('a').attempts.map((a) => a.outcome),
-    ['pass', 'skipped', 'skipped'],
-  )
-})
-
 test('an eval that blocks the event loop ends the run, which is recorded and names it', async () => {
   const p = project({
     'reeval.config.ts': config('concurrency: 2'),
@@ -186,4 +92,38 @@ evaluate('next', (c) => c.send('Go.'))`,
   }).run()
   assert.match(attempt('refused').error.message, /The API rejected/)
   passed('next')
+})
+
+test('an attempt owns sandboxes by name, and only the main one has the agent', async () => {
+  const p = project({
+    'reeval.config.ts': config(`sandbox: local(), egress: 'deny-all'`),
+    'evals/a.eval.ts': `${IMPORTS}
+import { createRequire } from 'node:module'
+import { defineEnvironment } from 'reeval'
+import { fakeHarness } from 'reeval/harness'
+const require = createRequire(import.meta.url)
+const addon = require(process.report.getReport().sharedObjects.find((it) => it.endsWith('reeval.node')))
+async function exec(sandbox, command) {
+  const json = JSON.stringify({ call: 'exec', sandbox, command, options: {} })
+  return JSON.parse((await addon.attemptCall(1, { json })).json).value.result.stdout.trim()
+}
+const environment = defineEnvironment('e', { files: { given: '' }, setup: ['touch set-up'] })
+const harness = fakeHarness({ script: [[{ write: { made: '' } }], []] })
+evaluate('two', { environment, harness }, async (c) => {
+  await c.send('Go.')
+  await exec('other', 'touch own; curl -s http://blocked.test')
+  expect(await exec('other', 'ls | xargs')).toBe('given own set-up')
+  expect(await exec('main', 'ls | xargs')).toBe('given made set-up')
+  expect((await c.send('Again.')).diff.files.map((file) => file.path)).toEqual(['made'])
+  c.observe('folders', [await exec('main', 'pwd'), await exec('other', 'pwd')])
+})`,
+  })
+  const { passed, attempt } = await p.run()
+  passed('two')
+  const { observations, egress } = attempt('two')
+  assert.deepEqual(
+    egress.blocked.map(({ host }) => host),
+    ['blocked.test'],
+  )
+  assert.deepEqual([...new Set(observations.folders)].map(fs.existsSync), [false, false])
 })

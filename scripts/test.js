@@ -1,9 +1,9 @@
 // Installs, builds, and runs the Rust tests and the end-to-end tests.
 //
-//   npm test -- [--prebuilt] [--no-skips] [<part of a test file's name>...]
+//   npm test -- [--prebuilt] [--no-skips] [--long] [<part of a test file's name>...]
 //
 // --prebuilt, or naming files, leaves out the Rust tests; --prebuilt leaves out the build too.
-// --no-skips fails if any test did not run.
+// --long adds the tests in __test__/long. --no-skips fails if any test did not run.
 import fs from 'node:fs'
 import os from 'node:os'
 import path from 'node:path'
@@ -15,14 +15,19 @@ import { fail, node, readJson, root, run, spawn } from './shell.js'
 
 const { values: options, positionals: parts } = parseArgs({
   allowPositionals: true,
-  options: { prebuilt: { type: 'boolean' }, 'no-skips': { type: 'boolean' } },
+  options: {
+    prebuilt: { type: 'boolean' },
+    'no-skips': { type: 'boolean' },
+    long: { type: 'boolean' },
+  },
 })
 
-const files = fs
-  .readdirSync(path.join(root, '__test__'))
-  .filter((name) => name.endsWith('.test.js'))
-  .filter((name) => parts.length === 0 || parts.some((part) => name.includes(part)))
-  .map((name) => path.join('__test__', name))
+const files = ['__test__', ...(options.long ? ['__test__/long'] : [])]
+  .flatMap((folder) =>
+    fs.readdirSync(path.join(root, folder)).map((name) => path.join(folder, name)),
+  )
+  .filter((file) => file.endsWith('.test.js'))
+  .filter((file) => parts.length === 0 || parts.some((part) => path.basename(file).includes(part)))
 if (files.length === 0) fail(`no file in __test__ matches ${parts.join(', ')}`)
 
 function rustTests() {

@@ -16,6 +16,8 @@ import { watched } from './watched.js'
 const capturing = lazy<typeof import('../capture/capture.js')>(() => load('./capture/capture.js'))
 const judging = lazy<typeof import('../judging/judge.js')>(() => load('./judging/judge.js'))
 
+/** The agent's sandbox. */
+const MAIN = 'main'
 const MAX_OBSERVATIONS = 50
 const MAX_OBSERVATION_BYTES = 4096
 /** JSON readers refuse a whole document in which any part is very deep. */
@@ -44,7 +46,7 @@ async function exec(attempt: Attempt, command: string, given: ExecCall) {
   const { stdin, ...options } = given
   const bytes = stdin === undefined ? undefined : toBytes('c.exec: stdin', stdin)
   const answer = await attempt.call<Executed | Background>(
-    { call: 'exec', command, options },
+    { call: 'exec', sandbox: MAIN, command, options },
     bytes,
   )
   if ('process' in answer) return { kill: killer(attempt, answer) }
@@ -56,7 +58,7 @@ async function exec(attempt: Attempt, command: string, given: ExecCall) {
 }
 
 export async function readBytes(attempt: Attempt, path: string): Promise<Buffer | undefined> {
-  return (await attempt.exchange({ call: 'readFile', path })).bytes
+  return (await attempt.exchange({ call: 'readFile', sandbox: MAIN, path })).bytes
 }
 
 async function readFile(attempt: Attempt, path: string, options: { binary?: boolean }) {
@@ -161,13 +163,21 @@ export function createContext(attempt: Attempt): AttemptContext {
     async writeFile(path, data, ...extra) {
       checkNoOptions('c.writeFile', extra)
       checkText('c.writeFile: the path', path)
-      await attempt.call({ call: 'writeFile', path }, toBytes('c.writeFile: the data', data))
+      await attempt.call(
+        { call: 'writeFile', sandbox: MAIN, path },
+        toBytes('c.writeFile: the data', data),
+      )
     },
     async serve(command, port, ...extra) {
       checkNoOptions('c.serve', extra)
       checkText('c.serve: the command', command)
       if (port !== undefined) checkPort('c.serve: the second argument', port)
-      const server = await attempt.call<Background>({ call: 'serve', command, port: port ?? null })
+      const server = await attempt.call<Background>({
+        call: 'serve',
+        sandbox: MAIN,
+        command,
+        port: port ?? null,
+      })
       return { port: Number(server.port), kill: killer(attempt, server) }
     },
     capture: (target, options = {}) =>

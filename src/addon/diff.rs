@@ -41,7 +41,9 @@ impl ObjectFinalize for TurnDiff {
 /// The diff that `send` answered with this number for. Null once the attempt is over.
 #[napi]
 pub fn turn_diff(env: Env, attempt: u32, number: u32) -> Result<Option<TurnDiff>> {
-    let Some(diff) = dispatch::turn_diff(attempt, number as usize) else { return Ok(None) };
+    let Some(diff) = dispatch::turn_diff(&super::ATTEMPTS, attempt, number as usize) else {
+        return Ok(None);
+    };
     // The collector would otherwise see no reason to hurry.
     env.adjust_external_memory(diff.weight() as i64)?;
     Ok(Some(TurnDiff { diff }))

@@ -4,6 +4,8 @@ pub mod diff;
 #[cfg(test)]
 mod typescript;
 
+use std::sync::{Arc, LazyLock};
+
 use async_trait::async_trait;
 use napi::Status;
 use napi::bindgen_prelude::{Buffer, Promise};
@@ -16,7 +18,11 @@ use base::host::HostPattern;
 use base::units::Span;
 use plan::environment::{Directory, Listed};
 use run::host::{Host, Transport};
-use run::{calls, dispatch, output, watchdog};
+use run::{Attempts, Output, Runner, calls, dispatch};
+
+// JavaScript calls plain functions, so what they reach belongs to the process.
+static ATTEMPTS: LazyLock<Arc<Attempts>> = LazyLock::new(Arc::default);
+static OUTPUT: LazyLock<Arc<Output>> = LazyLock::new(Arc::default);
 
 /// A call or its answer, as `generated/calls.ts` describes them.
 #[napi(object)]
@@ -66,36 +72,37 @@ pub async fn run_command_line(
 ) -> u32 {
     let host = Host::new(JsHost(host));
     let Launch { bin_dir, dist_dir, node_version } = launch;
-    cli::main(argv, bin_dir.into(), dist_dir.into(), node_version, host).await.into()
+    let runner = Runner { host, attempts: ATTEMPTS.clone(), output: OUTPUT.clone(), node_version };
+    cli::main(argv, bin_dir.into(), dist_dir.into(), runner).await.into()
 }
 
 /// Answers an `AttemptCall`.
 #[napi]
 pub async fn attempt_call(attempt: u32, message: Message) -> Message {
-    dispatch::call(attempt, message.into()).await.into()
+    dispatch::call(&ATTEMPTS, attempt, message.into()).await.into()
 }
 
 /// Adds a `Note` to the attempt's record.
 #[napi]
 pub fn attempt_note(attempt: u32, json: String) -> napi::Result<()> {
-    dispatch::note(attempt, &json).map_err(napi::Error::from_reason)
+    dispatch::note(&ATTEMPTS, attempt, &json).map_err(napi::Error::from_reason)
 }
 
 /// Shows what eval code wrote, with secrets masked.
 #[napi]
 pub fn print(attempt: Option<u32>, text: String) {
-    output::print(attempt, text);
+    OUTPUT.print(&ATTEMPTS, attempt, text);
 }
 
 #[napi]
 pub fn redact(text: String) -> String {
-    output::redactor().text(&text).into_owned()
+    OUTPUT.redact(&text)
 }
 
 /// Says which attempt's code is on the stack, or 0 for none.
 #[napi]
 pub fn set_running(attempt: u32) {
-    watchdog::set_running(attempt);
+    ATTEMPTS.set_on_the_stack(attempt);
 }
 
 /// The id of a harness, given as JSON, or null if it is not valid.

@@ -11,9 +11,9 @@ use base::host_env::HostEnv;
 use base::secrets::Redactor;
 use gateway::Network;
 use plan::{Callbacks, Handle, Plan, Request, Suite};
+use run::Runner;
 use run::calls::HostCall;
 use run::host::Host;
-use run::output;
 use sandbox::{Providers, Sandboxes, Settings};
 
 pub struct Context {
@@ -26,8 +26,7 @@ pub struct Context {
     pub bin_dir: PathBuf,
     /// The package's compiled files, with the studio's page.
     pub dist_dir: PathBuf,
-    pub node_version: String,
-    pub host: Host,
+    pub runner: Runner,
 }
 
 /// A project whose config has loaded.
@@ -44,15 +43,14 @@ impl Context {
         config: Option<PathBuf>,
         bin_dir: PathBuf,
         dist_dir: PathBuf,
-        node_version: String,
-        host: Host,
+        runner: Runner,
     ) -> Result<Self, Problem> {
         let cwd = std::env::current_dir()
             .map_err(|error| Problem::new(format!("can't read the current folder: {error}")))?;
         let env = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
             .collect();
-        Ok(Self { cwd, config, env, bin_dir, dist_dir, node_version, host })
+        Ok(Self { cwd, config, env, bin_dir, dist_dir, runner })
     }
 
     /// The config's folder, or the current one for commands that need no config.
@@ -86,15 +84,16 @@ impl Context {
     }
 
     pub fn redact(&self, text: &str) -> String {
-        output::redactor().text(text).into_owned()
+        self.runner.output.redact(text)
     }
 
     /// The shell's variables, with those of the `.env` files in `root`.
     pub async fn env_at(&self, root: &Path) -> Result<HostEnv, Problem> {
         let call = HostCall::LoadEnv { root: root.to_owned() };
-        let vars: BTreeMap<String, String> = self.host.call(call).await.map_err(Problem::new)?;
+        let vars: BTreeMap<String, String> =
+            self.runner.host.call(call).await.map_err(Problem::new)?;
         let env: HostEnv = vars.into_iter().collect();
-        output::redact_with(Redactor::new([], &env));
+        self.runner.output.redact_with(Redactor::new([], &env));
         Ok(env)
     }
 
@@ -110,7 +109,7 @@ impl Context {
             profile: profile.or(env.get("REEVAL_PROFILE")).map(Into::into),
             ci: env.in_ci(),
         };
-        let config = self.host.call(call).await;
+        let config = self.runner.host.call(call).await;
         let config = config.map_err(|why| Problem::in_file(name_of(&config_file), why))?;
         Ok(Project { root, config_file, env, config })
     }
@@ -123,16 +122,17 @@ impl Context {
         let files = plan::discover(&project.root, &project.config, &request.filters)
             .map_err(|problems| problems.into_iter().map(in_config).collect::<Vec<_>>())?;
         let suite: Suite = self
+            .runner
             .host
             .call(HostCall::LoadFiles { files })
             .await
             .map_err(|why| vec![Problem::new(why)])?;
-        let js = BlockingHost(self.host.clone());
+        let js = BlockingHost(self.runner.host.clone());
         let mut plan = tokio::task::block_in_place(|| {
             plan::plan(&suite, request, &project.env, &self.providers(), &js)
         })?;
-        output::redact_with(plan.redactor(&project.env));
-        plan.mask_names(&output::redactor())?;
+        self.runner.output.redact_with(plan.redactor(&project.env));
+        plan.mask_names(&self.runner.output.redactor())?;
         Ok(plan)
     }
 }

@@ -16,7 +16,7 @@ use gateway::Network;
 use plan::environment::Provisioner;
 use plan::{Plan, Request};
 use record::report;
-use run::output;
+use run::Output;
 use sandbox::{ImageState, Images, Log, Recipe, Sandboxes};
 
 const EXAMPLES: &str = "\
@@ -61,6 +61,7 @@ struct Build {
 }
 
 pub async fn run(Args { command: Command::Build(args) }: Args, cx: &Context) -> Outcome {
+    let output = &cx.runner.output;
     let project = cx.load("image build", args.profile.as_deref()).await?;
     let (profile, filters) = (args.profile.clone(), args.filters.clone());
     // An image holds no key, so none has to be set.
@@ -75,7 +76,7 @@ pub async fn run(Args { command: Command::Build(args) }: Args, cx: &Context) -> 
         .into());
     }
     if recipes.is_empty() {
-        say("These evals use no image.");
+        say(output, "These evals use no image.");
         return Ok(exit::OK);
     }
     let sandboxes =
@@ -84,13 +85,18 @@ pub async fn run(Args { command: Command::Build(args) }: Args, cx: &Context) -> 
         sandboxes.check(&as_built(recipe).sandbox).await?;
     }
     let built = join_all(recipes.iter().map(async |recipe| match &args.push {
-        Some(to) if is_for_a_cluster(recipe) => publish(&args, &sandboxes, recipe, to).await,
-        _ => build(&args, &sandboxes, recipe).await.map(drop),
+        Some(to) if is_for_a_cluster(recipe) => {
+            publish(&args, output, &sandboxes, recipe, to).await
+        }
+        _ => build(&args, output, &sandboxes, recipe).await.map(drop),
     }));
     let built = built.await;
     sandboxes.drain().await;
     if args.push.is_none() && recipes.iter().any(is_for_a_cluster) {
-        say("A cluster gets its images from a registry. Pass --push <repository> to publish them.");
+        say(
+            output,
+            "A cluster gets its images from a registry. Pass --push <repository> to publish them.",
+        );
     }
     let errors = built.into_iter().filter_map(Result::err);
     let problems: Vec<Problem> = errors.map(|error| Problem::new(error.message)).collect();
@@ -123,40 +129,45 @@ fn as_built(recipe: &Recipe) -> Recipe {
 
 async fn publish(
     args: &Build,
+    output: &Arc<Output>,
     sandboxes: &Sandboxes,
     recipe: &Recipe,
     repository: &Repository,
 ) -> Result<(), InfraError> {
-    let (name, log, ready) = (recipe.name(), log_of(recipe), ImageState::Ready.mark());
+    let (name, log, ready) = (recipe.name(), log_of(output, recipe), ImageState::Ready.mark());
     let target = repository.name_of(recipe, &sandboxes.context).await?;
     let publisher = Publisher::connect(&sandboxes.context).await?;
     if !args.force && publisher.is_published(&target, &log).await {
-        say(&format!("{ready} {name}  {target}, already pushed"));
+        say(output, &format!("{ready} {name}  {target}, already pushed"));
         return Ok(());
     }
-    let Some(image) = build(args, sandboxes, recipe).await? else {
-        say(&format!("{} {name}  {target} will be pushed", ImageState::ToBuild.mark()));
+    let Some(image) = build(args, output, sandboxes, recipe).await? else {
+        say(output, &format!("{} {name}  {target} will be pushed", ImageState::ToBuild.mark()));
         return Ok(());
     };
     let started = Instant::now();
     publisher.publish(&image.id, &target, &log).await?;
-    say(&format!("{ready} {name}  {target}, pushed in {}", units::duration(started.elapsed())));
+    say(
+        output,
+        &format!("{ready} {name}  {target}, pushed in {}", units::duration(started.elapsed())),
+    );
     Ok(())
 }
 
 /// `None` in a dry run.
 async fn build(
     args: &Build,
+    output: &Arc<Output>,
     sandboxes: &Sandboxes,
     recipe: &Recipe,
 ) -> Result<Option<ImageInfo>, InfraError> {
-    let (name, log, recipe) = (recipe.name(), log_of(recipe), &as_built(recipe));
+    let (name, log, recipe) = (recipe.name(), log_of(output, recipe), &as_built(recipe));
     let Some(status) = sandboxes.status(recipe).await else { return Ok(None) };
     let ready = status.state == ImageState::Ready;
     if ready && args.force {
-        say(&format!("{} {name}  will be rebuilt", ImageState::ToBuild.mark()));
+        say(output, &format!("{} {name}  will be rebuilt", ImageState::ToBuild.mark()));
     } else {
-        say(&format!("{} {name}  {}", status.state.mark(), status.detail));
+        say(output, &format!("{} {name}  {}", status.state.mark(), status.detail));
     }
     if args.dry_run {
         return Ok(None);
@@ -169,16 +180,16 @@ async fn build(
     };
     if let Some(image) = prepared.image().filter(|_| args.force || !ready) {
         let (mark, took) = (ImageState::Ready.mark(), units::duration(started.elapsed()));
-        say(&format!("{mark} {name}  {}, built in {took}", image.reference));
+        say(output, &format!("{mark} {name}  {}, built in {took}", image.reference));
     }
     Ok(prepared.image())
 }
 
-fn log_of(recipe: &Recipe) -> Log {
-    let name = recipe.name();
-    Arc::new(move |line| say(&format!("  {name} | {line}")))
+fn log_of(output: &Arc<Output>, recipe: &Recipe) -> Log {
+    let (output, name) = (output.clone(), recipe.name());
+    Arc::new(move |line| say(&output, &format!("  {name} | {line}")))
 }
 
-fn say(line: &str) {
-    super::print(&format!("{}\n", report::printable(&output::redactor().text(line))));
+fn say(output: &Output, line: &str) {
+    super::print(&format!("{}\n", report::printable(&output.redact(line))));
 }

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::run::Gate;
 use super::stored::{Archive, broke, from_cwd};
 use super::{Context, Outcome};
 use base::errors::Problem;
 use record::report::OutputOptions;
 use record::{GateOptions, Merging, Stored, report};
-use run::team::{Head, RemoteProject};
+use run::BaselineSource;
+use run::team::{Head, RemoteProject, upload_saved};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -51,7 +51,8 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
         commit: None,
         local: shards.iter().any(|shard| shard.run.local),
     };
-    let gate = Gate { options: args.gate, store: store.clone(), team, env: archive.env.clone() };
+    let (env, redactor) = (archive.env.clone(), cx.runner.output.redactor());
+    let gate = BaselineSource { options: args.gate, store: store.clone(), team, env, redactor };
     let gating = gate.prepare(&head).await?;
     let project = gate.team.as_ref().map(|team| team.name.clone());
     let merging = Merging { gating: &gating, record: args.record, project };
@@ -63,7 +64,7 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
     let code = ending.report(&saved);
     if let Some(team) = gate.team {
         let has_answered = gate.options.compares() && gating.lack.is_none();
-        super::push::conclude(team, &saved, has_answered).await;
+        upload_saved(team, &saved, has_answered, &gate.redactor).await;
     }
     Ok(code)
 }

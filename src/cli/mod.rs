@@ -4,6 +4,7 @@ mod clean;
 mod compare;
 mod completions;
 mod context;
+mod debug_log;
 mod doctor;
 mod egress;
 mod history;
@@ -23,7 +24,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 pub use ::record::report::write_out as print;
-use ::run::host::Host;
+use ::run::{RunError, Runner};
 use base::errors::{InfraError, Problem};
 pub use context::Context;
 
@@ -60,6 +61,15 @@ impl From<Problem> for Failure {
 impl From<InfraError> for Failure {
     fn from(error: InfraError) -> Self {
         Self { problems: vec![Problem::new(error.message)], code: exit::INFRA }
+    }
+}
+
+impl From<RunError> for Failure {
+    fn from(error: RunError) -> Self {
+        match error {
+            RunError::Refused(problem) => problem.into(),
+            RunError::Broke(error) => error.into(),
+        }
     }
 }
 
@@ -119,21 +129,15 @@ enum Command {
 /// Commands that suites written for this API may call, which are refused by name.
 const NOT_BUILT: [&str; 5] = ["analyze", "checkout", "mcp", "query", "report"];
 
-pub async fn main(
-    argv: Vec<String>,
-    bin_dir: PathBuf,
-    dist_dir: PathBuf,
-    node_version: String,
-    host: Host,
-) -> u8 {
+pub async fn main(argv: Vec<String>, bin_dir: PathBuf, dist_dir: PathBuf, runner: Runner) -> u8 {
     let cli = match Cli::try_parse_from(std::iter::once("reeval".to_owned()).chain(argv)) {
         Ok(cli) => cli,
         Err(error) => return explain_usage(&error),
     };
     if std::env::var_os("REEVAL_DEBUG").is_some_and(|value| !value.is_empty()) {
-        ::run::output::log_internals();
+        debug_log::start(runner.output.clone());
     }
-    let cx = match Context::new(cli.config, bin_dir, dist_dir, node_version, host) {
+    let cx = match Context::new(cli.config, bin_dir, dist_dir, runner) {
         Ok(cx) => cx,
         Err(problem) => return refuse(&problem.to_string()),
     };

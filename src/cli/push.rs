@@ -3,23 +3,19 @@
 use std::collections::{HashMap, HashSet};
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use http::StatusCode;
 use tokio::sync::Mutex;
 
 use super::stored::Archive;
 use super::{Context, Failure, Outcome, exit};
 use base::errors::{InfraError, Problem};
 use base::units::counted;
-use record::{Listed, Saved, Store, Stored, report};
+use record::{Listed, Store, Stored, report};
 use run::team;
-use run::team::{Parcel, RemoteProject};
+use run::team::{Parcel, RemoteProject, warn_of_altered};
 
 const AT_ONCE: usize = 8;
-/// How long an upload that keeps moving may hold up the exit of `run` or `merge`.
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -105,7 +101,7 @@ pub async fn run(args: Args, cx: &Context) -> Outcome {
             Ok(Fate::Known) => known += 1,
             Ok(Fate::Private) => private += 1,
             Ok(Fate::Skipped) => {}
-            Err(error) if error.is_transient() || is_key_refused(&error) => {
+            Err(error) if error.is_transient() || error.is_key_refused() => {
                 return Err(stopped(error));
             }
             Err(error) => refused.push(Problem::new(format!("run {id} is not uploaded: {error}."))),
@@ -173,55 +169,9 @@ impl Push {
     }
 }
 
-fn is_key_refused(error: &team::Error) -> bool {
-    error.status == Some(StatusCode::UNAUTHORIZED)
-}
-
 fn stopped(error: team::Error) -> Failure {
     match error.is_transient() {
         true => InfraError::transient(format!("{error}. Push again later.")).into(),
         false => Problem::new(format!("{error}.")).into(),
-    }
-}
-
-fn warn_of_altered(parcel: &Parcel, paths: &[String]) {
-    if let Some(first) = paths.first() {
-        let (id, files) = (&parcel.run.id, counted(paths.len(), "file"));
-        report::warn(&[format!("{id}: left out {files} changed since the run, such as {first}")]);
-    }
-}
-
-/// Uploads a run that has just been saved, and says how that went. It cannot fail the command.
-pub(super) async fn conclude(project: RemoteProject, saved: &Saved, has_answered: bool) {
-    let mut ending = Ending { id: &saved.run.run_id, outcome: None };
-    let delivering = async {
-        let parcel = Parcel::of_saved(project, saved)?;
-        warn_of_altered(&parcel, &parcel.deliver(has_answered).await?);
-        Ok(parcel.run.link())
-    };
-    ending.outcome = tokio::time::timeout(LONGEST_WAIT, delivering).await.ok();
-    drop(ending);
-}
-
-/// It speaks when it is dropped, so that an upload which Ctrl-C cuts short is reported too.
-struct Ending<'a> {
-    id: &'a str,
-    /// The run's link, or why it has none. Absent until the upload has ended.
-    outcome: Option<Result<String, team::Error>>,
-}
-
-impl Drop for Ending<'_> {
-    fn drop(&mut self) {
-        let later = format!("Upload it later with `reeval push {}`.", self.id);
-        let why = match &self.outcome {
-            Some(Ok(link)) => return report::write_err(&format!("uploaded {link}\n")),
-            Some(Err(why)) if why.is_transient() || is_key_refused(why) => {
-                format!("{why}. {later}")
-            }
-            Some(Err(why)) => format!("{why}."),
-            None => format!("the upload had not finished. {later}"),
-        };
-        let warning = format!("the run is saved here, but not on the team server: {why}");
-        report::warn(&[run::output::redactor().text(&warning).into_owned()]);
     }
 }

@@ -34,6 +34,10 @@ mod settings;
 mod site;
 pub mod suite;
 mod team_keys;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
+#[cfg(test)]
+mod tests;
 pub mod values;
 mod variables;
 

@@ -9,9 +9,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use ts_rs::TS;
 
+use base::errors::InfraError;
 use base::units::Span;
 use plan::{Question, SdkOptions};
 use record::{Assertion, Judgement, Role};
+use sandbox::FileError;
 
 /// Names one try of an attempt, for as long as it runs. Never 0.
 pub type Token = u32;
@@ -50,6 +52,29 @@ pub enum CallErrorKind {
     Infra,
     /// The attempt is over.
     Aborted,
+}
+
+/// Why a call has no value.
+pub enum CallFailure {
+    Usage(String),
+    Misuse(String),
+    Infra(InfraError),
+    Stopped,
+}
+
+impl From<InfraError> for CallFailure {
+    fn from(error: InfraError) -> Self {
+        Self::Infra(error)
+    }
+}
+
+impl From<FileError> for CallFailure {
+    fn from(error: FileError) -> Self {
+        match error {
+            FileError::Refused(message) => Self::Usage(message),
+            FileError::Infra(error) => Self::Infra(error),
+        }
+    }
 }
 
 /// What the core asks of the SDK. Each variant names the value that it is answered with.
@@ -221,7 +246,8 @@ pub struct ServiceResponse {
     pub has_body: bool,
 }
 
-/// What a body asks of its attempt. Those that need the sandbox start it.
+/// What a body asks of its attempt. A `sandbox` starts when it is first named: `main` is the
+/// agent's, and any other is a fresh copy of its environment, with no agent.
 #[derive(Debug, Deserialize, TS)]
 #[serde(tag = "call", rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[ts(export_to = "calls.ts")]
@@ -232,18 +258,19 @@ pub enum AttemptCall {
     /// `options` are the author's `ExecOptions`, unchecked, with `stdin` moved to the bytes.
     /// Answer: `Executed`, or `Background` for a background command.
     Exec {
+        sandbox: String,
         command: String,
         #[ts(type = "unknown")]
         options: Value,
     },
     /// Answer, once the port listens: `Background` with its port.
-    Serve { command: String, port: Option<u16> },
+    Serve { sandbox: String, command: String, port: Option<u16> },
     /// Answer: null.
     Kill { process: usize },
     /// Answer: null, with the file as bytes, or none if there is no such file.
-    ReadFile { path: String },
+    ReadFile { sandbox: String, path: String },
     /// The content is the bytes. Answer: null.
-    WriteFile { path: String },
+    WriteFile { sandbox: String, path: String },
     /// Answer: a judge's `contents`, for these paths, directories and globs.
     ReadContents { wanted: Vec<String> },
     /// Waits until the sandbox's `port` listens. Answer: a port on the host's 127.0.0.1 that leads

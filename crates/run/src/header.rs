@@ -32,8 +32,6 @@ pub struct RunInfo {
     pub estimate: Duration,
     pub node_version: String,
     pub replay_of: Option<String>,
-    /// `--record`.
-    pub record: bool,
     pub request: Request,
     pub shard: Option<Shard>,
     pub gating: Gating,
@@ -47,7 +45,7 @@ pub struct RunInfo {
 impl RunInfo {
     pub fn recorder_options(self, plan: &Plan, env: &HostEnv) -> RecorderOptions {
         // A shard is recorded once it is merged.
-        let records = self.record || (plan.record.applies(env) && self.shard.is_none());
+        let records = self.request.record || (plan.record.applies(env) && self.shard.is_none());
         RecorderOptions {
             root: plan.root.clone(),
             gating: self.gating,
@@ -91,11 +89,7 @@ pub fn describe(plan: &Plan, info: &RunInfo, redactor: &Redactor) -> Run {
         run_id: origin.run_id.clone(),
         local: plan.local,
         replay_of: info.replay_of.clone(),
-        request: Some(Request {
-            baseline: info.gating.chosen.clone(),
-            record: info.record,
-            ..info.request.clone()
-        }),
+        request: Some(Request { baseline: info.gating.chosen.clone(), ..info.request.clone() }),
         shard: info.shard,
         fail_on: info.gating.fail_on,
         started_at: origin.started_at,
@@ -160,7 +154,7 @@ struct Known {
     files: FileHashes,
     texts: HashMap<PathBuf, Option<String>>,
     slugs: HashSet<String>,
-    cells: HashMap<*const plan::Cell, Cell>,
+    cells: HashMap<plan::CellId, Cell>,
     environments: IndexMap<(Option<String>, String), Environment>,
     harnesses: IndexMap<String, StackHarness>,
     packages: IndexMap<String, String>,
@@ -222,8 +216,8 @@ impl Header<'_> {
         }
     }
 
-    fn cell(&mut self, planned: &Arc<plan::Cell>, file: &str) -> Cell {
-        if let Some(cell) = self.known.cells.get(&Arc::as_ptr(planned)) {
+    fn cell(&mut self, planned: &plan::Cell, file: &str) -> Cell {
+        if let Some(cell) = self.known.cells.get(&planned.id) {
             return cell.clone();
         }
         let (harness, sandbox) = (&planned.harness, &planned.sandbox);
@@ -291,7 +285,7 @@ impl Header<'_> {
             best_of: planned.best_of,
             ..Cell::default()
         };
-        self.known.cells.insert(Arc::as_ptr(planned), cell.clone());
+        self.known.cells.insert(planned.id, cell.clone());
         cell
     }
 

@@ -1,43 +1,37 @@
-//! The scheduler and the life of an attempt.
+//! Runs a plan. Any command can call `execute`.
 //!
-//! `scheduler` owns the run and starts attempts. Each try of one is a `live::Live`, which the
-//! eval's body drives through `dispatch`. Whatever happens goes to the `journal`, the only place
+//! The `scheduler` starts attempts, and whatever happens in them goes to `events`, the only place
 //! that redacts, records and prints.
 
 mod agenda;
 mod attempt;
-mod boot;
+mod attempts;
+mod baselines;
 pub mod calls;
 mod clock;
-mod commands;
 mod contexts;
-pub mod dispatch;
 mod estimate;
+mod events;
+mod execute;
 mod header;
-mod health;
 pub mod host;
-pub mod journal;
-mod kit;
-mod known_names;
-mod live;
-pub mod output;
-mod ports;
+mod inputs;
+mod output;
 mod questions;
 mod queue;
 mod redaction;
 pub mod replay;
 mod scheduler;
-mod services;
 mod shown_diff;
 mod signals;
-mod snapshot;
 mod suspension;
 pub mod team;
 pub mod terminal;
-mod turns;
-mod variables;
+#[cfg(test)]
+mod tests;
 mod votes;
-pub mod watchdog;
+mod watchdog;
+mod workers;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,20 +39,24 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
-pub use self::agenda::Agenda;
+use self::agenda::Agenda;
+pub use self::attempt::dispatch;
+pub use self::attempts::Attempts;
+pub use self::baselines::BaselineSource;
 use self::calls::HostCall;
 use self::clock::Clock;
 pub use self::contexts::{Contexts, planned_evals};
 pub use self::estimate::estimate;
-pub use self::header::{RunInfo, describe};
+use self::events::Events;
+pub use self::execute::{Earlier, Finished, Job, RunError, Runner, execute};
 use self::host::Host;
-use self::journal::Journal;
-pub use self::kit::{bare_recipe, recipe};
+pub use self::inputs::{bare_recipe, recipe};
+pub use self::output::Output;
 use self::replay::Replay;
-pub use self::scheduler::{Ending, schedule};
-pub use self::signals::Signals;
+pub use self::signals::{Signal, Signals};
 use self::suspension::Suspensions;
-use crate::team::lease::Leases;
+use self::team::lease::Leases;
+pub use self::workers::{room_for_workers, room_without_an_engine};
 use agents::model::Meter;
 use base::host_env::HostEnv;
 use base::secrets::Redactor;
@@ -68,28 +66,29 @@ use record::Slot;
 use sandbox::Sandboxes;
 
 /// What the attempts of a run have in common.
-pub struct Shared {
-    pub plan: Arc<Plan>,
-    pub agenda: Agenda,
-    pub env: HostEnv,
-    pub host: Host,
-    pub journal: Journal,
-    pub redactor: Arc<Redactor>,
-    pub network: Arc<Network>,
-    pub sandboxes: Arc<Sandboxes>,
-    pub meter: Arc<Meter>,
-    pub replay: Option<Replay>,
-    pub leases: Leases,
-    pub concurrency: usize,
-    pub asks_questions: bool,
-    pub suspensions: Arc<Suspensions>,
+pub(crate) struct RunContext {
+    plan: Arc<Plan>,
+    agenda: Agenda,
+    env: HostEnv,
+    host: Host,
+    attempts: Arc<Attempts>,
+    events: Events,
+    redactor: Arc<Redactor>,
+    network: Arc<Network>,
+    sandboxes: Arc<Sandboxes>,
+    meter: Arc<Meter>,
+    replay: Option<Replay>,
+    leases: Leases,
+    concurrency: usize,
+    asks_questions: bool,
+    suspensions: Arc<Suspensions>,
     /// Cancelled when running attempts must stop.
-    pub interrupted: CancellationToken,
+    interrupted: CancellationToken,
     /// Cancelled when JavaScript is no longer waited for.
-    pub abandoned: CancellationToken,
+    abandoned: CancellationToken,
 }
 
-impl Shared {
+impl RunContext {
     fn eval(&self, slot: Slot) -> &PlannedEval {
         &self.plan.evals[slot.eval]
     }

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use futures_util::future::join_all;
 
-use super::Shared;
+use super::RunContext;
 use super::attempt::Tried;
 use super::calls::{FinishedAttempt, HostCall};
-use super::journal::Entry;
+use super::events::Event;
 use record::Slot;
 
 #[derive(Default)]
 pub struct Questions(BTreeMap<usize, BTreeMap<Slot, FinishedAttempt>>);
 
 impl Questions {
-    pub fn add(&mut self, run: &Shared, slot: Slot, tried: &Tried) {
+    pub fn add(&mut self, run: &RunContext, slot: Slot, tried: &Tried) {
         let eval = run.eval(slot);
         if let (Some((attempt, info)), Some(passed)) = (tried.body.clone(), tried.attempt.score())
             && run.asks_questions
@@ -26,15 +26,15 @@ impl Questions {
         }
     }
 
-    pub async fn ask(self, run: &Shared) {
+    pub async fn ask(self, run: &RunContext) {
         let asked = self.0.into_iter().map(|(index, attempts)| async move {
             let eval = &run.plan.evals[index];
             let (questions, attempts) = (eval.questions.clone(), attempts.into_values().collect());
-            run.journal.send(
+            run.events.send(
                 match run.host.call(HostCall::AskQuestions { questions, attempts }).await {
-                    Ok(answers) => Entry::Answers(index, answers),
+                    Ok(answers) => Event::Answers(index, answers),
                     Err(why) => {
-                        Entry::Warning(None, format!("{}: its questions failed: {why}", eval.id))
+                        Event::Warning(None, format!("{}: its questions failed: {why}", eval.id))
                     }
                 },
             );

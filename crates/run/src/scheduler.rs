@@ -3,21 +3,22 @@
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 use super::attempt::{self, Tried};
 use super::calls::HostCall;
 use super::clock::Clock;
-use super::journal::Entry;
-use super::kit::Kits;
+use super::events::Event;
+use super::inputs::InputsByCell;
 use super::questions::Questions;
 use super::queue::{Cap, Place, Queue};
 use super::signals::{Signal, Signals};
 use super::votes::Votes;
-use super::{Shared, watchdog};
+use super::{RunContext, watchdog};
 use base::errors::{InfraCause, InfraError};
 use base::units;
 use plan::Cell;
@@ -29,13 +30,13 @@ const SIGNAL_ECHO: Duration = Duration::from_millis(250);
 /// How long attempts get to be recorded once nothing is waited for any more.
 const LAST_GRACE: Duration = Duration::from_secs(2);
 
-pub struct Ending {
+pub struct RunEnd {
     pub status: Status,
     /// Set if a signal ended the run.
     pub exit_code: Option<u8>,
 }
 
-pub async fn schedule(run: &Arc<Shared>, signals: &mut Signals) -> Ending {
+pub async fn schedule(run: &Arc<RunContext>, signals: &mut Signals) -> RunEnd {
     let mut signal: Option<(Signal, Instant)> = None;
     let mut work = std::pin::pin!(work(run));
     let mut blocked = std::pin::pin!(watchdog::until_blocked(run).fuse());
@@ -50,7 +51,7 @@ pub async fn schedule(run: &Arc<Shared>, signals: &mut Signals) -> Ending {
             never = &mut suspensions => match never {},
             () = &mut out_of_grace => break Status::Interrupted,
             error = &mut blocked => {
-                run.journal.send(Entry::RunError(error));
+                run.events.send(Event::RunError(error));
                 run.interrupted.cancel();
                 run.abandoned.cancel();
             }
@@ -58,7 +59,7 @@ pub async fn schedule(run: &Arc<Shared>, signals: &mut Signals) -> Ending {
                 None => {
                     signal = Some((received, Instant::now()));
                     let notice = "Stopping, and saving the run. Press Ctrl-C again to quit at once.";
-                    run.journal.send(Entry::Notice(notice.into()));
+                    run.events.send(Event::Notice(notice.into()));
                     run.interrupted.cancel();
                 }
                 Some((_, first)) if first.elapsed() > SIGNAL_ECHO => run.abandoned.cancel(),
@@ -66,20 +67,21 @@ pub async fn schedule(run: &Arc<Shared>, signals: &mut Signals) -> Ending {
             },
         }
     };
-    Ending { status, exit_code: signal.map(|(signal, _)| signal.exit_code()) }
+    RunEnd { status, exit_code: signal.map(|(signal, _)| signal.exit_code()) }
 }
 
-async fn work(run: &Arc<Shared>) -> Status {
-    let Some(kits) = run.interrupted.run_until_cancelled(Kits::prepare(run)).await else {
+async fn work(run: &Arc<RunContext>) -> Status {
+    let Some(by_cell) = run.interrupted.run_until_cancelled(InputsByCell::prepare(run)).await
+    else {
         return Status::Interrupted;
     };
-    let mut scheduler = Scheduler::new(run.clone(), kits);
+    let mut scheduler = Scheduler::new(run.clone(), by_cell);
     scheduler.run_all().await;
     let Scheduler { questions, over_budget, out_of_credit, .. } = scheduler;
     run.interrupted.run_until_cancelled(questions.ask(run)).await;
     let strays = run.ask::<Vec<String>>(HostCall::EndRun).await.unwrap_or(Ok(Vec::new()));
     for error in strays.unwrap_or_else(|why| vec![why]) {
-        run.journal.send(Entry::RunError(error));
+        run.events.send(Event::RunError(error));
     }
     match over_budget {
         _ if run.interrupted.is_cancelled() || out_of_credit => Status::Interrupted,
@@ -91,15 +93,15 @@ async fn work(run: &Arc<Shared>) -> Status {
 /// Every eval gets its first run before any gets its second, and the cells of a run stay
 /// together, so a run that ends early still has paired results for as many evals as it can.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Turn {
+struct Queued {
     n: u32,
     slot: Slot,
 }
 
 struct Scheduler {
-    run: Arc<Shared>,
-    kits: Kits,
-    queue: Queue<Turn>,
+    run: Arc<RunContext>,
+    by_cell: InputsByCell,
+    queue: Queue<Queued>,
     running: JoinSet<(Slot, Place, Tried)>,
     votes: HashMap<(usize, usize), Votes>,
     questions: Questions,
@@ -110,12 +112,12 @@ struct Scheduler {
 }
 
 impl Scheduler {
-    fn new(run: Arc<Shared>, kits: Kits) -> Self {
+    fn new(run: Arc<RunContext>, by_cell: InputsByCell) -> Self {
         Self {
             queue: Queue::new(run.concurrency),
             began: Clock::start(run.suspensions.clone()),
             run,
-            kits,
+            by_cell,
             running: JoinSet::new(),
             votes: HashMap::new(),
             questions: Questions::default(),
@@ -152,12 +154,12 @@ impl Scheduler {
 
     fn enqueue(&mut self, slot: Slot) {
         let caps = caps(&self.run, self.run.cell(slot));
-        self.queue.push(Turn { n: slot.n, slot }, caps);
+        self.queue.push(Queued { n: slot.n, slot }, caps);
     }
 
     fn queue_votes(&mut self, eval: usize, cell: usize) {
         let runs = self.run.plan.evals[eval].cells[cell].runs;
-        for n in self.votes.entry((eval, cell)).or_default().call_up(runs) {
+        for n in self.votes.entry((eval, cell)).or_default().next_to_queue(runs) {
             self.enqueue(Slot { eval, cell, n });
         }
     }
@@ -171,20 +173,19 @@ impl Scheduler {
             if skipped > 0 {
                 self.over_budget = true;
                 let skipped = units::counted(skipped, "queued attempt");
-                self.run
-                    .journal
-                    .send(Entry::Warning(None, format!("{reason}; skipping {skipped}")));
+                self.run.events.send(Event::Warning(None, format!("{reason}; skipping {skipped}")));
             }
         }
-        while let Some((Turn { slot, .. }, place)) = self.queue.start_next() {
+        while let Some((Queued { slot, .. }, place)) = self.queue.start_next() {
             self.started += 1;
             let (run, seq) = (self.run.clone(), self.started);
-            let kit = self.kits.of(run.cell(slot)).clone();
+            let inputs = self.by_cell.of(run.cell(slot)).clone();
             self.running.spawn(async move {
-                let mut tried = match kit {
-                    Ok(kit) => {
-                        let tried =
-                            AssertUnwindSafe(attempt::run(run, slot, kit)).catch_unwind().await;
+                let mut tried = match inputs {
+                    Ok(inputs) => {
+                        let tried = AssertUnwindSafe(attempt::run_with_retries(run, slot, inputs))
+                            .catch_unwind()
+                            .await;
                         let crash = || InfraError::permanent("reeval crashed while running it");
                         tried.unwrap_or_else(|_| Tried::infra_error(crash()))
                     }
@@ -213,15 +214,15 @@ impl Scheduler {
             self.queue_votes(slot.eval, slot.cell);
         }
         let Tried { attempt, files, infra, .. } = tried;
-        run.journal.send(Entry::Tried(slot, Box::new(attempt), files, None));
+        run.events.send(Event::Tried(slot, Box::new(attempt), files, None));
         let Some(error) = infra.filter(|_| run.replay.is_none()) else { return };
         let refused = &run.cell(slot).harness;
-        let shares_it = |turn: &Turn| refused.shares_key_with(&run.cell(turn.slot).harness);
+        let shares_it = |queued: &Queued| refused.shares_key_with(&run.cell(queued.slot).harness);
         match error.cause {
             InfraCause::KeyRejected => {
-                for turn in self.queue.take(shares_it) {
+                for queued in self.queue.take(shares_it) {
                     let attempt = Box::new(Tried::infra_error(error.clone()).attempt);
-                    run.journal.send(Entry::Tried(turn.slot, attempt, Vec::new(), None));
+                    run.events.send(Event::Tried(queued.slot, attempt, Vec::new(), None));
                 }
             }
             InfraCause::OutOfCredit => {
@@ -232,7 +233,7 @@ impl Scheduler {
                         "{error}; skipping {skipped}. Once there is credit, finish the run with \
                          `reeval run --resume`."
                     );
-                    run.journal.send(Entry::Warning(None, warning));
+                    run.events.send(Event::Warning(None, warning));
                 }
             }
             _ => {}
@@ -240,7 +241,7 @@ impl Scheduler {
     }
 }
 
-fn caps(run: &Shared, cell: &Cell) -> Vec<Cap> {
+fn caps(run: &RunContext, cell: &Cell) -> Vec<Cap> {
     let group = cell.concurrency_group.as_ref();
     let sandbox = cell.sandbox.capabilities();
     let limits = [

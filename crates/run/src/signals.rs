@@ -2,6 +2,13 @@
 
 use std::io;
 
+use futures_util::stream::{BoxStream, StreamExt, poll_fn, select};
+use serde::de::IgnoredAny;
+
+use crate::calls::HostCall;
+use crate::host::Host;
+use base::errors::InfraError;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Signal {
     Interrupt,
@@ -17,37 +24,34 @@ impl Signal {
     }
 }
 
-#[cfg(unix)]
-pub struct Signals {
-    interrupt: tokio::signal::unix::Signal,
-    terminate: tokio::signal::unix::Signal,
-}
+pub struct Signals(pub BoxStream<'static, Signal>);
 
-#[cfg(windows)]
-pub struct Signals {
-    interrupt: tokio::signal::windows::CtrlC,
-    terminate: tokio::signal::windows::CtrlBreak,
-}
-
-/// Send `HostCall::HoldSignals` first, or Node's own handler raises each signal again for ever.
 impl Signals {
-    #[cfg(unix)]
-    pub fn listen() -> io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-        let interrupt = signal(SignalKind::interrupt())?;
-        Ok(Self { interrupt, terminate: signal(SignalKind::terminate())? })
+    pub async fn of_process(host: &Host) -> Result<Self, InfraError> {
+        // Or Node's own handler raises each signal again for ever.
+        host.call::<IgnoredAny>(HostCall::HoldSignals).await.map_err(InfraError::permanent)?;
+        Self::listen()
+            .map_err(|error| InfraError::permanent(format!("can't listen for signals: {error}")))
     }
 
-    #[cfg(windows)]
-    pub fn listen() -> io::Result<Self> {
-        use tokio::signal::windows::{ctrl_break, ctrl_c};
-        Ok(Self { interrupt: ctrl_c()?, terminate: ctrl_break()? })
+    fn listen() -> io::Result<Self> {
+        #[cfg(unix)]
+        let (mut interrupt, mut terminate) = {
+            use tokio::signal::unix::{SignalKind, signal};
+            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+        };
+        #[cfg(windows)]
+        let (mut interrupt, mut terminate) =
+            (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?);
+        let interrupts = poll_fn(move |cx| interrupt.poll_recv(cx)).map(|()| Signal::Interrupt);
+        let terminations = poll_fn(move |cx| terminate.poll_recv(cx)).map(|()| Signal::Terminate);
+        Ok(Self(select(interrupts, terminations).boxed()))
     }
 
     pub async fn next(&mut self) -> Signal {
-        tokio::select! {
-            _ = self.interrupt.recv() => Signal::Interrupt,
-            _ = self.terminate.recv() => Signal::Terminate,
+        match self.0.next().await {
+            Some(signal) => signal,
+            None => std::future::pending().await,
         }
     }
 }

@@ -20,7 +20,7 @@ impl Votes {
     }
 
     /// The numbers of the attempts to queue now, in a best of `runs`.
-    pub fn call_up(&mut self, runs: u32) -> Vec<u32> {
+    pub fn next_to_queue(&mut self, runs: u32) -> Vec<u32> {
         let missing = (runs / 2 + 1).saturating_sub(self.passes.max(self.fails) + self.under_way);
         let called = missing.min(self.spare.len() as u32);
         self.under_way += called;
@@ -35,10 +35,10 @@ mod tests {
     #[test]
     fn a_split_or_unscored_vote_calls_up_another() {
         let mut votes = Votes { spare: (1..=5).collect(), ..Votes::default() };
-        assert_eq!(votes.call_up(5), [1, 2, 3]);
+        assert_eq!(votes.next_to_queue(5), [1, 2, 3]);
         let called = [Some(true), Some(false), None, Some(true), Some(true)].map(|score| {
             votes.count(score);
-            votes.call_up(5)
+            votes.next_to_queue(5)
         });
         assert_eq!(called, [vec![], vec![4], vec![5], vec![], vec![]]);
     }

@@ -44,7 +44,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Outcome {
-    let mut checks = vec![machine::runtime(&cx.node_version)];
+    let mut checks = vec![machine::runtime(&cx.runner.node_version)];
 
     let project = cx.load("doctor", args.profile.as_deref()).await;
     checks.push(project::config(&project, cx));

@@ -5,14 +5,13 @@ use std::collections::HashSet;
 use futures_util::future::join_all;
 
 use super::Args;
-use super::engines::{room_for_workers, room_without_an_engine};
 use crate::cli::{Context, Outcome, exit};
 use base::host_env::HostEnv;
 use gateway::Network;
 use plan::Plan;
 use record::report;
-use run::bare_recipe;
 use run::terminal::{ImageRow, PlanView};
+use run::{bare_recipe, room_for_workers, room_without_an_engine};
 use sandbox::{ImageState, Sandboxes};
 
 pub async fn show_plan(args: &Args, cx: &Context, plan: &Plan, env: &HostEnv) -> Outcome {

@@ -5,13 +5,8 @@ use std::num::NonZeroU32;
 use super::Args;
 use crate::cli::Context;
 use base::errors::Problem;
-use record::{Attempt, Outcome, Run, Status, Store, Stored, report};
-
-pub struct Earlier {
-    pub stored: Stored,
-    /// Whether an attempt that ended is kept, and not run again.
-    pub keeps: fn(&Attempt) -> bool,
-}
+use record::{Attempt, Outcome, Run, Status, Store, report};
+use run::Earlier;
 
 struct Mode {
     flag: &'static str,
@@ -35,45 +30,43 @@ const RETRY_ERRORS: Mode = Mode {
     keeps: |attempt| attempt.outcome != Outcome::InfraError,
 };
 
-impl Earlier {
-    pub fn find(args: &Args, cx: &Context) -> Result<Option<Self>, Problem> {
-        let (Mode { flag, applies, needs, keeps }, reference) =
-            match (&args.resume, &args.retry_errors) {
-                (Some(reference), _) => (RESUME, reference),
-                (None, Some(reference)) => (RETRY_ERRORS, reference),
-                (None, None) => return Ok(None),
-            };
-        let (store, mut warnings) = (Store::new(cx.root()?), Vec::new());
-        let found = match reference {
-            Some(reference) => store.find(reference, &mut warnings).map(Some),
-            None => Ok(store.newest(applies, &mut warnings)),
-        };
-        report::warn(&warnings);
-        let why = match found? {
-            Some(stored) if applies(&stored.run) => return Ok(Some(Self { stored, keeps })),
-            Some(stored) => format!("{} is not one", stored.run.run_id),
-            None => "this project has none that has ended".into(),
-        };
-        Err(Problem::new(format!("{flag} needs {needs}, and {why}.")))
-    }
+pub fn find(args: &Args, cx: &Context) -> Result<Option<Earlier>, Problem> {
+    let (Mode { flag, applies, needs, keeps }, reference) = match (&args.resume, &args.retry_errors)
+    {
+        (Some(reference), _) => (RESUME, reference),
+        (None, Some(reference)) => (RETRY_ERRORS, reference),
+        (None, None) => return Ok(None),
+    };
+    let (store, mut warnings) = (Store::new(cx.root()?), Vec::new());
+    let found = match reference {
+        Some(reference) => store.find(reference, &mut warnings).map(Some),
+        None => Ok(store.newest(applies, &mut warnings)),
+    };
+    report::warn(&warnings);
+    let why = match found? {
+        Some(stored) if applies(&stored.run) => return Ok(Some(Earlier { stored, keeps })),
+        Some(stored) => format!("{} is not one", stored.run.run_id),
+        None => "this project has none that has ended".into(),
+    };
+    Err(Problem::new(format!("{flag} needs {needs}, and {why}.")))
+}
 
-    /// Makes `args` ask for what the run was first asked for.
-    pub fn restore(&self, args: &mut Args) {
-        let run = &self.stored.run;
-        let request = plan::Request::of(run);
-        args.filters = request.filters;
-        args.tags = request.tags;
-        args.traits = request.traits;
-        args.profile = request.profile;
-        args.runs = request.runs.and_then(NonZeroU32::new);
-        args.local = request.local;
-        args.force |= request.force;
-        args.replay = run.replay_of.clone();
-        args.shard = run.shard;
-        args.gates.fail_on.get_or_insert(run.fail_on);
-        let asked = run.request.clone().unwrap_or_default();
-        args.gates.baseline = args.gates.baseline.take().or(asked.baseline);
-        args.record |= asked.record;
-        args.no_insights |= asked.no_insights;
-    }
+/// Makes `args` ask for what the run was first asked for.
+pub fn restore(earlier: &Earlier, args: &mut Args) {
+    let run = &earlier.stored.run;
+    let request = plan::Request::of(run);
+    args.filters = request.filters;
+    args.tags = request.tags;
+    args.traits = request.traits;
+    args.profile = request.profile;
+    args.runs = request.runs.and_then(NonZeroU32::new);
+    args.local = request.local;
+    args.force |= request.force;
+    args.replay = run.replay_of.clone();
+    args.shard = run.shard;
+    args.gates.fail_on.get_or_insert(run.fail_on);
+    let asked = run.request.clone().unwrap_or_default();
+    args.gates.baseline = args.gates.baseline.take().or(asked.baseline);
+    args.record |= asked.record;
+    args.no_insights |= asked.no_insights;
 }

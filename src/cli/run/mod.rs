@@ -2,25 +2,20 @@
 
 mod dry_run;
 mod earlier;
-mod engines;
-mod execute;
-mod gate;
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::sync::Arc;
 
 pub(super) use self::dry_run::image_rows;
-use self::earlier::Earlier;
-pub(super) use self::gate::Gate;
 use super::{Context, Outcome};
 use base::errors::Problem;
-use plan::{Plan, Request};
-use record::report::OutputOptions;
-use record::{GateOptions, Gating, Shard, Store, report};
-use run::Contexts;
+use plan::Request;
+use record::report::{self, OutputOptions};
+use record::{GateOptions, Gating, Shard, Store};
 use run::replay::Replay;
-use run::team::{Head, RemoteProject};
-use run::{output, team};
+use run::team::{self, Head, RemoteProject};
+use run::terminal::Reporter;
+use run::{BaselineSource, Contexts, Job, Signals};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -107,22 +102,11 @@ impl Args {
     }
 }
 
-/// A run that has been planned, with the other runs that it refers to.
-struct Planned {
-    plan: Arc<Plan>,
-    request: Request,
-    shard: Option<Shard>,
-    replay: Option<Replay>,
-    gating: Gating,
-    earlier: Option<Earlier>,
-    gate: Gate,
-}
-
 pub async fn run(mut args: Args, cx: &Context) -> Outcome {
     args.gates.baseline = args.gates.baseline.map(|run| super::stored::from_cwd(&run, cx));
-    let earlier = Earlier::find(&args, cx)?;
+    let earlier = earlier::find(&args, cx)?;
     if let Some(earlier) = &earlier {
-        earlier.restore(&mut args);
+        earlier::restore(earlier, &mut args);
     }
     if args.shard.is_some() && args.gates.compares() {
         let why = "a shard is not compared with a baseline. \
@@ -151,7 +135,7 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
                 true => Contexts::default(),
                 false => Contexts::fetch(&plan, &env).await,
             };
-            let today = run::planned_evals(&plan, contexts, &output::redactor());
+            let today = run::planned_evals(&plan, contexts, &cx.runner.output.redactor());
             Some(Replay::of(stored, &plan, &today)?)
         }
         None => None,
@@ -167,11 +151,31 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
         Some(earlier) => Head::of(&earlier.stored.run),
         None => Head { began: None, commit: None, local: plan.local },
     };
-    let gate = Gate { options: args.gates.clone(), store, team, env };
-    let gating = gate.prepare(&head).await?;
+    let (options, redactor) = (args.gates, cx.runner.output.redactor());
+    let baselines = BaselineSource { options, store, team, env: env.clone(), redactor };
+    let gating = baselines.prepare(&head).await?;
     if let Some(why) = &gating.lack {
         report::warn(&[format!("{why} It will be asked again when the run ends.")]);
     }
-    let planned = Planned { plan, request, shard: args.shard, replay, gating, earlier, gate };
-    execute::execute(&args, cx, planned).await
+
+    let reporter = Box::new(Reporter::new(&plan, &args.output, &cx.env)?);
+    let sandboxes = |id: &str, network| cx.sandboxes(&plan.root, &env, id, network);
+    let job = Job {
+        plan: plan.clone(),
+        env: env.clone(),
+        request: record::Request { record: args.record, ..(&request).into() },
+        shard: args.shard,
+        replay,
+        earlier,
+        baselines,
+        gating,
+        keep_traces: args.output.verbosity() > 1,
+    };
+    let signals = Signals::of_process(&cx.runner.host);
+    let finished = run::execute(&cx.runner, job, sandboxes, signals, reporter).await?;
+    let outcome = finished.saved.map(|(_, code)| code).map_err(Into::into);
+    if finished.abandoned {
+        super::quit_without_node(cx, outcome);
+    }
+    outcome
 }

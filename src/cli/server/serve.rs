@@ -4,13 +4,11 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::de::IgnoredAny;
 use tokio::net::{TcpListener, lookup_host};
 
 use crate::cli::{Context, Outcome, exit, print, studio};
-use base::errors::{InfraError, Problem};
+use base::errors::Problem;
 use run::Signals;
-use run::calls::HostCall;
 use server::team;
 use server::team::{Address, Folder, Team, keys};
 
@@ -58,9 +56,7 @@ pub async fn run(args: Args, data: &Path, cx: &Context) -> Outcome {
         ))
         .into());
     }
-    cx.host.call::<IgnoredAny>(HostCall::HoldSignals).await.map_err(InfraError::permanent)?;
-    let mut signals = Signals::listen()
-        .map_err(|error| InfraError::permanent(format!("can't listen for signals: {error}")))?;
+    let mut signals = Signals::of_process(&cx.runner.host).await?;
     let (folder, db) = Folder::claim(data)?;
     let vault = super::vault(&folder, &db, args.vault_key.as_deref(), cx)?;
     let listener = TcpListener::bind(&addresses[..]).await.map_err(cannot_listen)?;

@@ -42,6 +42,10 @@ pub struct Error {
 }
 
 impl Error {
+    pub fn is_key_refused(&self) -> bool {
+        self.status == Some(StatusCode::UNAUTHORIZED)
+    }
+
     pub(super) fn unanswered(message: impl ToString) -> Self {
         Self { status: None, message: message.to_string(), is_silence: false }
     }

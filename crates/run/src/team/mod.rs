@@ -8,6 +8,7 @@ mod parcel;
 mod project;
 mod remote_run;
 mod sending;
+mod upload;
 
 pub use baselines::{Head, with_baselines};
 pub use client::{Client, Error, KEY_VARIABLE};
@@ -15,3 +16,4 @@ pub use following::Following;
 pub use parcel::Parcel;
 pub use project::RemoteProject;
 pub use remote_run::RemoteRun;
+pub use upload::{upload_saved, warn_of_altered};

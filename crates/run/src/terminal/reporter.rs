@@ -9,6 +9,7 @@ use indexmap::IndexSet;
 use super::plan_view::{self, PlanView};
 use super::progress::Progress;
 use super::tags::Tags;
+use super::{Listener, Update};
 use record::report::Ending;
 use record::report::{Line, Page, Tone};
 use record::report::{OutputLogs, OutputOptions, Style};
@@ -23,30 +24,6 @@ use record::{Attempt, Gate, Role, Saved, Slot};
 /// How much of an attempt's log waits in memory for its end.
 const HELD_BYTES: usize = 1 << 20;
 const CLEAR_LINE: &str = "\r\x1b[2K";
-
-/// Its text is already redacted.
-pub enum Event<'a> {
-    AttemptStarted(Slot),
-    /// Something that an attempt has done, such as `sandbox ready 2s`.
-    Step(Slot, &'a str),
-    /// What an attempt is waiting for, for the live line and the heartbeat.
-    Doing(Slot, &'a str),
-    /// `level` is 1 for `-v` and 2 for `-vv`.
-    Verbose {
-        slot: Option<Slot>,
-        phase: &'a str,
-        text: &'a str,
-        level: u8,
-    },
-    Warning(Option<Slot>, &'a str),
-    Notice(&'a str),
-    /// What eval code printed.
-    Output {
-        slot: Option<Slot>,
-        text: &'a str,
-    },
-    AttemptFinished(Slot, &'a Attempt),
-}
 
 pub struct Reporter {
     style: Style,
@@ -93,83 +70,6 @@ impl Reporter {
         })
     }
 
-    /// For a run that has only `attempts` of its plan's left to make, or a share of them.
-    pub fn expect(&mut self, attempts: usize) {
-        self.progress.total = attempts;
-    }
-
-    pub fn begin(&mut self, plan: &Plan, view: &PlanView) {
-        let mut page = Page::new(self.style.color);
-        if !self.style.terse {
-            page.line(0, header(plan, view));
-        }
-        plan_view::draw(&mut page, plan, view);
-        self.print(&page.finish());
-        self.follows_plan = true;
-        view.run_id.iter().for_each(|id| self.ending.announce(id));
-    }
-
-    pub fn event(&mut self, event: &Event) {
-        match *event {
-            Event::AttemptStarted(slot) => {
-                self.progress.start(slot);
-                let line = Line::new(Tone::Bold, format!("▶ {}", self.tags.eval_id(slot)));
-                self.log(Some(slot), true, line, "");
-            }
-            Event::Step(slot, text) => {
-                self.log(
-                    Some(slot),
-                    true,
-                    Line::new(Tone::Dim, self.progress.clock(slot) + " "),
-                    text,
-                );
-            }
-            Event::Doing(slot, text) => self.progress.doing(slot, text),
-            Event::Verbose { slot, phase, text, level } => {
-                if slot.is_none() && !self.progress.preparing.is_empty() {
-                    self.progress.preparing =
-                        format!("{phase}: {}", text.lines().next().unwrap_or_default());
-                }
-                if level <= self.style.verbosity {
-                    let now = jiff::ZonedDateTime::now().strftime("%H:%M:%S");
-                    let gap = if slot.is_some() && self.style.prefix { " " } else { "" };
-                    self.log(
-                        slot,
-                        true,
-                        Line::new(Tone::Dim, format!("{gap}{now} {phase:<9} ")),
-                        text,
-                    );
-                }
-            }
-            Event::Warning(slot, text) => {
-                let tag = slot.map(|slot| self.tags.tag(slot) + " ").unwrap_or_default();
-                self.log(
-                    None,
-                    false,
-                    Line::new(Tone::Warn, "warning: ").then(Tone::Accent, tag),
-                    text,
-                );
-            }
-            Event::Notice(text) => self.log(None, false, Line::default(), text),
-            Event::Output { slot, text } => {
-                for line in text.lines() {
-                    let bar = if slot.is_some() { "│ " } else { "" };
-                    self.log(slot, false, Line::new(Tone::Dim, bar), line);
-                }
-            }
-            Event::AttemptFinished(slot, attempt) => self.end(slot, attempt),
-        }
-    }
-
-    /// To be called about ten times a second.
-    pub fn tick(&mut self) {
-        let silence = self.last_printed.elapsed();
-        if self.style.heartbeat.is_some_and(|longest| silence >= longest) {
-            self.print(&(self.progress.heartbeat(&self.tags).render(self.style.color) + "\n"));
-        }
-        self.draw_live_line();
-    }
-
     fn draw_live_line(&mut self) {
         if !self.style.live {
             return;
@@ -179,20 +79,6 @@ impl Reporter {
         let line = console::truncate_str(&line, self.style.stream.columns().saturating_sub(1), "…");
         self.style.stream.write(&format!("{CLEAR_LINE}{line}"));
         self.is_drawn = true;
-    }
-
-    /// Gives the exit code.
-    pub fn finish(mut self, saved: &Saved) -> u8 {
-        self.style.live = false;
-        let mut unfinished: Vec<_> = std::mem::take(&mut self.held).into_iter().collect();
-        unfinished.sort_by_key(|(slot, _)| *slot);
-        for (_, held) in unfinished {
-            self.print(&held.text(self.style.logs != OutputLogs::None));
-        }
-        if self.is_drawn {
-            self.style.stream.write(CLEAR_LINE);
-        }
-        self.ending.report(saved)
     }
 
     /// A step is printed only as `--output-logs` says. Further lines of `text` go behind a bar.
@@ -256,6 +142,93 @@ impl Reporter {
         self.style.stream.write(&format!("{clear}{}{text}", if needs_gap { "\n" } else { "" }));
         self.last_printed = Instant::now();
         self.draw_live_line();
+    }
+}
+
+impl Listener for Reporter {
+    fn begin(&mut self, plan: &Plan, view: &PlanView, attempts: usize) {
+        self.progress.total = attempts;
+        let mut page = Page::new(self.style.color);
+        if !self.style.terse {
+            page.line(0, header(plan, view));
+        }
+        plan_view::draw(&mut page, plan, view);
+        self.print(&page.finish());
+        self.follows_plan = true;
+        view.run_id.iter().for_each(|id| self.ending.announce(id));
+    }
+
+    fn update(&mut self, event: &Update) {
+        match *event {
+            Update::AttemptStarted(slot) => {
+                self.progress.start(slot);
+                let line = Line::new(Tone::Bold, format!("▶ {}", self.tags.eval_id(slot)));
+                self.log(Some(slot), true, line, "");
+            }
+            Update::Step(slot, text) => {
+                self.log(
+                    Some(slot),
+                    true,
+                    Line::new(Tone::Dim, self.progress.clock(slot) + " "),
+                    text,
+                );
+            }
+            Update::Doing(slot, text) => self.progress.doing(slot, text),
+            Update::Verbose { slot, phase, text, level } => {
+                if slot.is_none() && !self.progress.preparing.is_empty() {
+                    self.progress.preparing =
+                        format!("{phase}: {}", text.lines().next().unwrap_or_default());
+                }
+                if level <= self.style.verbosity {
+                    let now = jiff::ZonedDateTime::now().strftime("%H:%M:%S");
+                    let gap = if slot.is_some() && self.style.prefix { " " } else { "" };
+                    self.log(
+                        slot,
+                        true,
+                        Line::new(Tone::Dim, format!("{gap}{now} {phase:<9} ")),
+                        text,
+                    );
+                }
+            }
+            Update::Warning(slot, text) => {
+                let tag = slot.map(|slot| self.tags.tag(slot) + " ").unwrap_or_default();
+                self.log(
+                    None,
+                    false,
+                    Line::new(Tone::Warn, "warning: ").then(Tone::Accent, tag),
+                    text,
+                );
+            }
+            Update::Notice(text) => self.log(None, false, Line::default(), text),
+            Update::Output { slot, text } => {
+                for line in text.lines() {
+                    let bar = if slot.is_some() { "│ " } else { "" };
+                    self.log(slot, false, Line::new(Tone::Dim, bar), line);
+                }
+            }
+            Update::AttemptFinished(slot, attempt) => self.end(slot, attempt),
+        }
+    }
+
+    fn tick(&mut self) {
+        let silence = self.last_printed.elapsed();
+        if self.style.heartbeat.is_some_and(|longest| silence >= longest) {
+            self.print(&(self.progress.heartbeat(&self.tags).render(self.style.color) + "\n"));
+        }
+        self.draw_live_line();
+    }
+
+    fn finish(mut self: Box<Self>, saved: &Saved) -> u8 {
+        self.style.live = false;
+        let mut unfinished: Vec<_> = std::mem::take(&mut self.held).into_iter().collect();
+        unfinished.sort_by_key(|(slot, _)| *slot);
+        for (_, held) in unfinished {
+            self.print(&held.text(self.style.logs != OutputLogs::None));
+        }
+        if self.is_drawn {
+            self.style.stream.write(CLEAR_LINE);
+        }
+        self.ending.report(saved)
     }
 }
 

@@ -1,22 +1,25 @@
 //! Finds what `run` and `merge` compare with, in the history and on the team server.
 
-use crate::cli::Failure;
+use std::sync::Arc;
+
+use crate::RunError;
+use crate::team::{self, Head, RemoteProject};
 use base::errors::InfraError;
 use base::host_env::HostEnv;
+use base::secrets::Redactor;
 use record::{GateOptions, Gating, Store};
-use run::team::{Head, RemoteProject};
-use run::{output, team};
 
-pub struct Gate {
+pub struct BaselineSource {
     pub options: GateOptions,
     pub store: Store,
     pub team: Option<RemoteProject>,
     pub env: HostEnv,
+    pub redactor: Arc<Redactor>,
 }
 
-impl Gate {
+impl BaselineSource {
     /// A server that is away is no failure, since the run is still worth saving.
-    pub async fn prepare(&self, head: &Head) -> Result<Gating, Failure> {
+    pub async fn prepare(&self, head: &Head) -> Result<Gating, RunError> {
         let Self { options, env, .. } = self;
         let mut store = self.store.clone();
         if let Some(project) = &self.team {
@@ -36,12 +39,10 @@ impl Gate {
 
     /// Once the attempts have run, nothing may keep them from being saved.
     pub async fn prepare_again(&self, head: &Head) -> Gating {
-        self.prepare(head).await.unwrap_or_else(|failure| {
-            self.lacking(&failure.problems.iter().map(ToString::to_string).collect::<String>())
-        })
+        self.prepare(head).await.unwrap_or_else(|error| self.lacking(&error.to_string()))
     }
 
     fn lacking(&self, why: &str) -> Gating {
-        Gating::lacking(&self.options, output::redactor().text(why).into_owned())
+        Gating::lacking(&self.options, self.redactor.text(why).into_owned())
     }
 }

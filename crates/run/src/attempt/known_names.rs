@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use super::live::Live;
+use super::{Context, MAIN, RunningAttempt};
 use base::errors::InfraError;
 use plan::Environment;
 use plan::environment::Fetched;
@@ -20,20 +20,21 @@ const LIST_SKILLS: &str = r#"for root in . "$HOME"; do
 done"#;
 const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub async fn skills(live: &Live, wanted: &String) -> Result<Vec<String>, InfraError> {
-    let mut known = [live.kit.fetched.every_skill(), live.agent.own_skills()].concat();
+pub async fn skills(attempt: &RunningAttempt, wanted: &String) -> Result<Vec<String>, InfraError> {
+    let RunningAttempt { cx, conversation, .. } = attempt;
+    let mut known = [cx.inputs.fetched.every_skill(), conversation.agent.own_skills()].concat();
     if !known.contains(wanted) {
-        let sandbox = live.ready().await?;
+        let sandbox = attempt.sandbox(MAIN).await?;
         let env = [("HOME".to_owned(), sandbox.home().to_owned())].into();
         let list = Command { env, timeout: Some(LIST_TIMEOUT), ..Command::shell(LIST_SKILLS) };
         let listed = sandbox.exec(list).await?.stdout;
         known.extend(String::from_utf8_lossy(&listed).lines().map(str::to_owned));
     }
-    with_other_arms(live, known, wanted, |_, fetched| fetched.every_skill()).await
+    with_other_arms(cx, known, wanted, |_, fetched| fetched.every_skill()).await
 }
 
-pub async fn mcp_servers(live: &Live, wanted: &String) -> Result<Vec<String>, InfraError> {
-    with_other_arms(live, Vec::new(), wanted, |environment, fetched| {
+pub async fn mcp_servers(cx: &Context, wanted: &String) -> Result<Vec<String>, InfraError> {
+    with_other_arms(cx, Vec::new(), wanted, |environment, fetched| {
         let of_plugins = fetched.mcp_servers().into_iter().map(|(name, _)| name);
         environment.mcp.keys().cloned().chain(of_plugins).collect()
     })
@@ -42,16 +43,16 @@ pub async fn mcp_servers(live: &Live, wanted: &String) -> Result<Vec<String>, In
 
 /// An arm that a limit, a filter or a shard left out is fetched only here.
 async fn with_other_arms(
-    live: &Live,
+    cx: &Context,
     mut known: Vec<String>,
     wanted: &String,
     names_in: impl Fn(&Environment, &Fetched) -> Vec<String>,
 ) -> Result<Vec<String>, InfraError> {
-    for environment in &live.run.eval(live.slot).environments {
+    for environment in &cx.run.eval(cx.slot).environments {
         if known.contains(wanted) {
             break;
         }
-        let fetched = live.kit.provisioner.fetch(&environment.contents).await?;
+        let fetched = cx.inputs.provisioner.fetch(&environment.contents).await?;
         known.extend(names_in(environment, &fetched));
     }
     Ok(known)

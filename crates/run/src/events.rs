@@ -4,10 +4,11 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::{output, redaction};
-use crate::terminal::{Event, Reporter};
+use super::redaction;
+use crate::terminal::{Listener, Update};
 use base::egress::RequestLog;
 use base::inputs::ImageInfo;
 use base::secrets::Redactor;
@@ -18,7 +19,7 @@ const TICK: Duration = Duration::from_millis(100);
 /// How much of a payload `-vv` shows.
 const PAYLOAD_CHARS: usize = 2000;
 
-pub enum Entry {
+pub enum Event {
     Started(Slot),
     /// Something that an attempt has done.
     Step(Slot, String),
@@ -40,97 +41,97 @@ pub enum Entry {
 }
 
 #[derive(Clone)]
-pub struct Journal(mpsc::Sender<Option<Entry>>);
+pub struct Events(mpsc::Sender<Option<Event>>);
 
-impl Journal {
-    pub fn send(&self, entry: Entry) {
+impl Events {
+    pub fn send(&self, event: Event) {
         // Only a straggler from a run that has been saved finds nobody listening.
-        let _ = self.0.send(Some(entry));
+        let _ = self.0.send(Some(event));
     }
 }
 
 /// Writes on a thread of its own, so that a slow disk or terminal delays no attempt.
-pub struct Scribe {
-    journal: Journal,
-    thread: tokio::task::JoinHandle<Outlets>,
+pub struct EventWriter {
+    events: Events,
+    finished: oneshot::Receiver<Destinations>,
 }
 
-pub struct Outlets {
+pub struct Destinations {
     pub recorder: Recorder,
-    pub reporter: Reporter,
+    pub reporter: Box<dyn Listener>,
     pub redactor: Arc<Redactor>,
     /// Cancelled if a result cannot be saved, since running more would only lose more.
     pub stop_run: CancellationToken,
 }
 
-impl Scribe {
-    pub fn start(mut outlets: Outlets) -> Self {
-        let (sender, entries) = mpsc::channel();
-        let thread = tokio::task::spawn_blocking(move || {
+impl EventWriter {
+    pub fn start(mut destinations: Destinations) -> Self {
+        let ((sender, events), (finish, finished)) = (mpsc::channel(), oneshot::channel());
+        std::thread::spawn(move || {
             let mut ticked = Instant::now();
             loop {
-                match entries.recv_timeout(TICK) {
-                    Ok(Some(entry)) => outlets.write(entry),
+                match events.recv_timeout(TICK) {
+                    Ok(Some(event)) => destinations.write(event),
                     Err(mpsc::RecvTimeoutError::Timeout) => {}
-                    Ok(None) | Err(mpsc::RecvTimeoutError::Disconnected) => return outlets,
+                    Ok(None) | Err(mpsc::RecvTimeoutError::Disconnected) => break,
                 }
                 if ticked.elapsed() >= TICK {
-                    outlets.reporter.tick();
+                    destinations.reporter.tick();
                     ticked = Instant::now();
                 }
             }
+            let _ = finish.send(destinations);
         });
-        let journal = Journal(sender);
-        output::send_to(Some(journal.clone()));
-        Self { journal, thread }
+        Self { events: Events(sender), finished }
     }
 
-    pub fn journal(&self) -> Journal {
-        self.journal.clone()
+    pub fn events(&self) -> Events {
+        self.events.clone()
     }
 
     /// Returns once everything sent so far is written.
-    pub async fn finish(self) -> Result<Outlets, tokio::task::JoinError> {
-        output::send_to(None);
-        let _ = self.journal.0.send(None);
-        self.thread.await
+    pub async fn finish(self) -> std::io::Result<Destinations> {
+        let _ = self.events.0.send(None);
+        self.finished.await.map_err(|_| std::io::Error::other("reeval crashed while writing it"))
     }
 }
 
-impl Outlets {
-    fn write(&mut self, entry: Entry) {
+impl Destinations {
+    fn write(&mut self, event: Event) {
         let redactor = self.redactor.clone();
         let clean = |text: &str| redactor.text(text).into_owned();
-        match entry {
-            Entry::Started(slot) => self.reporter.event(&Event::AttemptStarted(slot)),
-            Entry::Step(slot, text) => self.reporter.event(&Event::Step(slot, &clean(&text))),
-            Entry::Doing(slot, text) => self.reporter.event(&Event::Doing(slot, &clean(&text))),
-            Entry::Detail(slot, phase, text) => self.detail(slot, phase, &clean(&text)),
-            Entry::Payload(slot, phase, text) => {
+        match event {
+            Event::Started(slot) => self.reporter.update(&Update::AttemptStarted(slot)),
+            Event::Step(slot, text) => self.reporter.update(&Update::Step(slot, &clean(&text))),
+            Event::Doing(slot, text) => self.reporter.update(&Update::Doing(slot, &clean(&text))),
+            Event::Detail(slot, phase, text) => self.detail(slot, phase, &clean(&text)),
+            Event::Payload(slot, phase, text) => {
                 let text: String = clean(&text).chars().take(PAYLOAD_CHARS).collect();
                 self.recorder.trace(slot, phase, &text);
-                self.reporter.event(&Event::Verbose {
+                self.reporter.update(&Update::Verbose {
                     slot: Some(slot),
                     phase,
                     text: &text,
                     level: 2,
                 });
             }
-            Entry::Request(slot, request) => self.request(slot, &request),
-            Entry::Warning(slot, text) => self.reporter.event(&Event::Warning(slot, &clean(&text))),
-            Entry::Notice(text) => self.reporter.event(&Event::Notice(&clean(&text))),
-            Entry::Output(slot, text) => {
-                self.reporter.event(&Event::Output { slot, text: &clean(&text) });
+            Event::Request(slot, request) => self.request(slot, &request),
+            Event::Warning(slot, text) => {
+                self.reporter.update(&Update::Warning(slot, &clean(&text)))
             }
-            Entry::Image(image) => {
+            Event::Notice(text) => self.reporter.update(&Update::Notice(&clean(&text))),
+            Event::Output(slot, text) => {
+                self.reporter.update(&Update::Output { slot, text: &clean(&text) });
+            }
+            Event::Image(image) => {
                 let install = image.install.iter().map(|step| clean(step)).collect();
                 self.recorder.image(ImageInfo { install, ..*image });
             }
-            Entry::Tried(slot, attempt, files, wait) => self.tried(slot, &attempt, files, wait),
-            Entry::Answers(eval, answers) => {
+            Event::Tried(slot, attempt, files, wait) => self.tried(slot, &attempt, files, wait),
+            Event::Answers(eval, answers) => {
                 self.recorder.answers(eval, redaction::record(&redactor, &answers));
             }
-            Entry::RunError(text) => self.recorder.run_error(clean(&text)),
+            Event::RunError(text) => self.recorder.run_error(clean(&text)),
         }
     }
 
@@ -138,12 +139,12 @@ impl Outlets {
         if let Some(slot) = slot {
             self.recorder.debug_line(slot, phase, text);
         }
-        self.reporter.event(&Event::Verbose { slot, phase, text, level: 1 });
+        self.reporter.update(&Update::Verbose { slot, phase, text, level: 1 });
     }
 
     fn request(&mut self, slot: Slot, request: &RequestLog) {
         if let Some(warning) = &request.warning {
-            self.write(Entry::Warning(Some(slot), warning.clone()));
+            self.write(Event::Warning(Some(slot), warning.clone()));
         }
         let clean =
             RequestLog { expected: request.expected, ..redaction::record(&self.redactor, request) };
@@ -167,7 +168,7 @@ impl Outlets {
         });
         match self.recorder.attempt(slot, attempt, files.collect(), next_try_in) {
             Ok(_) if next_try_in.is_some() => {}
-            Ok(saved) => self.reporter.event(&Event::AttemptFinished(slot, saved)),
+            Ok(saved) => self.reporter.update(&Update::AttemptFinished(slot, saved)),
             Err(_) if self.stop_run.is_cancelled() => {}
             Err(error) => {
                 self.recorder

@@ -2,11 +2,12 @@
 
 use std::convert::Infallible;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::live::Live;
+use super::Context;
 use base::errors::InfraError;
 use base::units;
 use sandbox::Sandbox;
@@ -17,10 +18,10 @@ const STALL: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Halts the attempt if something else has filled its disk. Gives the kernel's kills for memory.
-pub async fn check(live: &Live, sandbox: &Sandbox) -> u64 {
+pub async fn check(cx: &Context, sandbox: &Sandbox) -> u64 {
     let health = sandbox.health().await;
     if health.disk_filled_by_others {
-        live.halt_for_outage(InfraError::transient(format!(
+        cx.evidence.halt_for_outage(InfraError::transient(format!(
             "the disk that holds {} is full, and not of this attempt's files. Make room on it.",
             sandbox.workspace()
         )));
@@ -31,20 +32,19 @@ pub async fn check(live: &Live, sandbox: &Sandbox) -> u64 {
 /// Holds the timeout while the sandbox stalls with its stream open, as when its machine does.
 ///
 /// Destroys a frozen sandbox, which ends every wait for it that the timeout does not count.
-pub async fn watch(live: &Live) -> Infallible {
-    let sandbox = live.sandbox.wait().await;
+pub async fn watch(cx: &Context, sandbox: Arc<Sandbox>) -> Infallible {
     loop {
         sleep(INTERVAL).await;
-        let mut answer = pin!(check(live, sandbox));
-        if live.run.within(STALL, &mut answer).await.is_none() {
-            let _paused = live.clock.pause();
-            if live.run.within(PATIENCE - STALL, answer).await.is_none() {
+        let mut answer = pin!(check(cx, &sandbox));
+        if cx.run.within(STALL, &mut answer).await.is_none() {
+            let _paused = cx.clock.pause();
+            if cx.run.within(PATIENCE - STALL, answer).await.is_none() {
                 break;
             }
         }
     }
     let why = format!("the sandbox was lost: no answer in {}", units::duration(PATIENCE));
-    live.halt_for_outage(InfraError::transient(why));
+    cx.evidence.halt_for_outage(InfraError::transient(why));
     sandbox.destroy().await;
     std::future::pending().await
 }

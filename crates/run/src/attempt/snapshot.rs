@@ -6,8 +6,7 @@ use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use super::journal::Entry;
-use super::live::Live;
+use super::Context;
 use base::secrets::Redactor;
 use base::units;
 use plan::SnapshotWhen;
@@ -17,31 +16,27 @@ use sandbox::{FileError, ListedFile, Sandbox};
 /// The archive is held in memory until the attempt is recorded.
 const LIMIT: usize = 256 << 20;
 
-impl Live {
-    /// A workspace that cannot be kept is a warning: it changes no outcome.
-    pub async fn snapshot_if(&self, moment: SnapshotWhen, name: &str) {
-        let Some(snapshot) = self.cell.snapshot.filter(|snapshot| snapshot.when == moment) else {
-            return;
-        };
-        let Some(sandbox) = self.sandbox.get() else { return };
-        let (_paused, redactor) = (self.clock.pause(), self.run.redactor.clone());
-        let archive = async {
-            let files = read_all(sandbox).await?;
-            let packing = move || pack(&files, &redactor, snapshot.compress);
-            let packed = tokio::task::spawn_blocking(packing).await;
-            packed.map_err(io::Error::other).flatten().map_err(|error| error.to_string())
-        };
-        match self.run.interrupted.run_until_cancelled(archive).await {
-            Some(Ok(archive)) => {
-                let name = format!("{name}.tar{}", if snapshot.compress { ".gz" } else { "" });
-                self.draft.lock().files.push((AttemptFile::Artifact(name), archive.into()));
-            }
-            Some(Err(why)) => {
-                let text = format!("snapshot: the workspace was not kept: {why}");
-                self.run.journal.send(Entry::Warning(Some(self.slot), text));
-            }
-            None => {}
+/// A workspace that cannot be kept is a warning: it changes no outcome.
+pub async fn snapshot_if(cx: &Context, sandbox: &Sandbox, moment: SnapshotWhen, name: &str) {
+    let Some(snapshot) = cx.cell.snapshot.filter(|snapshot| snapshot.when == moment) else {
+        return;
+    };
+    let (_paused, redactor) = (cx.clock.pause(), cx.run.redactor.clone());
+    let archive = async {
+        let files = read_all(sandbox).await?;
+        let packing = move || pack(&files, &redactor, snapshot.compress);
+        let packed = tokio::task::spawn_blocking(packing).await;
+        packed.map_err(io::Error::other).flatten().map_err(|error| error.to_string())
+    };
+    match cx.run.interrupted.run_until_cancelled(archive).await {
+        Some(Ok(archive)) => {
+            let name = format!("{name}.tar{}", if snapshot.compress { ".gz" } else { "" });
+            cx.results.lock().files.push((AttemptFile::Artifact(name), archive.into()));
         }
+        Some(Err(why)) => {
+            cx.log.warn(format!("snapshot: the workspace was not kept: {why}"));
+        }
+        None => {}
     }
 }
 

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
@@ -13,24 +12,18 @@ use hyper::body::{Body as _, Frame};
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 
-use super::Shared;
-use super::calls::{HostCall, ServiceResponse, Token};
-use super::host::Host;
-use super::journal::{Entry, Journal};
-use super::live::Live;
+use super::{EvidenceLog, Log};
+use crate::RunContext;
+use crate::calls::{HostCall, ServiceResponse, Token};
 use base::errors::InfraError;
 use base::host::HostPattern;
 use gateway::{Body, Refusal, ServiceTarget};
 use plan::{Handle, Service};
-use record::Slot;
-
-static NEXT_EXCHANGE: AtomicU32 = AtomicU32::new(1);
 
 /// One attempt's requests that a function is answering.
 pub struct Exchanges {
-    host: Host,
-    journal: Journal,
-    slot: Slot,
+    run: Arc<RunContext>,
+    log: Log,
     attempt: Token,
     requests: Mutex<HashMap<u32, BodyDataStream<Body>>>,
 }
@@ -44,7 +37,7 @@ struct Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         self.owner.requests.lock().remove(&self.id);
-        let (host, exchange) = (self.owner.host.clone(), self.id);
+        let (host, exchange) = (self.owner.run.host.clone(), self.id);
         tokio::spawn(
             async move { host.call::<IgnoredAny>(HostCall::CancelService { exchange }).await },
         );
@@ -52,23 +45,21 @@ impl Drop for Exchange {
 }
 
 impl Exchanges {
-    pub fn new(run: &Shared, slot: Slot, attempt: Token) -> Self {
-        let (host, journal) = (run.host.clone(), run.journal.clone());
-        Self { host, journal, slot, attempt, requests: Mutex::default() }
+    pub fn new(run: Arc<RunContext>, log: Log, attempt: Token) -> Self {
+        Self { run, log, attempt, requests: Mutex::default() }
     }
 
     pub fn targets(
         self: &Arc<Self>,
         services: &[(HostPattern, Service)],
+        evidence: &Arc<EvidenceLog>,
     ) -> Vec<(HostPattern, ServiceTarget)> {
         let target = |service: &Service| match *service {
             Service::Origin(ref origin) => {
-                let (attempt, named) = (self.attempt, origin.origin().ascii_serialization());
+                let (evidence, named) = (evidence.clone(), origin.origin().ascii_serialization());
                 let is_down = move |cause: Refusal| {
-                    if let Some(live) = Live::find(attempt) {
-                        let message = format!("the service at {named} is down: {cause}");
-                        live.halt_for_outage(InfraError::transient(message));
-                    }
+                    let message = format!("the service at {named} is down: {cause}");
+                    evidence.halt_for_outage(InfraError::transient(message));
                 };
                 ServiceTarget::Origin(origin.clone(), Arc::new(is_down))
             }
@@ -98,8 +89,7 @@ impl Exchanges {
 
     /// As from a server that crashed. It is no infra error, as the agent's request may be the cause.
     fn failure(&self, url: &Uri, why: &str) -> Response<Body> {
-        let warning = format!("the service function for {url} threw: {why}");
-        self.journal.send(Entry::Warning(Some(self.slot), warning));
+        self.log.warn(format!("the service function for {url} threw: {why}"));
         let mut response = Response::new(gateway::full("the service failed\n"));
         *response.status_mut() = StatusCode::BAD_GATEWAY;
         response
@@ -110,8 +100,7 @@ impl Exchanges {
         handle: Handle,
         request: Request<Body>,
     ) -> Result<Response<Body>, String> {
-        let exchange =
-            Exchange { id: NEXT_EXCHANGE.fetch_add(1, Ordering::Relaxed), owner: self.clone() };
+        let exchange = Exchange { id: self.run.attempts.new_id(), owner: self.clone() };
         let (head, body) = request.into_parts();
         // Fetch's headers hold one character for each byte.
         let latin1 = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect();
@@ -129,7 +118,7 @@ impl Exchanges {
             has_body: !body.is_end_stream(),
         };
         self.requests.lock().insert(exchange.id, body.into_data_stream());
-        let answer: ServiceResponse = self.host.call(call).await?;
+        let answer: ServiceResponse = self.run.host.call(call).await?;
         let mut response = Response::builder().status(answer.status);
         for (name, value) in answer.headers {
             response =
@@ -143,7 +132,7 @@ impl Exchanges {
 fn response_body(exchange: Exchange) -> Body {
     let chunks = futures_util::stream::try_unfold(exchange, async |exchange| {
         let call = HostCall::ReadResponse { exchange: exchange.id };
-        let read = exchange.owner.host.call_for_bytes::<IgnoredAny>(call).await;
+        let read = exchange.owner.run.host.call_for_bytes::<IgnoredAny>(call).await;
         let (_, chunk) = read.map_err(io::Error::other)?;
         Ok(chunk.map(|chunk| (Frame::data(chunk), exchange)))
     });

@@ -5,7 +5,7 @@ import fs from 'node:fs'
 import net from 'node:net'
 import path from 'node:path'
 import { describe, test } from 'node:test'
-import { config, needsDocker, project, scratch, until } from './support/project.js'
+import { config, needsDocker, project, scratch, until } from '../support/project.js'
 
 /** Stands before the real engine, and drops what reeval sends whenever `stalls(data, attached)`. */
 async function stallingEngine(stalls) {

@@ -5,64 +5,59 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::Shared;
-use super::journal::Entry;
+use super::RunContext;
+use super::events::Event;
 use base::errors::InfraError;
 use plan::environment::{Fetched, Provisioner};
-use plan::{Cell, Var};
+use plan::{Cell, CellId, Var};
 use sandbox::{LayerStep, Log, Prepared, Recipe};
 
 #[derive(Clone)]
-pub struct Kit {
+pub struct Inputs {
     pub fetched: Arc<Fetched>,
     pub prepared: Arc<Prepared>,
     /// Holds what the run has fetched for its other cells.
     pub provisioner: Arc<Provisioner>,
 }
 
-/// By the address of the cell, which evals with the same options share.
-pub struct Kits(HashMap<usize, Result<Kit, InfraError>>);
+pub struct InputsByCell(HashMap<CellId, Result<Inputs, InfraError>>);
 
-fn address(cell: &Arc<Cell>) -> usize {
-    Arc::as_ptr(cell).addr()
-}
-
-impl Kits {
-    pub async fn prepare(run: &Shared) -> Self {
+impl InputsByCell {
+    pub async fn prepare(run: &RunContext) -> Self {
         let provisioner = Arc::new(Provisioner::new(run.plan.root.clone(), run.env.clone()));
-        let journal = run.journal.clone();
-        run.sandboxes.report_waits(Arc::new(move |why| journal.send(Entry::Notice(why.into()))));
+        let events = run.events.clone();
+        run.sandboxes.report_waits(Arc::new(move |why| events.send(Event::Notice(why.into()))));
         let mut seen = HashSet::new();
         let cells = run.agenda.to_do.iter().map(|slot| run.cell(*slot));
-        let cells = cells.filter(|cell| seen.insert(address(cell)));
-        let kits = cells.map(async |cell| (address(cell), prepare(run, cell, &provisioner).await));
-        let kits: Vec<_> = kits.collect();
-        let kits = join_all(kits).await;
+        let cells = cells.filter(|cell| seen.insert(cell.id));
+        let by_cell = cells.map(async |cell| (cell.id, prepare(run, cell, &provisioner).await));
+        let by_cell: Vec<_> = by_cell.collect();
+        let by_cell = join_all(by_cell).await;
         let mut recorded = HashSet::new();
-        let images = kits.iter().filter_map(|(_, kit)| kit.as_ref().ok()?.prepared.image());
+        let images =
+            by_cell.iter().filter_map(|(_, inputs)| inputs.as_ref().ok()?.prepared.image());
         for image in images.filter(|image| recorded.insert(image.id.clone())) {
-            run.journal.send(Entry::Image(Box::new(image)));
+            run.events.send(Event::Image(Box::new(image)));
         }
-        Self(kits.into_iter().collect())
+        Self(by_cell.into_iter().collect())
     }
 
-    pub fn of(&self, cell: &Arc<Cell>) -> &Result<Kit, InfraError> {
-        &self.0[&address(cell)]
+    pub fn of(&self, cell: &Cell) -> &Result<Inputs, InfraError> {
+        &self.0[&cell.id]
     }
 }
 
 async fn prepare(
-    run: &Shared,
+    run: &RunContext,
     cell: &Cell,
     provisioner: &Arc<Provisioner>,
-) -> Result<Kit, InfraError> {
+) -> Result<Inputs, InfraError> {
     let fetched = provisioner.fetch(&cell.environment.contents).await?;
-    let journal = run.journal.clone();
-    let log: Log =
-        Arc::new(move |line| journal.send(Entry::Detail(None, "image", line.to_owned())));
+    let events = run.events.clone();
+    let log: Log = Arc::new(move |line| events.send(Event::Detail(None, "image", line.to_owned())));
     let recipe = recipe(cell, &fetched);
     let preparing = run.sandboxes.prepare(&recipe, log);
-    Ok(Kit { fetched, prepared: preparing.await?, provisioner: provisioner.clone() })
+    Ok(Inputs { fetched, prepared: preparing.await?, provisioner: provisioner.clone() })
 }
 
 /// The recipe of a cell that has nothing to build but its agent, which is known without fetching.

@@ -1,0 +1,225 @@
+//! `c.exec` and `c.serve`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+use tokio_util::io::ReaderStream;
+
+use super::ports::until_listening;
+use super::variables::overlay;
+use super::{Context, health};
+use crate::calls::{self, CallFailure, ExecOptions, ExecResult, Executed};
+use base::units;
+use record::{AttemptFile, Check};
+use sandbox::{Command, ExecOutput, Process, Sandbox, last_lines};
+
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+const SERVE_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// How much of a background command's output is kept, to say why it ended.
+const TAIL_BYTES: usize = 16 << 10;
+
+/// `cwd` and `env` may hold what the agent wrote. A mistake in the rest is the eval's own.
+pub fn exec_options(mut given: Value) -> Result<ExecOptions, CallFailure> {
+    let read = |given: &Value| base::shape::read::<ExecOptions>("c.exec options", given);
+    let options = read(&given).map_err(|why| {
+        if let Some(fields) = given.as_object_mut() {
+            fields.retain(|name, _| name != "cwd" && name != "env");
+        }
+        read(&given).map_or_else(CallFailure::Misuse, |_| CallFailure::Usage(why))
+    })?;
+    if options.background == Some(true) && (options.retries.is_some() || options.interval.is_some())
+    {
+        return Err(CallFailure::Misuse(
+            "c.exec options: `retries` and `interval` are for foreground commands. Remove them, \
+             or `background`."
+                .into(),
+        ));
+    }
+    Ok(options)
+}
+
+pub async fn exec(
+    cx: &Context,
+    sandbox: &Sandbox,
+    line: &str,
+    options: ExecOptions,
+    stdin: Option<Bytes>,
+) -> Result<Executed, CallFailure> {
+    let command = command(cx, sandbox, line, &options, stdin)?;
+    cx.log.doing(format!("$ {line}"));
+    let (window, began) = (cx.gateway.checks_window(), Instant::now());
+    let mut output = sandbox.exec(command.clone()).await?;
+    for _ in 0..options.retries.unwrap_or(0) {
+        if output.exit_code == 0 {
+            break;
+        }
+        tokio::time::sleep(options.interval.map_or(RETRY_INTERVAL, |span| span.0)).await;
+        output = sandbox.exec(command.clone()).await?;
+    }
+    drop(window);
+    let (took, kept) = (began.elapsed(), kept_of(cx, &output));
+    record_check(cx, line, &output, kept.concat(), took);
+    if output.exit_code != 0 {
+        health::check(cx, sandbox).await;
+    }
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let is_long = output.stdout.len().max(output.stderr.len()) > record::LONGEST_KEPT;
+    Ok(Executed {
+        result: ExecResult {
+            exit_code: output.exit_code,
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+            timed_out: output.timed_out.then_some(true),
+            truncated: output.truncated.then_some(true),
+        },
+        clipped: is_long.then(|| (text(&kept[0]), text(&kept[1]))),
+    })
+}
+
+/// The commands that were left running. They end with their sandboxes.
+#[derive(Default)]
+pub struct Background(Mutex<Vec<Arc<Process>>>);
+
+impl Background {
+    pub async fn exec(
+        &self,
+        cx: &Context,
+        sandbox: &Sandbox,
+        line: &str,
+        options: ExecOptions,
+        stdin: Option<Bytes>,
+    ) -> Result<calls::Background, CallFailure> {
+        let command = command(cx, sandbox, line, &options, stdin)?;
+        let (process, ..) = self.spawn(sandbox, command).await?;
+        cx.log.step(format!("$ {line}  in the background"));
+        Ok(calls::Background { process, port: None })
+    }
+
+    pub async fn serve(
+        &self,
+        cx: &Context,
+        sandbox: &Sandbox,
+        line: &str,
+        port: Option<u16>,
+    ) -> Result<calls::Background, CallFailure> {
+        let port = match port {
+            Some(port) => port,
+            None => sandbox.free_port().await?,
+        };
+        let mut command = command(cx, sandbox, line, &ExecOptions::default(), None)?;
+        command.env.insert("PORT".into(), port.to_string());
+        cx.log.doing(format!("waiting for port {port}"));
+        let (index, process, tail) = self.spawn(sandbox, command).await?;
+        let failed = async {
+            match process.wait().await {
+                // It may have left a daemon to do the listening.
+                Ok(0) => std::future::pending().await,
+                ended => ended,
+            }
+        };
+        let why = tokio::select! {
+            listens = until_listening(sandbox, port, SERVE_TIMEOUT) => match listens? {
+                true => {
+                    cx.log.step(format!("$ {line}  listening on {port}"));
+                    return Ok(calls::Background { process: index, port: Some(port) });
+                }
+                false => format!("did not listen on port {port} in {}", units::duration(SERVE_TIMEOUT)),
+            },
+            code = failed => format!("exited with code {} before it listened on port {port}", code?),
+        };
+        process.kill().await;
+        health::check(cx, sandbox).await;
+        let printed = last_lines(&tail.await.unwrap_or_default());
+        Err(CallFailure::Usage(format!("c.serve: `{line}` {why}\n{printed}").trim_end().to_owned()))
+    }
+
+    pub fn get(&self, number: usize) -> Option<Arc<Process>> {
+        self.0.lock().get(number).cloned()
+    }
+
+    pub fn clear(&self) {
+        self.0.lock().clear();
+    }
+
+    /// Gives the process's number for `kill`, and the end of its output once it has exited.
+    async fn spawn(
+        &self,
+        sandbox: &Sandbox,
+        command: Command,
+    ) -> Result<(usize, Arc<Process>, JoinHandle<Vec<u8>>), CallFailure> {
+        let mut process = sandbox.spawn(command).await?;
+        process.stdin.take();
+        let outputs = [process.stdout.take(), process.stderr.take()].into_iter().flatten();
+        let mut chunks = futures_util::stream::select_all(outputs.map(ReaderStream::new));
+        let tail = tokio::spawn(async move {
+            let mut tail = Vec::new();
+            while let Some(Ok(chunk)) = chunks.next().await {
+                tail.extend(chunk);
+                tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
+            }
+            tail
+        });
+        let (process, mut background) = (Arc::new(process), self.0.lock());
+        background.push(process.clone());
+        Ok((background.len() - 1, process, tail))
+    }
+}
+
+/// Both streams, masked before they are cut so that no half of a secret is left.
+pub fn kept_of(cx: &Context, output: &ExecOutput) -> [Vec<u8>; 2] {
+    [&output.stdout, &output.stderr]
+        .map(|stream| record::clip(&cx.run.redactor.bytes(stream)).into_owned())
+}
+
+fn command(
+    cx: &Context,
+    sandbox: &Sandbox,
+    line: &str,
+    options: &ExecOptions,
+    stdin: Option<Bytes>,
+) -> Result<Command, CallFailure> {
+    let mut env = cx.variables.for_checks(sandbox.base_env());
+    if let Some(changes) = &options.env {
+        if let Some(name) = changes.keys().find(|name| name.is_empty() || name.contains('=')) {
+            return Err(CallFailure::Usage(format!(
+                "c.exec options.env: {name:?} is not a variable's name"
+            )));
+        }
+        env = overlay(env, changes);
+    }
+    let (cwd, timeout) = (options.cwd.clone(), options.timeout.map(|span| span.0));
+    Ok(Command { env, cwd, stdin, timeout, ..Command::shell(line) })
+}
+
+fn record_check(cx: &Context, line: &str, output: &ExecOutput, log: Vec<u8>, took: Duration) {
+    let ending = match output.exit_code {
+        _ if output.timed_out => "timed out".to_owned(),
+        code => format!("exit {code}"),
+    };
+    let text = format!("$ {line}  {ending} {}", units::duration(took));
+    cx.log.detail("check", text.clone());
+    cx.log.step(text);
+    cx.log.payload("check", &String::from_utf8_lossy(&log));
+    let (mut results, duration_ms) = (cx.results.lock(), units::millis(took));
+    if !log.is_empty() {
+        let kind = AttemptFile::CheckLog(results.attempt.checks.len());
+        results.files.push((kind, log.into()));
+    }
+    results.attempt.timings.checks_ms += duration_ms;
+    let check = Check {
+        command: line.into(),
+        started_at: Some(Timestamp::now() - took),
+        exit_code: output.exit_code,
+        duration_ms,
+        log: None,
+    };
+    results.attempt.checks.push(check);
+}

@@ -1,0 +1,200 @@
+//! The agent's turns, and what each changed.
+
+use std::collections::BTreeMap;
+use std::mem::take;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::time::Instant;
+
+use super::snapshot::snapshot_if;
+use super::{Context, Results, health};
+use crate::calls::CallFailure;
+use agents::Agent;
+use agents::model::OverLimit;
+use base::digest::sha256;
+use base::egress::Phase;
+use base::errors::InfraError;
+use base::transcript::{TranscriptEvent, TurnStatus};
+use base::units;
+use plan::SnapshotWhen;
+use record::{Activity, ChangedFile, Evidence, Turn};
+use sandbox::{Changes, Sandbox};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TurnData {
+    #[serde(flatten)]
+    turn: Turn,
+    transcript: Vec<TranscriptEvent>,
+    /// The number by which the SDK fetches it.
+    diff: usize,
+    changed: Vec<String>,
+    offered_tools: Vec<String>,
+}
+
+pub struct Conversation {
+    pub agent: Agent,
+    pub mcp_names: Vec<String>,
+    one_turn_at_a_time: tokio::sync::Mutex<()>,
+    since_last_turn: Mutex<BodyActions>,
+}
+
+/// What the body has done to the agent's workspace.
+#[derive(Default)]
+struct BodyActions {
+    ran_a_command: bool,
+    /// The SHA-256 of each file that it wrote, by its path.
+    written: BTreeMap<String, String>,
+}
+
+impl Conversation {
+    pub fn new(agent: Agent, mcp_names: Vec<String>) -> Self {
+        let (one_turn_at_a_time, since_last_turn) = Default::default();
+        Self { agent, mcp_names, one_turn_at_a_time, since_last_turn }
+    }
+
+    pub async fn start(&self, cx: &Context, sandbox: Arc<Sandbox>) -> Result<(), InfraError> {
+        cx.gateway.set_phase(Phase::Agent);
+        cx.log.doing("starting the agent");
+        let env = cx.variables.for_agent(sandbox.base_env());
+        self.agent.start(sandbox, &cx.gateway, env).await?;
+        cx.log.detail("harness", format!("{} ready", cx.cell.harness.id()));
+        Ok(())
+    }
+
+    pub fn note_command(&self) {
+        self.since_last_turn.lock().ran_a_command = true;
+    }
+
+    pub fn note_write(&self, path: &str, content: &[u8]) {
+        self.since_last_turn.lock().written.insert(path.into(), sha256(content));
+    }
+
+    pub async fn send(
+        &self,
+        cx: &Context,
+        sandbox: &Sandbox,
+        prompt: String,
+    ) -> Result<TurnData, CallFailure> {
+        let _my_turn = self.one_turn_at_a_time.lock().await;
+        // What a check changed must not be put down to this turn.
+        if take(&mut self.since_last_turn.lock().ran_a_command) {
+            diff(cx, sandbox).await?;
+        }
+        if cx.evidence.stop.is_cancelled() {
+            return Err(CallFailure::Stopped);
+        }
+        let number = cx.results.lock().attempt.turns.len() + 1;
+        let written = serde_json::json!(take(&mut self.since_last_turn.lock().written));
+        let written = sha256(written.to_string())[..16].to_owned();
+        if let Some(replay) = &cx.run.replay {
+            replay.check_turn(cx.slot, number, &prompt, &written)?;
+        }
+        cx.log.doing(format!("turn {number}"));
+        cx.log.payload("harness", &prompt);
+
+        cx.evidence.add(Evidence::TurnBegan);
+        let (started_at, began) = (Timestamp::now(), Instant::now());
+        let report = self.agent.send(&prompt, cx.evidence.stop.clone()).await;
+        let took = began.elapsed();
+        let turn = Turn {
+            prompt,
+            written: (!cx.cell.harness.is_fake()).then_some(written),
+            status: report.status,
+            started_at,
+            duration_ms: units::millis(took),
+            text: report.text,
+            usage: report.usage,
+            model: report.model,
+            unreported: report.unreported,
+            error: report.error,
+            mcp_startup: report.mcp_startup,
+        };
+        cx.log.payload("harness", &turn.text);
+        cx.log.step(describe(number, turn.status, took, &Activity::of(&report.events)));
+        {
+            let mut results = cx.results.lock();
+            results.attempt.timings.agent_ms += turn.duration_ms;
+            results.attempt.turns.push(turn.clone());
+            results.transcript.extend(report.events.iter().cloned());
+        }
+        match (report.over_limit, report.infra) {
+            (Some(OverLimit::Attempt(why)), _) => cx.evidence.halt(Evidence::OverLimit(why)),
+            (Some(OverLimit::Budget(why)), _) => cx.evidence.halt(Evidence::Cancelled(why)),
+            (None, Some(error)) => cx.evidence.halt_for_outage(error),
+            (None, None) => self.discount_timeout(cx),
+        }
+
+        cx.run.interrupted.run_until_cancelled(health::check(cx, sandbox)).await;
+        let changed = diff(cx, sandbox).await?;
+        if cx.evidence.stop.is_cancelled() {
+            return Err(CallFailure::Stopped);
+        }
+        snapshot_if(cx, sandbox, SnapshotWhen::Turns, &format!("workspace-{number}")).await;
+        let Results { diff, turn_diffs, .. } = &mut *cx.results.lock();
+        turn_diffs.push(diff.clone());
+        Ok(TurnData {
+            turn,
+            transcript: report.events,
+            diff: turn_diffs.len() - 1,
+            changed,
+            offered_tools: report.offered_tools,
+        })
+    }
+
+    /// The clock gives back no more waiting than `timeout`, so past that the agent was cut short.
+    fn discount_timeout(&self, cx: &Context) {
+        let waited = self.agent.provider_wait();
+        if waited > cx.cell.timeout && cx.evidence.stop.is_cancelled() {
+            cx.evidence.halt_for_outage(InfraError::transient(format!(
+                "timed out, having lost {} to model calls that failed or were held up",
+                units::duration(waited)
+            )));
+        }
+    }
+}
+
+/// Also for a turn that was stopped, whose changes show how far the agent had come. Gives the
+/// paths that have changed since the last diff.
+async fn diff(cx: &Context, sandbox: &Sandbox) -> Result<Vec<String>, CallFailure> {
+    let (_paused, began) = (cx.clock.pause(), Instant::now());
+    let diff = cx.run.interrupted.run_until_cancelled(sandbox.diff()).await;
+    let Changes { files, changed_since_last } =
+        diff.ok_or(CallFailure::Stopped)?.map_err(InfraError::from)?;
+    let (last, redactor) = (cx.results.lock().diff.clone(), cx.run.redactor.clone());
+    let diff = tokio::task::spawn_blocking(move || last.next(files, &redactor)).await;
+    let diff = diff.map_err(|error| InfraError::permanent(error.to_string()))?;
+    let mut results = cx.results.lock();
+    results.attempt.timings.diff_ms += units::millis(began.elapsed());
+    let changed = diff.files().map(|diff| ChangedFile {
+        path: diff.file.path.clone(),
+        status: diff.file.status.word().into(),
+        folded_into: diff.folded_into().map(Into::into),
+    });
+    results.attempt.changed_files = changed.collect();
+    results.diff = diff.into();
+    Ok(changed_since_last)
+}
+
+/// `turn 1 done 6s · 1 tool call, 2 file edits`.
+fn describe(
+    number: usize,
+    status: TurnStatus,
+    took: std::time::Duration,
+    did: &Activity,
+) -> String {
+    let status = match status {
+        TurnStatus::Completed => "done",
+        TurnStatus::Aborted => "aborted",
+        TurnStatus::Error => "failed",
+    };
+    let counts = [(did.calls() - did.file_edits, "tool call"), (did.file_edits, "file edit")];
+    let counts: Vec<String> = (counts.into_iter().filter(|(count, _)| *count > 0))
+        .map(|(count, noun)| units::counted(count as usize, noun))
+        .collect();
+    let head = format!("turn {number} {status} {}", units::duration(took));
+    if counts.is_empty() { head } else { format!("{head} · {}", counts.join(", ")) }
+}

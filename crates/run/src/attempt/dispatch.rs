@@ -1,0 +1,179 @@
+//! Answers what an eval's body asks of its attempt.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::Serialize;
+
+use super::commands::{self, exec_options};
+use super::{MAIN, RunningAttempt, health, known_names, ports};
+use crate::Attempts;
+use crate::calls::{
+    AttemptCall, CallError, CallErrorKind, CallFailure, Message, Note, Reply, Token,
+};
+use crate::host::read_json;
+use agents::judging::read_contents;
+use record::{AttemptFile, Evidence, Verdict};
+use sandbox::diff::Diff;
+use sandbox::{FileEntry, check_path};
+
+pub async fn call(attempts: &Attempts, token: Token, message: Message) -> Message {
+    let Some(attempt) = attempts.find(token) else { return refusal(CallFailure::Stopped) };
+    let call = match read_json(&message.json) {
+        Ok(call) => call,
+        Err(why) => return refusal(CallFailure::Usage(why)),
+    };
+    let (cx, _under_way) = (&attempt.cx, attempt.calls.token());
+    // A turn that is stopped still has a transcript to record.
+    let stops_itself = matches!(call, AttemptCall::Send { .. });
+    let answer = answer(&attempt, call, message.bytes);
+    let answer = if stops_itself { answer.await } else { cx.evidence.unless_stopped(answer).await };
+    answer.unwrap_or_else(|fault| {
+        if let CallFailure::Infra(error) = &fault {
+            cx.evidence.halt(Evidence::Broke(error.clone()));
+        }
+        refusal(fault)
+    })
+}
+
+async fn answer(
+    attempt: &RunningAttempt,
+    call: AttemptCall,
+    bytes: Option<Bytes>,
+) -> Result<Message, CallFailure> {
+    let RunningAttempt { cx, conversation, background, .. } = attempt;
+    let for_command = async |name: &str| {
+        let sandbox = attempt.sandbox(name).await?;
+        if name == MAIN {
+            conversation.note_command();
+        }
+        Ok::<_, CallFailure>(sandbox)
+    };
+    Ok(match call {
+        AttemptCall::Send { prompt } => {
+            let sandbox = cx.evidence.unless_stopped(attempt.sandbox(MAIN)).await?;
+            value(conversation.send(cx, &sandbox, prompt).await?)
+        }
+        AttemptCall::Exec { sandbox, command, options } => {
+            let (options, sandbox) = (exec_options(options)?, for_command(&sandbox).await?);
+            if options.background == Some(true) {
+                value(background.exec(cx, &sandbox, &command, options, bytes).await?)
+            } else {
+                value(commands::exec(cx, &sandbox, &command, options, bytes).await?)
+            }
+        }
+        AttemptCall::Serve { sandbox, command, port } => {
+            value(background.serve(cx, &*for_command(&sandbox).await?, &command, port).await?)
+        }
+        AttemptCall::Kill { process } => {
+            background.get(process).ok_or(CallFailure::Stopped)?.kill().await;
+            value(())
+        }
+        AttemptCall::ReadFile { sandbox, path } => {
+            with_bytes(attempt.sandbox(&sandbox).await?.read_file(&path).await?)
+        }
+        AttemptCall::WriteFile { sandbox, path } => {
+            check_path(&path).map_err(CallFailure::Misuse)?;
+            let content = bytes.unwrap_or_default();
+            if sandbox == MAIN {
+                conversation.note_write(&path, &content);
+            }
+            let sandbox = attempt.sandbox(&sandbox).await?;
+            let written = sandbox.write_files(vec![FileEntry::new(path, content)], true).await;
+            if written.is_err() {
+                health::check(cx, &sandbox).await;
+            }
+            value(written?)
+        }
+        AttemptCall::ReadContents { wanted } => {
+            value(read_contents(&*attempt.sandbox(MAIN).await?, &wanted, &cx.run.redactor).await?)
+        }
+        AttemptCall::ForwardPort { port: Some(port), timeout_ms } => {
+            let (sandbox, timeout) =
+                (attempt.sandbox(MAIN).await?, Duration::from_millis(timeout_ms));
+            value(ports::forward_port(cx, sandbox, port, timeout).await?)
+        }
+        AttemptCall::ForwardPort { port: None, .. } => value(ports::forward_gateway(cx).await?),
+        AttemptCall::KnownSkills { wanted } => value(known_names::skills(attempt, &wanted).await?),
+        AttemptCall::KnownMcpServers { wanted } => {
+            value(known_names::mcp_servers(cx, &wanted).await?)
+        }
+        AttemptCall::Egress => value(cx.gateway.egress()),
+        // A check that something was never sent would pass on a list that was cut.
+        AttemptCall::Requests => value(cx.gateway.requests().map_err(|omitted| {
+            CallFailure::Usage(format!(
+                "c.requests: the attempt made more requests than are kept, and {omitted} are \
+                 missing. Check hosts with c.egress() instead."
+            ))
+        })?),
+        AttemptCall::SaveArtifact { name } => {
+            let (name, content) = (format!("{name}.png"), bytes.unwrap_or_default());
+            let saved = serde_json::json!({
+                "path": format!("artifacts/{name}"),
+                "sha256": base::digest::sha256(&content),
+                "bytes": content.len(),
+            });
+            cx.results.lock().files.push((AttemptFile::Artifact(name), content));
+            value(saved)
+        }
+        AttemptCall::ReadRequest { exchange } => {
+            with_bytes(attempt.exchanges.read_request(exchange).await.map_err(CallFailure::Usage)?)
+        }
+    })
+}
+
+pub fn turn_diff(attempts: &Attempts, token: Token, number: usize) -> Option<Arc<Diff>> {
+    attempts.find(token)?.cx.results.lock().turn_diffs.get(number).cloned()
+}
+
+/// A note that comes after its attempt has been recorded is dropped.
+pub fn note(attempts: &Attempts, token: Token, json: &str) -> Result<(), String> {
+    let Some(attempt) = attempts.find(token) else { return Ok(()) };
+    let cx = &attempt.cx;
+    match read_json(json)? {
+        Note::Failure { error, source } => cx.evidence.add_failure(error, source),
+        Note::Assertion { assertion } => cx.results.lock().attempt.assertions.push(assertion),
+        Note::Judgement { judgement, input, duration_ms } => {
+            let (verdict, relation) = match judgement.verdict {
+                Verdict::Pass => ("pass", '≥'),
+                Verdict::Fail => ("fail", '<'),
+            };
+            let (score, threshold) = (judgement.score, judgement.threshold);
+            let question = &judgement.question;
+            cx.log
+                .step(format!("judge  {verdict} {score:.2} ({relation} {threshold})  {question}"));
+            cx.log.detail("judge", format!("{} answered in {duration_ms}ms", judgement.model));
+            let mut results = cx.results.lock();
+            results.attempt.timings.judge_ms += duration_ms;
+            results.attempt.judgements.push(judgement);
+            results.judge_inputs.push(input);
+        }
+        Note::Observation { name, value } => {
+            cx.results.lock().attempt.observations.insert(name, value);
+        }
+    }
+    Ok(())
+}
+
+fn value(value: impl Serialize) -> Message {
+    reply(&Reply::Value(value))
+}
+
+fn with_bytes(bytes: Option<Bytes>) -> Message {
+    Message { bytes, ..value(()) }
+}
+
+fn refusal(fault: CallFailure) -> Message {
+    let (kind, message) = match fault {
+        CallFailure::Usage(message) => (CallErrorKind::Usage, message),
+        CallFailure::Misuse(message) => (CallErrorKind::Misuse, message),
+        CallFailure::Infra(error) => (CallErrorKind::Infra, error.message),
+        CallFailure::Stopped => (CallErrorKind::Aborted, "the attempt is over".to_owned()),
+    };
+    reply(&Reply::<()>::Error(CallError { kind, message }))
+}
+
+fn reply(reply: &Reply<impl Serialize>) -> Message {
+    Message { json: serde_json::to_string(reply).expect("answers are JSON"), bytes: None }
+}

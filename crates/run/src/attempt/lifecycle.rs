@@ -1,0 +1,185 @@
+//! The life of an attempt: its body, its teardown, its verdict, and further tries.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+use tokio::time::Instant;
+
+use super::results::write_up;
+use super::snapshot::snapshot_if;
+use super::{Context, MAIN, RunningAttempt, Tried, health};
+use crate::RunContext;
+use crate::calls::{AttemptInfo, BodyCall, CellInfo, HostCall};
+use crate::events::Event;
+use crate::inputs::Inputs;
+use agents::AgentReport;
+use base::errors::{InfraCause, InfraError};
+use base::units;
+use plan::SnapshotWhen;
+use record::{AttemptError, AttemptVerdict, ErrorKind, Evidence, Outcome, Slot};
+
+/// Jitter adds up to as much again, so that attempts that failed together do not return together.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(500))
+    .with_max_delay(Duration::from_secs(128))
+    .with_jitter();
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+const DEFER_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Tries until the result says something about the agent, or no tries are left. It counts once.
+pub async fn run_with_retries(run: Arc<RunContext>, slot: Slot, inputs: Inputs) -> Tried {
+    run.events.send(Event::Started(slot));
+    let mut waits = BACKOFF.with_max_times(run.plan.retries as usize).build();
+    loop {
+        let (started_at, began) = (Timestamp::now(), Instant::now());
+        let mut tried = match RunningAttempt::new(run.clone(), slot, inputs.clone()) {
+            Ok(attempt) => try_once(&Arc::new(attempt)).await,
+            Err(error) => Tried::infra_error(error),
+        };
+        tried.attempt.started_at = Some(started_at);
+        tried.attempt.duration_ms = units::millis(began.elapsed());
+        let wait = waits.next().filter(|_| run.meter.exhausted().is_none());
+        let Some((InfraError { message, cause: InfraCause::Transient { retry_after } }, wait)) =
+            tried.infra.as_ref().zip(wait)
+        else {
+            return tried;
+        };
+        let wait = retry_after.unwrap_or_default().clamp(wait, LONGEST_WAIT);
+        let why = message.lines().next().unwrap_or_default();
+        let text = format!("infra error: {why} · trying again in {}", units::duration(wait));
+        run.events.send(Event::Step(slot, text));
+        if run.interrupted.run_until_cancelled(tokio::time::sleep(wait)).await.is_none() {
+            return tried;
+        }
+        run.events.send(Event::Tried(slot, Box::new(tried.attempt), tried.files, Some(wait)));
+    }
+}
+
+async fn try_once(attempt: &Arc<RunningAttempt>) -> Tried {
+    let (cx, info) = (&attempt.cx, info(&attempt.cx));
+    cx.run.attempts.insert(attempt.clone());
+    let verdict = tokio::select! {
+        verdict = reach_verdict(attempt, info.clone()) => verdict,
+        never = attempt.sandboxes.watch_each(|sandbox| health::watch(cx, sandbox)) => match never {},
+    };
+    let report = tear_down(attempt).await;
+    cx.run.attempts.remove(attempt.token);
+    Tried { body: Some((attempt.token, info)), ..write_up(cx, report) }.with(verdict)
+}
+
+async fn reach_verdict(attempt: &RunningAttempt, info: AttemptInfo) -> AttemptVerdict {
+    let RunningAttempt { cx, sandboxes, calls, .. } = attempt;
+    run_body(attempt, info).await;
+    run_deferred(attempt).await;
+    cx.evidence.stop.cancel();
+    calls.close();
+    cx.run.abandoned.run_until_cancelled(calls.wait()).await;
+    for sandbox in sandboxes.started() {
+        let checked = cx.run.interrupted.run_until_cancelled(health::check(cx, &sandbox)).await;
+        let mut kills = checked.unwrap_or(0);
+        // The time may have run out on a sandbox that was already gone, as when its node is.
+        if let Some(lost) = sandbox.lost().now_or_never() {
+            kills += u64::from(lost.cause == InfraCause::OutOfMemory);
+            cx.evidence.halt_for_outage(lost);
+        }
+        if kills > 0 {
+            cx.evidence
+                .add(Evidence::OutOfMemory { kills, limit: cx.cell.sandbox.capabilities().memory });
+        }
+    }
+    let verdict = cx.evidence.verdict();
+    if let Some(main) = sandboxes.get(MAIN) {
+        snapshot_if(cx, &main, SnapshotWhen::End, "workspace").await;
+        if verdict.outcome != Outcome::Pass {
+            snapshot_if(cx, &main, SnapshotWhen::Failure, "workspace").await;
+        }
+    }
+    verdict
+}
+
+fn info(cx: &Context) -> AttemptInfo {
+    let cell = &cx.cell;
+    AttemptInfo {
+        id: format!("{}#{}", cell.key, cx.slot.n),
+        uid: uuid::Uuid::new_v4().simple().to_string(),
+        n: cx.slot.n,
+        cell: CellInfo {
+            key: cell.key.clone(),
+            harness: cell.harness.id().to_owned(),
+            environment: cell.environment.name.clone().unwrap_or_else(|| "-".into()),
+            sandbox: cell.sandbox.id().to_owned(),
+            role: cell.role,
+            variant: cell.variant.clone(),
+        },
+    }
+}
+
+/// Returns when the body does, or when the attempt is halted.
+async fn run_body(attempt: &RunningAttempt, info: AttemptInfo) {
+    let RunningAttempt { cx, sandboxes, conversation, .. } = attempt;
+    let (run, eval) = (&cx.run, cx.run.eval(cx.slot));
+    let call = HostCall::RunBody(Box::new(BodyCall {
+        attempt: attempt.token,
+        body: eval.body.expect("an eval with cells has a body").0,
+        case: eval.case,
+        info,
+        options: cx.cell.sdk_options.clone(),
+        tool_names: cx.cell.harness.tool_names(),
+        mcp_servers: conversation.mcp_names.clone(),
+        fake_sandbox: cx.cell.sandbox.capabilities().simulated,
+        keep_for_questions: run.asks_questions && !eval.questions.is_empty(),
+    }));
+    let timeout = cx.cell.timeout;
+    let halt = tokio::select! {
+        biased;
+        () = cx.evidence.stop.cancelled() => None,
+        () = run.interrupted.cancelled() => Some(Evidence::Cancelled("the run was interrupted".into())),
+        error = sandboxes.watch_each(|it| async move { it.lost().await }) => Some(Evidence::Broke(error)),
+        ended = run.host.call::<IgnoredAny>(call) => match ended {
+            Ok(_) => return,
+            Err(why) => Some(Evidence::Broke(InfraError::permanent(why))),
+        },
+        () = cx.clock.runs_out(timeout, || conversation.agent.provider_wait()) => Some(Evidence::OverLimit(format!(
+            "timed out after {}. Raise the eval's `timeout` if it needs longer.",
+            units::duration(timeout)
+        ))),
+    };
+    halt.into_iter().for_each(|halt| cx.evidence.halt(halt));
+    let reason = cx.evidence.verdict().error.map(|error| error.message).unwrap_or_default();
+    run.ask::<IgnoredAny>(HostCall::AbortBody { attempt: attempt.token, reason }).await;
+    // A stopped turn must be over before deferred functions clean up after it.
+    attempt.calls.close();
+    run.abandoned.run_until_cancelled(attempt.calls.wait()).await;
+}
+
+async fn run_deferred(attempt: &RunningAttempt) {
+    let cx = &attempt.cx;
+    let ending = cx.run.ask::<IgnoredAny>(HostCall::EndAttempt { attempt: attempt.token });
+    let message = match cx.run.within(DEFER_TIMEOUT, ending).await {
+        Some(None | Some(Ok(_))) => return,
+        Some(Some(Err(why))) => why,
+        None => {
+            format!("c.defer: a function did not end in {}", units::duration(DEFER_TIMEOUT))
+        }
+    };
+    cx.evidence.add(Evidence::CheckFailed(AttemptError::new(ErrorKind::Assertion, message)));
+}
+
+async fn tear_down(attempt: &RunningAttempt) -> AgentReport {
+    let (cx, began) = (&attempt.cx, Instant::now());
+    let report = attempt.conversation.agent.finish().await;
+    attempt.background.clear();
+    join_all(attempt.sandboxes.started().into_iter().map(|sandbox| async move {
+        sandbox.destroy().await;
+        let took = units::duration(began.elapsed());
+        cx.log.detail("teardown", format!("sandbox destroyed in {took}"));
+    }))
+    .await;
+    cx.gateway.close().await;
+    report
+}

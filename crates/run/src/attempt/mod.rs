@@ -1,0 +1,149 @@
+//! One try of an attempt, while it runs.
+//!
+//! It owns named sandboxes, a conversation with the agent in the main one, and one gateway for them
+//! all. The eval's body drives it through `dispatch`, and `lifecycle` takes it to its verdict.
+
+mod commands;
+mod conversation;
+pub mod dispatch;
+mod evidence;
+mod health;
+mod known_names;
+mod lifecycle;
+mod log;
+mod ports;
+mod results;
+mod sandboxes;
+mod services;
+mod snapshot;
+mod variables;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio_util::task::TaskTracker;
+
+use self::commands::Background;
+use self::conversation::Conversation;
+use self::evidence::EvidenceLog;
+pub use self::lifecycle::run_with_retries;
+use self::log::Log;
+use self::results::Results;
+pub use self::results::Tried;
+use self::sandboxes::{MAIN, NamedSandboxes};
+use self::services::Exchanges;
+use self::variables::Variables;
+use crate::RunContext;
+use crate::calls::Token;
+use crate::clock::Clock;
+use crate::events::Event;
+use crate::inputs::Inputs;
+use agents::{Agent, AgentOptions};
+use base::errors::InfraError;
+use gateway::{Gateway, GatewayConfig};
+use plan::Cell;
+use record::{Evidence, Slot};
+use sandbox::Sandbox;
+
+pub struct RunningAttempt {
+    pub token: Token,
+    pub cx: Context,
+    sandboxes: NamedSandboxes,
+    conversation: Conversation,
+    background: Background,
+    exchanges: Arc<Exchanges>,
+    /// The body's calls that are under way.
+    calls: TaskTracker,
+}
+
+/// What the parts of an attempt have in common.
+pub struct Context {
+    pub slot: Slot,
+    pub cell: Arc<Cell>,
+    pub clock: Clock,
+    pub evidence: Arc<EvidenceLog>,
+    run: Arc<RunContext>,
+    inputs: Inputs,
+    variables: Variables,
+    gateway: Arc<Gateway>,
+    log: Log,
+    results: Mutex<Results>,
+}
+
+impl RunningAttempt {
+    /// Nothing is started until the body asks for it.
+    fn new(run: Arc<RunContext>, slot: Slot, inputs: Inputs) -> Result<Self, InfraError> {
+        let (token, cell) = (run.attempts.new_id(), run.cell(slot).clone());
+        let (log, evidence) = (Log::new(run.events.clone(), slot), Arc::<EvidenceLog>::default());
+        let exchanges = Arc::new(Exchanges::new(run.clone(), log.clone(), token));
+        let events = run.events.clone();
+        let mut config = GatewayConfig {
+            policies: (*cell.policies).clone(),
+            automatic: [cell.automatic_hosts.clone(), inputs.fetched.mcp_hosts()].concat(),
+            services: exchanges.targets(&cell.environment.services, &evidence),
+            recording: sandboxes::recording(&cell),
+            log: Some(Arc::new(move |request| {
+                events.send(Event::Request(slot, Box::new(request)))
+            })),
+            ..GatewayConfig::default()
+        };
+        let variables = Variables::resolve(&cell, &run.env, &mut config.secrets);
+        let mut mcp = variables::mcp_servers(&cell, &run.env, &mut config.secrets);
+        mcp.extend(inputs.fetched.mcp_servers());
+        let mcp_names = mcp.keys().cloned().collect();
+        let options = AgentOptions {
+            origin: serde_json::json!([cell.sandbox, cell.environment.digest, cell.vars])
+                .to_string(),
+            permissions: cell.permissions.clone(),
+            web_tools: cell.web_tools,
+            max_tokens: cell.max_tokens,
+            mcp,
+            plugins: inputs.fetched.plugins(),
+            skills: inputs.fetched.skills(),
+            meter: Some(run.meter.clone()),
+            replay: match &run.replay {
+                Some(replay) if !cell.harness.is_fake() => Some(replay.tape(slot, &run.redactor)?),
+                _ => None,
+            },
+            lease: run.leases.of(&cell.harness),
+        };
+        // The planner has seen all of this but what was fetched.
+        if let Some(refusal) = cell.harness.refusals(&options).into_iter().next() {
+            return Err(InfraError::permanent(refusal));
+        }
+        let agent = Agent::new(cell.harness.clone(), options, &run.env, &mut config)?;
+        if cell.harness.is_fake() {
+            evidence.add(Evidence::FakeAgent);
+        }
+        let gateway = Gateway::new(run.network.clone(), config);
+        let (clock, results) = (Clock::start(run.suspensions.clone()), Mutex::default());
+        Ok(Self {
+            token,
+            cx: Context {
+                slot,
+                cell,
+                clock,
+                evidence,
+                run,
+                inputs,
+                variables,
+                gateway,
+                log,
+                results,
+            },
+            sandboxes: NamedSandboxes::default(),
+            conversation: Conversation::new(agent, mcp_names),
+            background: Background::default(),
+            exchanges,
+            calls: TaskTracker::new(),
+        })
+    }
+
+    /// Starts it if need be. The main one is ready only once the agent has started in it.
+    async fn sandbox(&self, name: &str) -> Result<Arc<Sandbox>, InfraError> {
+        let start_agent = |sandbox| async move {
+            if name == MAIN { self.conversation.start(&self.cx, sandbox).await } else { Ok(()) }
+        };
+        self.sandboxes.ready(&self.cx, name, start_agent).await
+    }
+}
