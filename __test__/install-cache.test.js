@@ -8,8 +8,8 @@ import path from 'node:path'
 import { after, test } from 'node:test'
 import { checkout, config, needsDocker, project, scratch, until } from './support/project.js'
 
-const checksums = fs.readFileSync(path.join(checkout, 'crates/agents/src/checksums.txt'), 'utf8')
-const PINNED = checksums.match(/claude-code-linux-x64@(\S+)/)[1]
+const adapter = path.join(checkout, 'crates/agents/src/adapters/claude_code.rs')
+const PINNED = fs.readFileSync(adapter, 'utf8').match(/claude-code-linux-x64@(\S+)/)[1]
 
 /** A registry in which every package is one tiny program. Its downloads wait until `release()`. */
 async function registry() {

@@ -2,6 +2,7 @@
 import type * as environment from '../generated/environment.js'
 import type * as harness from '../generated/harness.js'
 import type * as options from '../generated/options.js'
+import type * as permissions from '../generated/permissions.js'
 import type * as sandbox from '../generated/sandbox.js'
 
 type Given<T> = T extends readonly (infer Entry)[]
@@ -17,7 +18,7 @@ export type DockerOptions = Given<sandbox.DockerOptions>
 export type FakeHarnessOptions = Given<harness.FakeHarnessOptions>
 export type HarnessOptions = Given<harness.HarnessOptions>
 export type JudgeSettings = Given<options.JudgeSettings>
-export type Permissions = Given<harness.Permissions>
+export type Permissions = Given<permissions.Permissions>
 export type PluginOptions = Given<environment.PluginOptions>
 export type ProfileOptions = Given<options.ProfileOptions>
 export type QuestionEntry = Given<options.QuestionEntry>

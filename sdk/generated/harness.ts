@@ -96,7 +96,7 @@ startHangs?: number | boolean, startTimeout?: Duration, maxConcurrent?: number,
 /**
  * Borrows this agent's rules file, skill folders and hosts.
  */
-layout?: 'cursor' | 'claude-code' | 'codex' | 'antigravity' | 'opencode' | 'goose' | 'pi' | 'fx' | 'grok-build', };
+layout?: import('./agents.js').HarnessKind, };
 
 export type FakeToolCall = { tool: string, input?: unknown, output?: unknown, 
 /**
@@ -137,7 +137,7 @@ version?: string,
  */
 script?: Array<Array<Step>>, 
 /**
- * Cursor only: the model's parameters. `fast` is `'false'` by default.
+ * The model's parameters, for an agent that takes them.
  */
 params?: Record<string, string>, };
 
@@ -148,11 +148,6 @@ export type OpenCodePermissions = {
 permission?: Record<string, 'allow' | 'ask' | 'deny' | Record<string, 'allow' | 'ask' | 'deny'>>, };
 
 export type PermissionMode = "default" | "auto" | "acceptEdits" | "dontAsk" | "plan" | "bypassPermissions";
-
-/**
- * Only the running agent's block applies. With no block, the agent has every permission.
- */
-export type Permissions = { claudeCode?: ClaudeCodePermissions, opencode?: OpenCodePermissions, codex?: CodexPermissions, };
 
 export type PrefixDecision = "allow" | "prompt" | "forbidden";
 

@@ -21,7 +21,7 @@ fn writes_the_types_that_cross_to_typescript() {
         sandbox => diff::DiffFile, fake::FakeSandboxOptions, local::LocalOptions;
         docker => DockerOptions;
         kubernetes => KubernetesOptions;
-        agents => Permissions, judging::StateRequest, model::Price;
+        agents => judging::StateRequest, model::Price;
         agents::options => AcpOptions, FakeHarnessOptions, HarnessOptions;
         plan => Suite;
         plan::environment => GitOptions, PluginOptions, SkillOptions;
@@ -32,4 +32,5 @@ fn writes_the_types_that_cross_to_typescript() {
         run::calls => Reply<()>, ServiceResponse;
         server => Manifest, RunView, Site, Trend, team::Project;
     }
+    agents::Factory::export_all(&ts_rs::Config::from_env()).unwrap();
 }

@@ -1,43 +1,30 @@
 //! Drives an agent over the Agent Client Protocol: one process and one session for an attempt.
 
-use std::io;
-
-use agent_client_protocol::schema::ProtocolVersion;
-use agent_client_protocol::v1::ConnectionTo;
-use agent_client_protocol::v1::schema::{
-    InitializeRequest, PermissionOptionKind, RequestPermissionOutcome, RequestPermissionRequest,
-    RequestPermissionResponse, SelectedPermissionOutcome,
-};
-use agent_client_protocol::{
-    Agent, Client, Error, Lines, UntypedMessage, on_receive_notification, on_receive_request,
-};
 use async_trait::async_trait;
-use futures_util::StreamExt;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
-use tokio::io::AsyncWriteExt;
-use tokio::sync::{mpsc, oneshot};
-use tokio_util::task::AbortOnDropHandle;
 
-use super::McpServer;
 use super::calls::Edit;
+use super::json_rpc::{Connection, Error};
 use super::launch::AcpDialect;
 use super::log::{Log, Voice, list, text};
 use super::process::Program;
 use super::session::{Ending, Halt, Session, Site};
+use super::{McpServer, adapters};
 use crate::model::tools::Role;
 use base::errors::InfraError;
 use base::transcript::EditKind;
 
+const PERMISSION: &str = "session/request_permission";
+
 pub struct AcpSession {
     name: String,
     program: Program,
-    connection: ConnectionTo<Agent>,
-    /// Untyped, because agents put a tool's own name in fields that the schema drops.
-    updates: mpsc::Receiver<Value>,
+    connection: Connection,
+    /// What the agent said while the session opened, which the first turn reads.
+    early: Vec<Value>,
     id: Value,
     prompt_meta: Option<Value>,
-    _driver: AbortOnDropHandle<Result<(), Error>>,
 }
 
 impl AcpSession {
@@ -49,52 +36,47 @@ impl AcpSession {
         let name = argv[0].rsplit('/').next().unwrap_or_default().to_owned();
         let (mut program, lines) = Program::spawn(&site.sandbox, site.command(argv.into())).await?;
         let stdin = program.process.stdin.take().expect("a command with no input has a stdin");
-        let outgoing = futures_util::sink::unfold(stdin, async |mut stdin, line: String| {
-            stdin.write_all((line + "\n").as_bytes()).await?;
-            io::Result::Ok(stdin)
-        });
-        let (sender, updates) = mpsc::channel(4096);
-        let (connected, connection) = oneshot::channel();
-        let asked = sender.clone();
-        let client = Client
-            .v1()
-            .on_receive_notification(
-                async move |message: UntypedMessage, _| {
-                    if message.method() == "session/update" {
-                        sender.send(message.into_parts().1["update"].take()).await.ok();
-                    }
-                    Ok(())
-                },
-                on_receive_notification!(),
-            )
-            .on_receive_request(
-                async move |request: RequestPermissionRequest, responder, _| {
-                    // Some agents announce a call only by asking about it.
-                    asked.send(json!(request.tool_call)).await.ok();
-                    responder.respond(allow(&request))
-                },
-                on_receive_request!(),
-            )
-            .connect_with(
-                Lines::new(outgoing, lines.map(Ok)),
-                async |connection: ConnectionTo<Agent>| {
-                    connected.send(connection.clone()).ok();
-                    connection.incoming_closed().await;
-                    Ok(())
-                },
-            );
-        let _driver = AbortOnDropHandle::new(tokio::spawn(client));
-        let Ok(connection) = connection.await else {
-            return Err(InfraError::permanent(format!("{name} {}", program.last_words().await?)));
-        };
+        let connection = Connection::new(stdin, lines, answer);
         let prompt_meta = dialect.prompt_meta.clone();
         let mut session =
-            Self { name, program, connection, updates, id: Value::Null, prompt_meta, _driver };
-        match open(&session.connection, site.sandbox.workspace(), dialect).await {
+            Self { name, program, connection, early: Vec::new(), id: Value::Null, prompt_meta };
+        match session.open(site.sandbox.workspace(), dialect).await {
             Ok(id) => Ok(Self { id, ..session }),
             Err(error) => Err(InfraError::permanent(session.explain(error).await?)
                 .context("cannot open a session")),
         }
+    }
+
+    /// Gives the session's id.
+    async fn open(&mut self, cwd: &str, dialect: &AcpDialect) -> Result<Value, Error> {
+        let offered = json!({
+            "fs": { "readTextFile": false, "writeTextFile": false },
+            "terminal": false,
+            "auth": { "terminal": false },
+        });
+        let greeting = json!({ "protocolVersion": 1, "clientCapabilities": offered });
+        self.ask("initialize", greeting).await?;
+        let servers: Vec<Value> = dialect.mcp.iter().map(server_json).collect();
+        let params = with_meta(json!({ "cwd": cwd, "mcpServers": servers }), &dialect.session_meta);
+        let session = self.ask("session/new", params).await?;
+        let id = &session["sessionId"];
+        if let Some(mode) = dialect.mode {
+            self.ask("session/set_mode", json!({ "sessionId": id, "modeId": mode })).await?;
+        }
+        if let Some(model) = &dialect.model {
+            let option = list(&session["configOptions"]).find(|it| it["category"] == "model");
+            if let Some(option) = option {
+                let choice = json!({ "sessionId": id, "configId": option["id"], "value": model });
+                self.ask("session/set_config_option", choice).await?;
+            } else if session["models"].is_object() {
+                self.ask("session/set_model", json!({ "sessionId": id, "modelId": model })).await?;
+            }
+        }
+        Ok(id.clone())
+    }
+
+    async fn ask(&mut self, method: &str, params: Value) -> Result<Value, Error> {
+        self.connection.request(method, params, |message| self.early.push(message)).await
     }
 
     async fn explain(&mut self, error: Error) -> Result<String, InfraError> {
@@ -111,51 +93,11 @@ impl AcpSession {
     }
 }
 
-async fn request(
-    connection: &ConnectionTo<Agent>,
-    method: &str,
-    params: Value,
-) -> Result<Value, Error> {
-    connection.send_request(UntypedMessage::new(method, params)?).block_task().await
-}
-
 fn with_meta(mut params: Value, meta: &Option<Value>) -> Value {
     if let Some(meta) = meta {
         params["_meta"] = meta.clone();
     }
     params
-}
-
-/// Gives the session's id.
-async fn open(
-    connection: &ConnectionTo<Agent>,
-    cwd: &str,
-    dialect: &AcpDialect,
-) -> Result<Value, Error> {
-    connection.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task().await?;
-    let servers: Vec<Value> = dialect.mcp.iter().map(server_json).collect();
-    let session = request(
-        connection,
-        "session/new",
-        with_meta(json!({ "cwd": cwd, "mcpServers": servers }), &dialect.session_meta),
-    )
-    .await?;
-    let id = &session["sessionId"];
-    if let Some(mode) = dialect.mode {
-        request(connection, "session/set_mode", json!({ "sessionId": id, "modeId": mode })).await?;
-    }
-    if let Some(model) = &dialect.model {
-        if let Some(option) =
-            list(&session["configOptions"]).find(|option| option["category"] == "model")
-        {
-            let choice = json!({ "sessionId": id, "configId": option["id"], "value": model });
-            request(connection, "session/set_config_option", choice).await?;
-        } else if session["models"].is_object() {
-            request(connection, "session/set_model", json!({ "sessionId": id, "modelId": model }))
-                .await?;
-        }
-    }
-    Ok(id.clone())
 }
 
 fn server_json((name, server): (&String, &McpServer)) -> Value {
@@ -176,13 +118,13 @@ fn server_json((name, server): (&String, &McpServer)) -> Value {
 }
 
 /// The sandbox is the boundary, so whatever is asked is allowed.
-fn allow(request: &RequestPermissionRequest) -> RequestPermissionResponse {
-    let of_kind = |kind| request.options.iter().find(|option| option.kind == kind);
-    let option =
-        of_kind(PermissionOptionKind::AllowOnce).or(of_kind(PermissionOptionKind::AllowAlways));
-    RequestPermissionResponse::new(option.map_or(RequestPermissionOutcome::Cancelled, |option| {
-        RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id.clone()))
-    }))
+fn answer(request: &Value) -> Option<Value> {
+    let of_kind = |kind| list(&request["params"]["options"]).find(|it| it["kind"] == kind);
+    let outcome = match of_kind("allow_once").or(of_kind("allow_always")) {
+        Some(option) => json!({ "outcome": "selected", "optionId": option["optionId"] }),
+        None => json!({ "outcome": "cancelled" }),
+    };
+    (request["method"] == PERMISSION).then(|| json!({ "outcome": outcome }))
 }
 
 #[async_trait]
@@ -196,37 +138,34 @@ impl Session for AcpSession {
         let params =
             json!({ "sessionId": self.id, "prompt": [{ "type": "text", "text": prompt }] });
         let params = with_meta(params, &self.prompt_meta);
-        let connection = self.connection.clone();
-        let updates = &mut self.updates;
-        let mut exchange = Box::pin(async {
-            let mut response = std::pin::pin!(request(&connection, "session/prompt", params));
-            loop {
-                tokio::select! {
-                    biased;
-                    Some(update) = updates.recv() => log.read_event(&update, read),
-                    response = &mut response => break response,
-                }
-            }
-        });
+        self.early.drain(..).for_each(|message| hear(&message, log));
+        let sender = self.connection.sender.clone();
+        let mut exchange =
+            Box::pin(self.connection.request("session/prompt", params, |it| hear(&it, log)));
         let response = tokio::select! {
             response = &mut exchange => response,
             grace = halt.wait() => {
-                let cancel = UntypedMessage::new("session/cancel", json!({ "sessionId": self.id }));
-                cancel.and_then(|cancel| connection.send_notification(cancel)).ok();
+                sender.send(json!({ "method": "session/cancel", "params": { "sessionId": self.id } }));
                 tokio::time::timeout(grace, &mut exchange).await.ok();
                 self.program.process.kill().await;
                 return Ok(Ending::Halted);
             }
         };
         drop(exchange);
-        while let Ok(update) = self.updates.try_recv() {
-            log.read_event(&update, read);
-        }
         match response {
             Ok(response) => log.read_event(&response, read_response),
             Err(error) => log.error = Some(self.explain(error).await?),
         }
         Ok(Ending::ByItself)
+    }
+}
+
+fn hear(message: &Value, log: &mut Log) {
+    match text(&message["method"]) {
+        "session/update" => log.read_event(&message["params"]["update"], read),
+        // Some agents announce a call only by asking about it.
+        PERMISSION => log.read_event(&message["params"]["toolCall"], read),
+        _ => {}
     }
 }
 
@@ -274,13 +213,7 @@ fn read_call(update: &Value, log: &mut Log) {
     if update["rawInput"].is_object() {
         record.call.input = update["rawInput"].clone();
     }
-    // Grok Build makes every MCP call through one tool.
-    if let ("use_tool", Some(tool)) =
-        (&*record.call.native, update["rawInput"]["tool_name"].as_str())
-    {
-        (record.mcp, record.call.input) =
-            (Some(tool.into()), update["rawInput"]["tool_input"].clone());
-    }
+    adapters::known().for_each(|adapter| (adapter.amend_acp_call)(update, record));
     let diffs: Vec<Edit> =
         list(&update["content"]).filter(|part| part["type"] == "diff").map(edit).collect();
     if !diffs.is_empty() {
@@ -298,14 +231,9 @@ fn read_call(update: &Value, log: &mut Log) {
 
 /// The protocol has had a field for this only lately, so agents made places of their own.
 fn own_name(update: &Value) -> Option<&str> {
-    let places = [
-        "/name",
-        "/_meta/toolName",
-        "/_meta/x.ai~1tool/name",
-        "/_meta/goose/toolCall/toolName",
-        "/_meta/claudeCode/toolName",
-    ];
-    places.iter().find_map(|place| update.pointer(place)?.as_str())
+    let of_agents = adapters::known().filter_map(|adapter| adapter.acp_tool_name);
+    let mut places = ["/name", "/_meta/toolName"].into_iter().chain(of_agents);
+    places.find_map(|place| update.pointer(place)?.as_str())
 }
 
 fn edit(diff: &Value) -> Edit {

@@ -1,4 +1,4 @@
-//! What reeval knows of one agent program. Each file under `agents/` fills one in.
+//! What reeval knows of one agent program. Each file under `adapters/` fills one in.
 
 use std::sync::Arc;
 
@@ -6,9 +6,11 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::access::Leased;
+use super::calls::CallRecord;
 use super::install::Release;
 use super::launch::{Launch, Setting};
 use super::log::Log;
+use super::permissions::BlockType;
 use crate::model::{ModelCall, Provider, RouterKind, Wire};
 use base::errors::InfraError;
 use base::host_env::HostEnv;
@@ -35,12 +37,22 @@ impl Layout {
 #[derive(Debug)]
 pub(super) struct Adapter {
     pub kind: &'static str,
-    /// The factory's name, for messages.
+    /// The name of its factory in `reeval/harness`, and of its block in `permissions`.
     pub factory: &'static str,
+    /// The factory's JSDoc.
+    pub doc: &'static str,
     /// A model in the form that the agent takes.
     pub example: &'static str,
+    /// The model that `init` writes, if not `example`.
+    pub first_model: Option<&'static str>,
     /// The values of `effort`. Absent when they depend on the model, empty when there are none.
     pub efforts: Option<&'static [&'static str]>,
+    /// Whether a model's id may end in an effort, which then takes the option's place.
+    pub effort_in_model: bool,
+    /// Whether it takes the option `params`.
+    pub params: bool,
+    /// The type of its block in `permissions`, if it can confine itself.
+    pub permissions: Option<BlockType>,
     /// Who serves a model when no router does, or what is wrong with its name.
     pub provider: fn(&str) -> Result<Provider, String>,
     pub routers: &'static [RouterKind],
@@ -58,6 +70,10 @@ pub(super) struct Adapter {
     pub layout: Layout,
     /// Variables that say where its settings are, which `launch` sets or removes.
     pub settings_variables: &'static [&'static str],
+    /// By provider: its own variables that send that provider's calls to another host.
+    pub redirects: &'static [(&'static str, &'static [&'static str])],
+    /// Those of them that choose a cloud, and so cannot be meant for the app under test.
+    pub cloud_switches: &'static [&'static str],
     pub sse: bool,
     /// The parts of a plugin that it loads beside skills and MCP servers.
     pub plugin_parts: &'static [&'static str],
@@ -79,6 +95,11 @@ pub(super) struct Adapter {
     pub opaque_subagents: &'static [&'static str],
     /// Adds to the log what the model's responses show and the agent's stream does not.
     pub recover: fn(&[ModelCall], &mut Log),
+    /// A JSON pointer to a tool's own name in its ACP updates. `acp()` may run any agent, so every
+    /// session tries those of all agents.
+    pub acp_tool_name: Option<&'static str>,
+    /// Corrects a call after an ACP update. Every session applies those of all agents.
+    pub amend_acp_call: fn(&Value, &mut CallRecord),
     /// Whether it reads a plugin's folder itself. Otherwise reeval hands it the parts.
     pub loads_plugins: bool,
     /// Absent when the program must already be in the sandbox.
@@ -113,8 +134,13 @@ impl Adapter {
     pub const BASE: Self = Self {
         kind: "",
         factory: "",
+        doc: "",
         example: "",
+        first_model: None,
         efforts: None,
+        effort_in_model: false,
+        params: false,
+        permissions: None,
         provider: |_| Err(String::new()),
         routers: &[],
         router_wire: Some(Wire::Chat),
@@ -125,6 +151,8 @@ impl Adapter {
         expected_blocks: &[],
         layout: Layout::COMMON,
         settings_variables: &[],
+        redirects: &[],
+        cloud_switches: &[],
         sse: false,
         plugin_parts: &[],
         tools: &[],
@@ -136,6 +164,8 @@ impl Adapter {
         unreported: &[],
         opaque_subagents: &[],
         recover: super::recover::from_model,
+        acp_tool_name: None,
+        amend_acp_call: |_, _| {},
         loads_plugins: false,
         release: None,
         trade: None,

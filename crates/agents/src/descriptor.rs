@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::adapter::{Adapter, Layout};
+use super::factories::Factory;
 use super::options::{FakeHarnessOptions, HarnessOptions};
 use crate::adapters;
 use crate::adapters::custom::Custom;
@@ -39,7 +40,7 @@ pub(super) enum Kind {
 
 impl Default for Harness {
     fn default() -> Self {
-        Self::parse(&json!({ "kind": "cursor", "model": adapters::cursor::ADAPTER.example }))
+        Self::parse(&json!({ "kind": adapters::DEFAULT.kind, "model": adapters::DEFAULT.example }))
             .expect("the default harness is valid")
     }
 }
@@ -50,8 +51,8 @@ impl Harness {
         let mut fields = value.as_object().cloned().unwrap_or_default();
         let Some(Value::String(kind)) = fields.shift_remove("kind") else {
             return Err(vec![format!(
-                "{value} is not a harness. Call a factory from 'reeval/harness', such as \
-                 claudeCode({{ model: 'claude-sonnet-5' }})."
+                "{value} is not a harness. Call a factory from 'reeval/harness', such as {}.",
+                Factory::first()
             )]);
         };
         let fields = Value::Object(fields);

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::config_files::{ConfigFile, Content};
 use super::log::Log;
+use super::permissions::Block;
 use super::plugins::PluginPrompt;
 use super::{AgentOptions, Harness, McpServer};
 use crate::model::{Folders, Provider};
@@ -37,6 +38,11 @@ pub struct Setting<'a> {
 impl Setting<'_> {
     pub fn provider(&self) -> Provider {
         self.harness.provider().expect("each built-in agent has a provider")
+    }
+
+    /// The agent's block in `permissions`. With none, it has every permission.
+    pub fn permissions<T: Block>(&self) -> Option<T> {
+        self.options.permissions.block(self.harness.adapter())
     }
 
     /// `tool` is `search` or `fetch`.

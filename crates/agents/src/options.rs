@@ -34,7 +34,7 @@ pub struct HarnessOptions {
     /// Answers for the model, so no key is needed: a list of steps for each `send`.
     #[ts(optional, as = "Option<Vec<Vec<Step>>>")]
     pub script: Option<Value>,
-    /// Cursor only: the model's parameters. `fast` is `'false'` by default.
+    /// The model's parameters, for an agent that takes them.
     #[ts(optional, type = "Record<string, string>")]
     pub params: Option<IndexMap<String, String>>,
 }
@@ -118,10 +118,7 @@ pub struct FakeHarnessOptions {
     #[ts(optional, as = "Option<u32>")]
     pub max_concurrent: Option<NonZeroU32>,
     /// Borrows this agent's rules file, skill folders and hosts.
-    #[ts(
-        optional,
-        type = "'cursor' | 'claude-code' | 'codex' | 'antigravity' | 'opencode' | 'goose' | 'pi' | 'fx' | 'grok-build'"
-    )]
+    #[ts(optional, type = "import('./agents.js').HarnessKind")]
     pub layout: Option<String>,
 }
 

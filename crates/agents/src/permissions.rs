@@ -1,205 +1,121 @@
 //! The `permissions` option: a block for each agent that can confine itself.
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::de::DeserializeOwned;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+use ts_rs::{Config, ExportError, TS};
 
+use super::adapter::Adapter;
+use super::adapters;
 use base::shape;
 
-/// Only the running agent's block applies. With no block, the agent has every permission.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ts_rs::TS)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[ts(export_to = "harness.ts", optional_fields)]
-pub struct Permissions {
-    pub claude_code: Option<ClaudeCodePermissions>,
-    pub opencode: Option<OpenCodePermissions>,
-    pub codex: Option<CodexPermissions>,
+/// One agent's part of `permissions`.
+pub(super) trait Block: Serialize + DeserializeOwned + TS + 'static {
+    /// This level's block over a lower level's.
+    fn over(self, lower: Self) -> Self;
+
+    /// What is wrong with fields that have the right types.
+    fn problems(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether the agent then starts a sandbox of its own.
+    fn starts_sandbox(&self) -> bool {
+        false
+    }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ts_rs::TS)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[ts(export_to = "harness.ts", optional_fields)]
-pub struct ClaudeCodePermissions {
-    /// Patterns such as `Bash(git *)`. Other calls that need approval are refused.
-    pub allowed_tools: Option<Vec<String>>,
-    pub permission_mode: Option<PermissionMode>,
+/// The methods of a `Block`, for one that is held as JSON.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct BlockType {
+    /// Checks the types, and fills in what is left out.
+    read: fn(&str, &Value) -> Result<Value, String>,
+    over: fn(&Value, &Value) -> Value,
+    problems: fn(&Value) -> Vec<String>,
+    starts_sandbox: fn(&Value) -> bool,
+    /// Writes its TypeScript, and gives the type's name.
+    pub export: fn(&Config) -> Result<String, ExportError>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ts_rs::TS)]
-#[serde(rename_all = "camelCase")]
-#[ts(export_to = "harness.ts")]
-pub enum PermissionMode {
-    Default,
-    Auto,
-    AcceptEdits,
-    DontAsk,
-    Plan,
-    BypassPermissions,
+impl BlockType {
+    pub const fn of<T: Block>() -> Self {
+        Self {
+            read: |field, value| shape::read::<T>(field, value).map(|block| json!(block)),
+            over: |upper, lower| json!(typed::<T>(upper).over(typed(lower))),
+            problems: |block| typed::<T>(block).problems(),
+            starts_sandbox: |block| typed::<T>(block).starts_sandbox(),
+            export: |config| T::export_all(config).map(|()| T::name(config)),
+        }
+    }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ts_rs::TS)]
-#[serde(deny_unknown_fields)]
-#[ts(export_to = "harness.ts")]
-pub struct OpenCodePermissions {
-    /// For each tool, an action or patterns with actions. The last pattern that matches wins.
-    #[serde(default)]
-    #[ts(
-        optional,
-        type = "Record<string, 'allow' | 'ask' | 'deny' | Record<string, 'allow' | 'ask' | 'deny'>>"
-    )]
-    pub permission: IndexMap<String, Value>,
+fn typed<T: Block>(block: &Value) -> T {
+    T::deserialize(block).expect("a block has been read as this type before")
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Action {
-    Allow,
-    Ask,
-    Deny,
+/// Each key of the option, with its block's type.
+pub(super) fn block_types() -> IndexMap<&'static str, BlockType> {
+    let adapters = adapters::ALWAYS_IN_PERMISSIONS.into_iter().chain(adapters::known());
+    adapters.filter_map(|adapter| Some((adapter.factory, adapter.permissions?))).collect()
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ts_rs::TS)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[ts(export_to = "harness.ts", optional_fields)]
-pub struct CodexPermissions {
-    /// `workspace-write` by default.
-    pub sandbox: Option<CodexSandbox>,
-    /// Under `workspace-write`, lets commands use the network. Off by default.
-    pub network_access: Option<bool>,
-    /// More paths that commands may write to. `~` is allowed.
-    pub writable_roots: Option<Vec<String>>,
-    pub prefix_rules: Option<Vec<PrefixRule>>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ts_rs::TS)]
-#[serde(rename_all = "kebab-case")]
-#[ts(export_to = "harness.ts")]
-pub enum CodexSandbox {
-    ReadOnly,
-    #[default]
-    WorkspaceWrite,
-    DangerFullAccess,
-}
-
-/// Decides whether commands that start with `pattern` may run outside Codex's sandbox.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ts_rs::TS)]
-#[serde(deny_unknown_fields)]
-#[ts(export_to = "harness.ts", optional_fields)]
-pub struct PrefixRule {
-    /// Command tokens. A nested list gives alternatives.
-    #[ts(type = "(string | string[])[]")]
-    pub pattern: Vec<Token>,
-    /// `allow` by default.
-    pub decision: Option<Decision>,
-    pub justification: Option<String>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "expected a command token, or a list of alternatives")]
-pub enum Token {
-    One(String),
-    AnyOf(Vec<String>),
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ts_rs::TS)]
-#[serde(rename_all = "lowercase")]
-#[ts(export_to = "harness.ts", rename = "PrefixDecision")]
-pub enum Decision {
-    #[default]
-    Allow,
-    Prompt,
-    Forbidden,
-}
+/// The blocks that are set, by their agents' factories.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Permissions(IndexMap<&'static str, Value>);
 
 impl Permissions {
     /// Errors start with `permissions`.
     pub fn parse(value: &Value) -> Result<Self, Vec<String>> {
-        let permissions: Self = shape::read("permissions", value).map_err(|error| vec![error])?;
-        let opencode = permissions.opencode.iter().flat_map(|block| &block.permission);
-        let errors: Vec<String> = opencode
-            .filter_map(|(tool, rule)| check_opencode_rule(tool, rule).err())
-            .chain(permissions.codex.iter().flat_map(CodexPermissions::errors))
-            .collect();
-        if errors.is_empty() { Ok(permissions) } else { Err(errors) }
+        let (types, mut blocks) = (block_types(), IndexMap::new());
+        let given: IndexMap<String, Value> =
+            shape::read("permissions", value).map_err(|error| vec![error])?;
+        for (key, block) in given {
+            let field = format!("permissions.{key}");
+            let Some((key, of)) = types.get_key_value(key.as_str()) else {
+                let fix = shape::suggest(&key, types.keys().copied());
+                return Err(vec![format!("{field}: unknown key \"{key}\". {fix}")]);
+            };
+            if !block.is_null() {
+                blocks.insert(*key, (of.read)(&field, &block).map_err(|error| vec![error])?);
+            }
+        }
+        let problems = types.iter().filter_map(|(key, of)| blocks.get(key).map(of.problems));
+        let problems: Vec<_> = problems.flatten().collect();
+        if problems.is_empty() { Ok(Self(blocks)) } else { Err(problems) }
     }
 
-    /// Each field that is set here replaces the same field of `lower`. OpenCode's go by tool.
+    /// Each block that is set here goes over the same block of `lower`.
     pub fn over(&self, lower: &Self) -> Self {
-        fn merge<T: Clone>(upper: &Option<T>, lower: &Option<T>, both: fn(T, T) -> T) -> Option<T> {
-            upper.iter().chain(lower).cloned().reduce(both)
-        }
-        Self {
-            claude_code: merge(&self.claude_code, &lower.claude_code, |upper, lower| {
-                ClaudeCodePermissions {
-                    allowed_tools: upper.allowed_tools.or(lower.allowed_tools),
-                    permission_mode: upper.permission_mode.or(lower.permission_mode),
-                }
-            }),
-            opencode: merge(&self.opencode, &lower.opencode, |upper, mut lower| {
-                // OpenCode takes the last rule that matches, so the upper ones go last.
-                lower.permission.retain(|tool, _| !upper.permission.contains_key(tool));
-                lower.permission.extend(upper.permission);
-                lower
-            }),
-            codex: merge(&self.codex, &lower.codex, |upper, lower| CodexPermissions {
-                sandbox: upper.sandbox.or(lower.sandbox),
-                network_access: upper.network_access.or(lower.network_access),
-                writable_roots: upper.writable_roots.or(lower.writable_roots),
-                prefix_rules: upper.prefix_rules.or(lower.prefix_rules),
-            }),
-        }
-    }
-}
-
-fn check_opencode_rule(tool: &str, rule: &Value) -> Result<(), String> {
-    let field = format!("permissions.opencode.permission.{tool}");
-    if tool != tool.to_lowercase() {
-        let fix = tool.to_lowercase();
-        return Err(format!("{field}: OpenCode's tool names are lower case. Write \"{fix}\"."));
-    }
-    if rule == "deny" && ["bash", "edit", "write", "read"].contains(&tool) {
-        return Err(format!("{field}: a bare 'deny' can hang OpenCode. Write {{ '*': 'deny' }}."));
-    }
-    match rule {
-        Value::String(_) => shape::read::<Action>(&field, rule).map(drop),
-        _ => shape::read::<IndexMap<String, Action>>(&field, rule).map(drop),
-    }
-}
-
-impl CodexPermissions {
-    fn errors(&self) -> impl Iterator<Item = String> {
-        let rules = self.prefix_rules.iter().flatten().enumerate();
-        let has_roots = self.writable_roots.as_ref().is_some_and(|roots| !roots.is_empty());
-        let overruled = match (self.sandbox, self.network_access) {
-            (Some(CodexSandbox::ReadOnly), Some(true))
-            | (Some(CodexSandbox::DangerFullAccess), Some(false)) => Some("networkAccess"),
-            (Some(CodexSandbox::ReadOnly), _) if has_roots => Some("writableRoots"),
-            _ => None,
-        };
-        let overruled = overruled.map(|field| {
-            format!(
-                "permissions.codex.{field}: it has no effect with this sandbox. Remove it, or use \
-                 sandbox: 'workspace-write'."
-            )
+        let blocks = block_types().into_iter().filter_map(|(key, of)| {
+            let both = self.0.get(key).into_iter().chain(lower.0.get(key)).cloned();
+            Some((key, both.reduce(|upper, lower| (of.over)(&upper, &lower))?))
         });
-        rules
-            .filter(|(_, rule)| {
-                rule.pattern.is_empty() || rule.pattern.contains(&Token::AnyOf(Vec::new()))
-            })
-            .map(|(index, _)| {
-                format!(
-                    "permissions.codex.prefixRules[{index}].pattern: an empty list matches nothing. \
-                     Name the command's first tokens, such as ['git', ['push', 'pull']]."
-                )
-            })
-            .chain(overruled)
+        Self(blocks.collect())
+    }
+
+    pub(super) fn block<T: Block>(&self, adapter: &Adapter) -> Option<T> {
+        self.0.get(adapter.factory).map(typed)
+    }
+
+    pub(super) fn start_sandbox(&self, adapter: &Adapter) -> bool {
+        let block = adapter.permissions.zip(self.0.get(adapter.factory));
+        block.is_some_and(|(of, block)| (of.starts_sandbox)(block))
+    }
+}
+
+impl Serialize for Permissions {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let unset = adapters::ALWAYS_IN_PERMISSIONS.map(|adapter| (adapter.factory, &Value::Null));
+        let mut blocks = IndexMap::from(unset);
+        blocks.extend(self.0.iter().map(|(key, block)| (*key, block)));
+        blocks.serialize(serializer)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::json;
 
     #[test]
     fn an_upper_level_replaces_field_by_field() {
@@ -212,17 +128,11 @@ mod tests {
             "codex": { "writableRoots": ["/b"] },
             "opencode": { "permission": { "bash": "allow" } },
         }));
-        let merged = upper.over(&lower);
-        let codex = merged.codex.unwrap();
+        // Fingerprints are made from this text.
         assert_eq!(
-            (codex.network_access, codex.writable_roots),
-            (Some(true), Some(vec!["/b".into()]))
+            json!(upper.over(&lower)).to_string(),
+            r#"{"claudeCode":null,"opencode":{"permission":{"*":"ask","bash":"allow"}},"codex":{"sandbox":null,"networkAccess":true,"writableRoots":["/b"],"prefixRules":null}}"#
         );
-        assert_eq!(
-            json!(merged.opencode).to_string(),
-            r#"{"permission":{"*":"ask","bash":"allow"}}"#
-        );
-        assert_eq!(merged.claude_code, None);
     }
 
     #[test]

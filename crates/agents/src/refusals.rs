@@ -6,8 +6,8 @@ use regex::Regex;
 
 use super::adapter::Adapter;
 use super::descriptor::Kind;
-use super::permissions::CodexSandbox;
 use super::{AgentOptions, Harness, McpServer, Permissions, WebTools};
+use crate::adapters;
 use crate::model::{Step, tools};
 use base::shape;
 
@@ -38,7 +38,7 @@ impl Harness {
                 errors.push(format!("effort: unknown value \"{effort}\". {fix}"));
             }
             (Some(effort), Some(known))
-                if self.kind() == "antigravity" && known.iter().any(|end| model.ends_with(end)) =>
+                if adapter.effort_in_model && known.iter().any(|end| model.ends_with(end)) =>
             {
                 errors
                     .push(format!("effort: \"{model}\" already ends in one. Remove \"{effort}\"."));
@@ -56,8 +56,10 @@ impl Harness {
                 self.id()
             ));
         }
-        if options.params.is_some() && self.kind() != "cursor" {
-            errors.push("params: only cursor() has it. Remove it.".into());
+        if options.params.is_some() && !adapter.params {
+            let takers = adapters::known().filter(|it| it.params).map(|it| it.factory);
+            let takers = takers.collect::<Vec<_>>().join("() or ");
+            errors.push(format!("params: only {takers}() has it. Remove it."));
         }
         if let Some(version) = options.version.as_ref().filter(|v| !EXACT_VERSION.is_match(v)) {
             errors
@@ -196,8 +198,7 @@ impl Harness {
 
     /// Whether the agent will start a sandbox of its own, which needs more system calls.
     pub fn needs_nested_sandbox(&self, permissions: &Permissions) -> bool {
-        let block = permissions.codex.as_ref().filter(|_| self.kind() == "codex");
-        block.is_some_and(|block| block.sandbox != Some(CodexSandbox::DangerFullAccess))
+        permissions.start_sandbox(self.adapter())
     }
 }
 

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use globset::{GlobBuilder, GlobMatcher};
-use sha2::{Digest, Sha256};
+use ring::digest::{self, SHA256};
 
 use super::archive::{self, Entry, Visit};
 use crate::dockerfile::Dockerfile;
@@ -60,12 +60,12 @@ impl BuildContext {
         }
         let source = file.canonicalize()?;
         entries.push(Entry { name: dockerfile.clone(), source, executable: false });
-        let mut hash = Hashing(Sha256::new());
+        let mut hash = Hashing(digest::Context::new(&SHA256));
         archive::write(&entries, &mut hash)?;
         Ok(Self {
             dockerfile,
             entries,
-            digest: hex::encode(hash.0.finalize()),
+            digest: hex::encode(hash.0.finish()),
             wants_base,
             parents,
             remark: named(&left_out.into_inner())
@@ -86,7 +86,7 @@ fn read_text(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace('\r', "\n"))
 }
 
-struct Hashing(Sha256);
+struct Hashing(digest::Context);
 
 impl Write for Hashing {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {

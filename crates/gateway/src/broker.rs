@@ -1,6 +1,6 @@
 //! Puts real keys into the requests that may have them.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
@@ -8,7 +8,6 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Request};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
-use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 
@@ -35,18 +34,18 @@ pub struct Broker(Mutex<Arc<Vault>>);
 
 struct Vault {
     secrets: Vec<Brokered>,
-    hiding: OnceCell<Arc<Replacements>>,
+    hiding: OnceLock<Arc<Replacements>>,
 }
 
 impl Broker {
     pub fn new(secrets: Vec<Brokered>) -> Self {
-        Self(Mutex::new(Arc::new(Vault { secrets, hiding: OnceCell::new() })))
+        Self(Mutex::new(Arc::new(Vault { secrets, hiding: OnceLock::new() })))
     }
 
     pub fn add(&self, secret: Brokered) {
         let mut vault = self.0.lock();
         let secrets = vault.secrets.iter().cloned().chain([secret]).collect();
-        *vault = Arc::new(Vault { secrets, hiding: OnceCell::new() });
+        *vault = Arc::new(Vault { secrets, hiding: OnceLock::new() });
     }
 
     pub fn has_secret_for(&self, target: &Target) -> bool {

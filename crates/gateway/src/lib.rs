@@ -37,11 +37,11 @@ mod wire;
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexSet;
-use once_cell::sync::Lazy;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
@@ -107,7 +107,7 @@ pub struct Gateway {
     relay: Option<Arc<dyn Relay>>,
     recording: Recording,
     log: Option<Arc<dyn Fn(RequestLog) + Send + Sync>>,
-    authority: Lazy<authority::Authority>,
+    authority: LazyLock<authority::Authority>,
     upstream: upstream::Upstream,
     traffic: Mutex<traffic::Traffic>,
     setup_is_over: AtomicBool,
@@ -145,7 +145,7 @@ impl Gateway {
             relay: config.relay,
             recording: config.recording,
             log: config.log,
-            authority: Lazy::new(authority::Authority::new),
+            authority: LazyLock::new(authority::Authority::new),
             traffic: Mutex::default(),
             setup_is_over: AtomicBool::new(false),
             checks: Arc::default(),

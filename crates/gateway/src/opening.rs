@@ -92,25 +92,26 @@ impl OpeningReader {
     }
 }
 
+/// A hello whose server name comes last, after `padding` bytes, in records of `record` bytes.
 #[cfg(test)]
-pub mod tests {
+pub fn hello(name: &str, padding: usize, record: usize) -> Vec<u8> {
+    let sized = |bytes: &[u8]| [&(bytes.len() as u16).to_be_bytes(), bytes].concat();
+    let extension = |kind: u8, data: &[u8]| [&[0, kind], &sized(data)[..]].concat();
+    let extensions = [
+        extension(13, &sized(&[4, 3])),
+        extension(21, &vec![0; padding]),
+        extension(0, &sized(&[&[0], &sized(name.as_bytes())[..]].concat())),
+    ];
+    let suites = [0, 0, 2, 0xc0, 0x2b, 1, 0];
+    let body = [&[3, 3], &[7; 32][..], &suites, &sized(&extensions.concat())].concat();
+    let message = [&[1, 0], &sized(&body)[..]].concat();
+    message.chunks(record).flat_map(|part| [&[22, 3, 1], &sized(part)[..]].concat()).collect()
+}
+
+#[cfg(test)]
+mod tests {
     use super::*;
     use proptest::prelude::*;
-
-    /// A hello whose server name comes last, after `padding` bytes, in records of `record` bytes.
-    pub fn hello(name: &str, padding: usize, record: usize) -> Vec<u8> {
-        let sized = |bytes: &[u8]| [&(bytes.len() as u16).to_be_bytes(), bytes].concat();
-        let extension = |kind: u8, data: &[u8]| [&[0, kind], &sized(data)[..]].concat();
-        let extensions = [
-            extension(13, &sized(&[4, 3])),
-            extension(21, &vec![0; padding]),
-            extension(0, &sized(&[&[0], &sized(name.as_bytes())[..]].concat())),
-        ];
-        let suites = [0, 0, 2, 0xc0, 0x2b, 1, 0];
-        let body = [&[3, 3], &[7; 32][..], &suites, &sized(&extensions.concat())].concat();
-        let message = [&[1, 0], &sized(&body)[..]].concat();
-        message.chunks(record).flat_map(|part| [&[22, 3, 1], &sized(part)[..]].concat()).collect()
-    }
 
     fn read<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Option<Opening> {
         let mut reader = OpeningReader::default();

@@ -1,11 +1,10 @@
 //! The roots that this machine trusts. Each is read when it is first needed, once a run.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use indexmap::IndexSet;
-use once_cell::sync::OnceCell;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -22,7 +21,7 @@ pub fn provider() -> Arc<CryptoProvider> {
 
 pub struct Trust {
     extra_files: IndexSet<String>,
-    extra_pem: OnceCell<String>,
+    extra_pem: OnceLock<String>,
     roots: tokio::sync::OnceCell<Arc<RootCertStore>>,
 }
 
@@ -31,7 +30,7 @@ impl Trust {
         let files = EXTRA_ROOT_VARIABLES.iter().filter_map(|name| env.get(name));
         Self {
             extra_files: files.map(str::to_owned).collect(),
-            extra_pem: OnceCell::new(),
+            extra_pem: OnceLock::new(),
             roots: tokio::sync::OnceCell::new(),
         }
     }

@@ -18,8 +18,8 @@ use super::site::{Refusals, Site};
 use super::suite::Suite;
 use super::values::wrong;
 use super::{credentials, preflight, redirects};
-use agents::Harness;
 use agents::model::Router;
+use agents::{Factory, Harness};
 use base::errors::Problem;
 use base::host_env::HostEnv;
 use base::shape;
@@ -150,7 +150,7 @@ impl Planner<'_> {
         if let Some(known) = self.harnesses.borrow().get(&text) {
             return Some(known.clone());
         }
-        site.object(data, "a harness, such as claudeCode({ model: 'claude-sonnet-5' })")?;
+        site.object(data, &format!("a harness, such as {}", Factory::first()))?;
         let choice = self.choice(site.accept("harness", Harness::parse(data))?, data.clone());
         self.harnesses.borrow_mut().insert(text, choice.clone());
         Some(choice)

@@ -72,7 +72,7 @@ impl Planner<'_> {
                     continue;
                 }
                 let (id, host) = (harness.id(), provider.host);
-                if redirects::CLAUDE_CLOUDS.contains(&name.as_str()) {
+                if redirects::is_cloud_switch(&name) {
                     self.refusals.add(Problem::new(format!(
                         "env sets {name}, and reeval cannot send the calls of {id} there. To send \
                          them and the key to {host}, remove it."

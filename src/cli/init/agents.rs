@@ -1,51 +1,37 @@
 //! The agents that `init` offers.
 
 use std::io::{BufRead, IsTerminal, Write};
+use std::sync::LazyLock;
 
+use agents::Factory;
+use base::errors::Problem;
 use clap::builder::PossibleValue;
 
-use base::errors::Problem;
-
 #[derive(Clone, Copy)]
-pub struct Agent {
-    kind: &'static str,
-    factory: &'static str,
-    /// One to start with.
-    model: &'static str,
-}
+pub struct Agent(Factory);
 
-const fn agent(kind: &'static str, factory: &'static str, model: &'static str) -> Agent {
-    Agent { kind, factory, model }
-}
+static AGENTS: LazyLock<Vec<Agent>> = LazyLock::new(|| Factory::all().map(Agent).collect());
 
-const AGENTS: [Agent; 9] = [
-    agent("claude-code", "claudeCode", "claude-sonnet-5"),
-    agent("codex", "codex", "gpt-5.6-luna"),
-    agent("cursor", "cursor", "composer-2.5"),
-    agent("opencode", "opencode", "anthropic/claude-sonnet-5"),
-    agent("pi", "pi", "gemini-3.8-flash"),
-    agent("goose", "goose", "gemini-3.8-flash"),
-    agent("antigravity", "antigravity", "gemini-3.8-flash-medium"),
-    agent("fx", "fx", "gpt-4.1"),
-    agent("grok-build", "grokBuild", "grok-4.6"),
-];
+/// The config's template is written for it.
+impl Default for Agent {
+    fn default() -> Self {
+        Self(Factory::first())
+    }
+}
 
 impl Agent {
-    /// The one that the config's template is written for.
-    pub const DEFAULT: Self = AGENTS[0];
-
     pub fn config(self) -> String {
-        include_str!("project/reeval.config.ts")
-            .replace(Self::DEFAULT.factory, self.factory)
-            .replace(Self::DEFAULT.model, self.model)
+        let Factory { name, model, .. } = Self::default().0;
+        let template = include_str!("project/reeval.config.ts");
+        template.replace(name, self.0.name).replace(model, self.0.model)
     }
 
     pub fn ask() -> Result<Self, Problem> {
         let unanswered = || {
             Problem::new(format!(
                 "choose an agent with --harness <{}>, or pass -y for {}",
-                AGENTS.map(|agent| agent.kind).join("|"),
-                Self::DEFAULT.kind,
+                Factory::all().map(|it| it.kind).collect::<Vec<_>>().join("|"),
+                Self::default().0.kind,
             ))
         };
         let stdin = std::io::stdin();
@@ -54,7 +40,7 @@ impl Agent {
         }
         let mut stderr = std::io::stderr();
         for (index, agent) in AGENTS.iter().enumerate() {
-            let _ = writeln!(stderr, "  {}  {}", index + 1, agent.kind);
+            let _ = writeln!(stderr, "  {}  {}", index + 1, agent.0.kind);
         }
         let mut answers = stdin.lock().lines();
         loop {
@@ -68,7 +54,7 @@ impl Agent {
 
     fn from_answer(answer: &str) -> Option<Self> {
         if answer.is_empty() {
-            return Some(Self::DEFAULT);
+            return Some(Self::default());
         }
         match answer.parse::<usize>() {
             Ok(number) => AGENTS.get(number.checked_sub(1)?).copied(),
@@ -83,6 +69,6 @@ impl clap::ValueEnum for Agent {
     }
 
     fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(PossibleValue::new(self.kind).alias(self.factory))
+        Some(PossibleValue::new(self.0.kind).alias(self.0.name))
     }
 }

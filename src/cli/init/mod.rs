@@ -129,7 +129,7 @@ fn config(dir: &Path, args: &Args) -> Result<(String, Change), Problem> {
     }
     let agent = match args.harness {
         Some(agent) => agent,
-        None if args.yes => Agent::DEFAULT,
+        None if args.yes => Agent::default(),
         None => Agent::ask()?,
     };
     let content = agent.config().into_bytes();

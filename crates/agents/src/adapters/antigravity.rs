@@ -6,8 +6,10 @@ use crate::model::{Provider, providers};
 pub static ADAPTER: Adapter = Adapter {
     kind: "antigravity",
     factory: "antigravity",
+    doc: "Antigravity. It needs `GEMINI_API_KEY`.",
     example: "gemini-3.8-flash-medium",
     efforts: Some(&["low", "medium", "high", "max"]),
+    effort_in_model: true,
     provider: |model| bare(model, Provider { keys: &["GEMINI_API_KEY"], ..providers::GOOGLE }),
     expected_blocks: &["play.googleapis.com", "antigravity-unleash.goog"],
     layout: Layout::skills("~/.gemini/config/skills", ".agents/skills"),

@@ -1,5 +1,6 @@
 //! Claude Code: one native program, run once a turn.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::McpServer;
@@ -7,7 +8,8 @@ use crate::adapter::{Adapter, Layout, bare};
 use crate::install::{Release, libc_suffix, npm};
 use crate::launch::{Launch, Setting};
 use crate::log::{Log, Voice, list, text};
-use crate::model::{Provider, RouterKind, Wire, providers, redirects};
+use crate::model::{Provider, RouterKind, Wire, providers};
+use crate::permissions::{Block, BlockType};
 use base::errors::InfraError;
 
 const ANTHROPIC: Provider =
@@ -16,8 +18,13 @@ const ANTHROPIC: Provider =
 pub static ADAPTER: Adapter = Adapter {
     kind: "claude-code",
     factory: "claudeCode",
+    doc: "Claude Code. It needs `ANTHROPIC_API_KEY`, unless `script` answers for the model.\n\n\
+          @example\n\
+          claudeCode({ model: 'claude-sonnet-5', \
+          script: [[{ exec: 'npm i zod' }, { reply: 'Done.' }]] })",
     example: "claude-sonnet-5",
     efforts: Some(&["low", "medium", "high", "xhigh", "max"]),
+    permissions: Some(BlockType::of::<ClaudeCodePermissions>()),
     provider: |model| bare(model, ANTHROPIC),
     routers: &[RouterKind::Vercel, RouterKind::Openrouter],
     hosts: &["*.anthropic.com"],
@@ -51,15 +58,30 @@ pub static ADAPTER: Adapter = Adapter {
     loads_plugins: true,
     release: Some(Release {
         version: "2.1.358",
+        checksums: CHECKSUMS,
         parts: |version, platform| {
             let build = format!("{}-{}{}", platform.os, platform.arch, libc_suffix(platform));
             Ok(vec![npm(&format!("@anthropic-ai/claude-code-{build}"), version, "claude")])
         },
     }),
     settings_variables: &["CLAUDE_CONFIG_DIR"],
+    redirects: &[("anthropic", &CLOUDS)],
+    cloud_switches: &CLOUDS,
+    acp_tool_name: Some("/_meta/claudeCode/toolName"),
     launch: Some(launch),
     ..Adapter::BASE
 };
+
+/// Each sends its calls to a cloud of the user's own.
+const CLOUDS: [&str; 7] = [
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_VERTEX",
+    "CLAUDE_CODE_USE_FOUNDRY",
+    "CLAUDE_CODE_USE_MANTLE",
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS",
+    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
+    "CLAUDE_CODE_USE_GATEWAY",
+];
 
 const MCP_CONFIG: &str = "~/.reeval/claude-mcp.json";
 
@@ -77,7 +99,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
             "ANTHROPIC_BASE_URL",
             "CLAUDE_CODE_OAUTH_TOKEN",
         ])
-        .unset(redirects::CLAUDE_CLOUDS)
+        .unset(CLOUDS)
         .unset(["CLAUDE_CONFIG_DIR", "CLAUDECODE"])
         .set([("IS_SANDBOX", "1"), ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")]);
     let provider = setting.provider();
@@ -90,7 +112,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
             ("ANTHROPIC_AUTH_TOKEN", setting.key),
         ]);
     }
-    match &setting.options.permissions.claude_code {
+    match &setting.permissions::<ClaudeCodePermissions>() {
         None => launch.args(["--permission-mode", "bypassPermissions"]),
         Some(block) => {
             let allowed = block.allowed_tools.iter().flatten();
@@ -174,3 +196,42 @@ fn deny(denial: &Value, log: &mut Log) {
     }
     log.call(id).call.denied = true;
 }
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ts_rs::TS)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[ts(export_to = "harness.ts", optional_fields)]
+struct ClaudeCodePermissions {
+    /// Patterns such as `Bash(git *)`. Other calls that need approval are refused.
+    allowed_tools: Option<Vec<String>>,
+    permission_mode: Option<PermissionMode>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ts_rs::TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(export_to = "harness.ts")]
+enum PermissionMode {
+    Default,
+    Auto,
+    AcceptEdits,
+    DontAsk,
+    Plan,
+    BypassPermissions,
+}
+
+impl Block for ClaudeCodePermissions {
+    fn over(self, lower: Self) -> Self {
+        Self {
+            allowed_tools: self.allowed_tools.or(lower.allowed_tools),
+            permission_mode: self.permission_mode.or(lower.permission_mode),
+        }
+    }
+}
+
+const CHECKSUMS: &str = "
+@anthropic-ai/claude-code-darwin-arm64@2.1.358 sha512-ygAGn2BPSlrr3kACiuPG5P3keIb4MEJaUFVWIdquH2Y+3cTrIwWKCowp1HqBfQi3UUS+q0YCMK0v3LqucM0Q2A==
+@anthropic-ai/claude-code-darwin-x64@2.1.358 sha512-4+KFh39Rxp5rUTftGUZS4abMb0rtfyhvRVd/6NWoktIBsE+lmfMMVMmGipq1NKS+oUIRRyvpqfkBM54PYA9quw==
+@anthropic-ai/claude-code-linux-arm64-musl@2.1.358 sha512-5Pep2fW9+VIUCm02ZZGPMealGtbLFRvCQQFboxEml0q3SxGb4UXFzBtRb5LKW27aqBVRjmW40K/06P6ADmOGdA==
+@anthropic-ai/claude-code-linux-arm64@2.1.358 sha512-Ygp6cwBQruDgABJMGuNqU9vzBke06TY2XnS6TWr+7LgQfiKSBwqrrTFmKCICdVQRZIw1+Z8OToxAMqvUq+caEg==
+@anthropic-ai/claude-code-linux-x64-musl@2.1.358 sha512-4tCEWyxuCRkLzTjMtkGpLcbHZPBKBbZ0Wv/EgXGQEln1CGYOmo1Vv6lJ50dzXUAMryX0qF7YQp/BMDDna7eqxA==
+@anthropic-ai/claude-code-linux-x64@2.1.358 sha512-hJzq7K+oWwLZAe6VlpCAvk2WE3ZQKybzSveBE3a+9VD5ICQHkoc+J5wu1aiabJuTafMImHES9i9CQYI6LfF1KA==
+";

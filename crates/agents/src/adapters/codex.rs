@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::McpServer;
@@ -11,7 +12,7 @@ use crate::calls::Edit;
 use crate::install::{Release, npm};
 use crate::launch::{Launch, Setting};
 use crate::log::{Log, Voice, list, text};
-use crate::permissions::{CodexPermissions, CodexSandbox, PrefixRule};
+use crate::permissions::{Block, BlockType};
 use base::errors::InfraError;
 use base::transcript::EditKind;
 
@@ -20,8 +21,10 @@ use crate::model::{ModelCall, RouterKind, Wire, providers};
 pub static ADAPTER: Adapter = Adapter {
     kind: "codex",
     factory: "codex",
+    doc: "Codex. It needs `OPENAI_API_KEY`, unless `script` answers for the model.",
     example: "gpt-5.6-luna",
     efforts: Some(&["low", "medium", "high", "xhigh", "max", "ultra"]),
+    permissions: Some(BlockType::of::<CodexPermissions>()),
     provider: |model| bare(model, providers::OPENAI),
     routers: &[RouterKind::Vercel, RouterKind::Openrouter],
     remote_web_tools: &["search", "fetch"],
@@ -32,6 +35,7 @@ pub static ADAPTER: Adapter = Adapter {
     recover: recover_refusals,
     release: Some(Release {
         version: "0.177.4",
+        checksums: CHECKSUMS,
         parts: |version, platform| {
             let build = format!("{version}-{}-{}", platform.os, platform.arch);
             Ok(vec![npm("@openai/codex", &build, "codex")])
@@ -50,7 +54,7 @@ const START: &str = r#"exec "$0"/vendor/*/bin/codex "$@""#;
 fn launch(setting: &Setting) -> Result<Launch, InfraError> {
     let unconfined =
         CodexPermissions { sandbox: Some(CodexSandbox::DangerFullAccess), ..Default::default() };
-    let block = setting.options.permissions.codex.as_ref().unwrap_or(&unconfined);
+    let block = setting.permissions().unwrap_or(unconfined);
     let roots = block.writable_roots.iter().flatten().map(|root| setting.folders.absolute(root));
     let config = json!({
         "model": setting.model,
@@ -78,7 +82,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
     });
     let mut launch = Launch::lines("/bin/sh".into(), "resume", read);
     launch.args(["-c", START, &setting.installed("codex")]);
-    if setting.harness.needs_nested_sandbox(&setting.options.permissions) {
+    if block.starts_sandbox() {
         let probe = launch
             .argv
             .iter()
@@ -225,3 +229,106 @@ fn without_shell(command: &str) -> String {
         _ => command.into(),
     }
 }
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ts_rs::TS)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[ts(export_to = "harness.ts", optional_fields)]
+struct CodexPermissions {
+    /// `workspace-write` by default.
+    sandbox: Option<CodexSandbox>,
+    /// Under `workspace-write`, lets commands use the network. Off by default.
+    network_access: Option<bool>,
+    /// More paths that commands may write to. `~` is allowed.
+    writable_roots: Option<Vec<String>>,
+    prefix_rules: Option<Vec<PrefixRule>>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ts_rs::TS)]
+#[serde(rename_all = "kebab-case")]
+#[ts(export_to = "harness.ts")]
+enum CodexSandbox {
+    ReadOnly,
+    #[default]
+    WorkspaceWrite,
+    DangerFullAccess,
+}
+
+/// Decides whether commands that start with `pattern` may run outside Codex's sandbox.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ts_rs::TS)]
+#[serde(deny_unknown_fields)]
+#[ts(export_to = "harness.ts", optional_fields)]
+struct PrefixRule {
+    /// Command tokens. A nested list gives alternatives.
+    #[ts(type = "(string | string[])[]")]
+    pattern: Vec<Token>,
+    /// `allow` by default.
+    decision: Option<Decision>,
+    justification: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a command token, or a list of alternatives")]
+enum Token {
+    One(String),
+    AnyOf(Vec<String>),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ts_rs::TS)]
+#[serde(rename_all = "lowercase")]
+#[ts(export_to = "harness.ts", rename = "PrefixDecision")]
+enum Decision {
+    #[default]
+    Allow,
+    Prompt,
+    Forbidden,
+}
+
+impl Block for CodexPermissions {
+    fn over(self, lower: Self) -> Self {
+        Self {
+            sandbox: self.sandbox.or(lower.sandbox),
+            network_access: self.network_access.or(lower.network_access),
+            writable_roots: self.writable_roots.or(lower.writable_roots),
+            prefix_rules: self.prefix_rules.or(lower.prefix_rules),
+        }
+    }
+
+    fn starts_sandbox(&self) -> bool {
+        self.sandbox != Some(CodexSandbox::DangerFullAccess)
+    }
+
+    fn problems(&self) -> Vec<String> {
+        let rules = self.prefix_rules.iter().flatten().enumerate();
+        let has_roots = self.writable_roots.as_ref().is_some_and(|roots| !roots.is_empty());
+        let overruled = match (self.sandbox, self.network_access) {
+            (Some(CodexSandbox::ReadOnly), Some(true))
+            | (Some(CodexSandbox::DangerFullAccess), Some(false)) => Some("networkAccess"),
+            (Some(CodexSandbox::ReadOnly), _) if has_roots => Some("writableRoots"),
+            _ => None,
+        };
+        let overruled = overruled.map(|field| {
+            format!(
+                "permissions.codex.{field}: it has no effect with this sandbox. Remove it, or use \
+                 sandbox: 'workspace-write'."
+            )
+        });
+        rules
+            .filter(|(_, rule)| {
+                rule.pattern.is_empty() || rule.pattern.contains(&Token::AnyOf(Vec::new()))
+            })
+            .map(|(index, _)| {
+                format!(
+                    "permissions.codex.prefixRules[{index}].pattern: an empty list matches nothing. \
+                     Name the command's first tokens, such as ['git', ['push', 'pull']]."
+                )
+            })
+            .chain(overruled).collect()
+    }
+}
+
+const CHECKSUMS: &str = "
+@openai/codex@0.177.4-darwin-arm64 sha512-3oTLmYi96o82dAFaxdxj0k1csY1Jw4if54aIrYUB1rE5UWNPv/mLzCQW9R4HjsVkuAOn4PUltYc41IJMDBh/9Q==
+@openai/codex@0.177.4-darwin-x64 sha512-bOV0V5q7fUYrZngA2WTbhifGigA1OR4ihub5oBkiokG8uBtoeBoZm7cg4icYQPhqpcB/tuR2doKMa9xZKSFpuQ==
+@openai/codex@0.177.4-linux-arm64 sha512-vjnkpPe0ZsQRgJSin3gjQ7pxkwXwjNKl6JCVna1aATurelz76ezktRGvjhkZY+T8GK/bGsjFiBgVAtOXt1nM1Q==
+@openai/codex@0.177.4-linux-x64 sha512-DRvCCqRt4krDATyxcEYVHHniCshGkSlDOAyZXp0APe1y9F3ZFlDnNKZSnGVtQVUPhjR/h5t4GeT8jCp/kUnfFw==
+";

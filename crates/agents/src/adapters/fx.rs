@@ -10,7 +10,9 @@ use base::errors::InfraError;
 pub static ADAPTER: Adapter = Adapter {
     kind: "fx",
     factory: "fx",
+    doc: "fx. It needs `AI_GATEWAY_API_KEY` for a `provider/model`, else `OPENAI_API_KEY`.",
     example: "openai/gpt-4.1",
+    first_model: Some("gpt-4.1"),
     efforts: Some(&[]),
     provider: |model| match model.contains('/') {
         true => Ok(Provider { wire: None, ..providers::VERCEL }),
@@ -38,6 +40,7 @@ pub static ADAPTER: Adapter = Adapter {
     ],
     opaque_subagents: &["subagent"],
     settings_variables: &["FX_HOME"],
+    redirects: &[("vercel", &["FX_GATEWAY_BASE_URL", "FX_GATEWAY_CHAT_URL"])],
     launch: Some(launch),
     ..Adapter::BASE
 };

@@ -11,6 +11,7 @@ use base::errors::InfraError;
 pub static ADAPTER: Adapter = Adapter {
     kind: "goose",
     factory: "goose",
+    doc: "Goose, on a Gemini model. It needs `GOOGLE_GENERATIVE_AI_API_KEY`.",
     example: "gemini-3.8-flash",
     efforts: Some(&["off", "low", "medium", "high", "max"]),
     provider: providers::google_or_prefixed,
@@ -21,6 +22,8 @@ pub static ADAPTER: Adapter = Adapter {
     any_wire: true,
     endpoints: &[("GET", "/v1beta/models")],
     tools: &["edit", "load_skill", "shell", "tree", "write"],
+    redirects: &[("anthropic", &["ANTHROPIC_HOST"]), ("openai", &["OPENAI_HOST"])],
+    acp_tool_name: Some("/_meta/goose/toolCall/toolName"),
     launch: Some(launch),
     ..Adapter::BASE
 };

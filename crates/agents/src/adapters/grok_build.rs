@@ -1,8 +1,9 @@
 //! Grok Build, over ACP.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::adapter::{Adapter, Layout, bare};
+use crate::calls::CallRecord;
 use crate::install::{Release, npm};
 use crate::launch::{AcpDialect, Launch, Protocol, Setting};
 use crate::model::{RouterKind, providers};
@@ -12,6 +13,7 @@ use sandbox::Part;
 pub static ADAPTER: Adapter = Adapter {
     kind: "grok-build",
     factory: "grokBuild",
+    doc: "Grok Build. It needs `XAI_API_KEY`.",
     example: "grok-4.6",
     provider: |model| bare(model, providers::XAI),
     routers: &[RouterKind::Vercel, RouterKind::Openrouter],
@@ -37,6 +39,7 @@ pub static ADAPTER: Adapter = Adapter {
     loads_plugins: true,
     release: Some(Release {
         version: "1.0.41",
+        checksums: CHECKSUMS,
         parts: |version, platform| {
             let package = format!("@xai-official/grok-{}-{}", platform.os, platform.arch);
             let program = Part::Brotli { from: format!("{PROGRAM}.br"), into: PROGRAM.into() };
@@ -44,6 +47,9 @@ pub static ADAPTER: Adapter = Adapter {
         },
     }),
     settings_variables: &["GROK_HOME"],
+    redirects: &[("xai", &["GROK_XAI_API_BASE_URL", "GROK_MODELS_BASE_URL"])],
+    acp_tool_name: Some("/_meta/x.ai~1tool/name"),
+    amend_acp_call: unwrap_mcp_call,
     launch: Some(launch),
     ..Adapter::BASE
 };
@@ -107,3 +113,15 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
     }
     Ok(launch)
 }
+
+/// It makes every MCP call through one tool.
+fn unwrap_mcp_call(update: &Value, record: &mut CallRecord) {
+    let input = &update["rawInput"];
+    if let ("use_tool", Some(tool)) = (&*record.call.native, input["tool_name"].as_str()) {
+        (record.mcp, record.call.input) = (Some(tool.into()), input["tool_input"].clone());
+    }
+}
+
+const CHECKSUMS: &str = "
+@xai-official/grok-linux-x64@1.0.41 sha512-5KS0AMeGYQh3++0EEZPKVjAcalFQma8K5SKMhBu1k1OVNpA/lO+fRgecS1/kOsLaGaPDPfQm611Z+a5J9dLfAg==
+";

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::adapter::{Adapter, Layout};
@@ -9,13 +11,17 @@ use crate::install::{Release, libc_suffix, npm};
 use crate::launch::{Dialect, Launch, Protocol, Setting, TurnArgs};
 use crate::log::{Log, Voice, text};
 use crate::model::{RouterKind, providers};
+use crate::permissions::{Block, BlockType};
 use crate::{McpServer, recover};
 use base::errors::InfraError;
+use base::shape;
 
 pub static ADAPTER: Adapter = Adapter {
     kind: "opencode",
     factory: "opencode",
+    doc: "OpenCode, on a `provider/model`. It needs that provider's key.",
     example: "anthropic/claude-sonnet-5",
+    permissions: Some(BlockType::of::<OpenCodePermissions>()),
     provider: providers::of_prefixed,
     routers: &[RouterKind::Vercel, RouterKind::Openrouter],
     any_wire: true,
@@ -43,6 +49,7 @@ pub static ADAPTER: Adapter = Adapter {
     recover: |made, log| recover::with_refusals(made, log, is_refusal),
     release: Some(Release {
         version: "1.19.5",
+        checksums: CHECKSUMS,
         parts: |version, platform| {
             // The baseline build also runs on processors without AVX2.
             let cpu = if platform.arch == "x64" { "x64-baseline" } else { platform.arch };
@@ -84,8 +91,8 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         entry["options"]["baseURL"] = provider.base_url().into();
     }
     let model = format!("{}/{}", provider.name, setting.model);
-    let block = setting.options.permissions.opencode.as_ref();
-    let mut permission = block.map(|block| block.permission.clone()).unwrap_or_default();
+    let block = setting.permissions::<OpenCodePermissions>();
+    let mut permission = block.as_ref().map(|block| block.permission.clone()).unwrap_or_default();
     for tool in setting.web_tools_off(["websearch", "webfetch"]).into_iter().chain(["question"]) {
         // The last rule wins.
         permission.shift_remove(tool);
@@ -217,3 +224,65 @@ fn read(event: &Value, log: &mut Log) {
         _ => {}
     }
 }
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ts_rs::TS)]
+#[serde(deny_unknown_fields)]
+#[ts(export_to = "harness.ts")]
+struct OpenCodePermissions {
+    /// For each tool, an action or patterns with actions. The last pattern that matches wins.
+    #[serde(default)]
+    #[ts(
+        optional,
+        type = "Record<string, 'allow' | 'ask' | 'deny' | Record<string, 'allow' | 'ask' | 'deny'>>"
+    )]
+    permission: IndexMap<String, Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Action {
+    Allow,
+    Ask,
+    Deny,
+}
+
+impl Block for OpenCodePermissions {
+    /// OpenCode takes the last rule that matches, so the upper ones go last.
+    fn over(self, mut lower: Self) -> Self {
+        lower.permission.retain(|tool, _| !self.permission.contains_key(tool));
+        lower.permission.extend(self.permission);
+        lower
+    }
+
+    fn problems(&self) -> Vec<String> {
+        self.permission.iter().filter_map(|(tool, rule)| check_rule(tool, rule).err()).collect()
+    }
+}
+
+fn check_rule(tool: &str, rule: &Value) -> Result<(), String> {
+    let field = format!("permissions.opencode.permission.{tool}");
+    if tool != tool.to_lowercase() {
+        let fix = tool.to_lowercase();
+        return Err(format!("{field}: OpenCode's tool names are lower case. Write \"{fix}\"."));
+    }
+    if rule == "deny" && ["bash", "edit", "write", "read"].contains(&tool) {
+        return Err(format!("{field}: a bare 'deny' can hang OpenCode. Write {{ '*': 'deny' }}."));
+    }
+    match rule {
+        Value::String(_) => shape::read::<Action>(&field, rule).map(drop),
+        _ => shape::read::<IndexMap<String, Action>>(&field, rule).map(drop),
+    }
+}
+
+const CHECKSUMS: &str = "
+@vscode/ripgrep-darwin-arm64@1.18.0 sha512-r3ktHSvbFycQNF6sl7sNDPocpsI7J+mEzh1IaZFkY0spm3k2Z9t8hPAeOK7+p0l6p6/swkQC14XWX01low+94Q==
+@vscode/ripgrep-darwin-x64@1.18.0 sha512-25b4gWbL138dGuQU244ebCKKc0q05ULBMoFSz9oAEUHNeqK/lOJViDS7DRvbDazzAzSEdan391Znks/R5mkaTQ==
+@vscode/ripgrep-linux-arm64@1.18.0 sha512-lQ/5zTG++U0E3IhVgS4EPTTn/U4okncaRMM5GOFfOYZywS4nuD31GhkHbNYlDk5CuDC68+hYJ0/eQeyCKJDA+g==
+@vscode/ripgrep-linux-x64@1.18.0 sha512-mQ3bVrUpnD2vs7QT0vX90Lt0cnUq467uFtEktIdsJJmW296RoSULRGqWgzG1AKxyBpNDD6l4ZO4qKf6SgyC23Q==
+opencode-darwin-arm64@1.19.5 sha512-0MbSbKkmwVHtgP31GJyyECe6QVy4T7W4Wp7s2TsmXHTPPyf01ne3dWSX97X9dkNK28Lc6kt+zMPQUP/9GgDLZg==
+opencode-darwin-x64-baseline@1.19.5 sha512-rftvAoHBWPVkvwBLr3SQWRZvcIjyMTN0SlhMzlt+lgvoQBBGNEmZQ/7sS/Ux1oHsJV/++UDuLVso4n5L95YD5Q==
+opencode-linux-arm64-musl@1.19.5 sha512-YxvpVPJ/jeevV93DVRiuOVbhkoJAuwQUadPDHPaw65aZkAKZ6OE7XySwCS+Rjlhzt7fPryisvAOjUtZkwfMBuQ==
+opencode-linux-arm64@1.19.5 sha512-u2HFRI6v1nNMVKiV34An8XrGBxJeZ+RCg2tYu3SqlGODKqKsr5RoEbaX1tnsfGb+rETh9AJVX9kS8dSZXPufsA==
+opencode-linux-x64-baseline-musl@1.19.5 sha512-kwt6hmTaI6nujjAzdAkXv3j2rDzXNOMfMk8Jf8bwacHtwUl8CWA2psDVg3nWyb4zByAa6F1jSIlmHCPHBq1K/Q==
+opencode-linux-x64-baseline@1.19.5 sha512-9kA+st3XXtCXMPx5f3Ld1u19uoHTO2u2Btt8a2cqhJ4GIqVbD1mXLevj3LHFEmtuQoFGk+UstGnl38sCqXj5sQ==
+";

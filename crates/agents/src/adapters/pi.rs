@@ -16,6 +16,7 @@ const VERSION: &str = "1.11.0";
 pub static ADAPTER: Adapter = Adapter {
     kind: "pi",
     factory: "pi",
+    doc: "pi, on a Gemini model. It needs `GOOGLE_GENERATIVE_AI_API_KEY`.",
     example: "gemini-3.8-flash",
     efforts: Some(&["off", "minimal", "low", "medium", "high", "xhigh", "max"]),
     provider: providers::google_or_prefixed,
@@ -26,6 +27,7 @@ pub static ADAPTER: Adapter = Adapter {
     tools: &["bash", "edit", "find", "grep", "ls", "read", "write"],
     release: Some(Release {
         version: VERSION,
+        checksums: CHECKSUMS,
         parts: |version, platform| {
             // Its bundle holds every dependency but the one that resizes images.
             let pinned =
@@ -131,3 +133,8 @@ fn read(event: &Value, log: &mut Log) {
         _ => {}
     }
 }
+
+const CHECKSUMS: &str = "
+@earendil-works/pi-coding-agent@1.11.0 sha512-fbrXgetaUwe5gn6rU4KUe5kzqZOzuupjmerbTNCa+0KPtkdJpVUkQEMC1WF93T1zT6qC+oOk961uUFKv24WbPA==
+@silvia-odwyer/photon-node@0.3.4 sha512-bnly4BKB3KDTFxrUIcgCLbaeVVS8lrAkri1pEzskpmxu9MdfGQTy8b8EgcD83ywD3RPMsIulY8xJH5Awa+t9fA==
+";

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::OnceLock;
 
-use once_cell::sync::OnceCell;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
@@ -28,7 +28,7 @@ pub struct Redactor {
     values: BTreeSet<String>,
     /// Masked in their URL, even those that are too plain to be masked anywhere else.
     passwords: BTreeSet<Password>,
-    needles: OnceCell<Needles>,
+    needles: OnceLock<Needles>,
     pub(super) originals: Originals,
 }
 

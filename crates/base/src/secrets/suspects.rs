@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::LazyLock;
 
-use once_cell::sync::Lazy;
 use regex::Regex;
 
 /// No key of a known shape is shorter.
@@ -13,7 +13,7 @@ const SHORTEST_RANDOM: usize = 16;
 /// A shorter number is a port, a size or a count.
 const SHORTEST_NUMBER: usize = 8;
 
-static KEY_SHAPES: Lazy<regex::bytes::Regex> = Lazy::new(|| {
+static KEY_SHAPES: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
     regex::bytes::Regex::new(
         r"(?x-u)
           (?: \b | \\[nrt] ) (?<key>
@@ -88,7 +88,7 @@ pub(super) fn is_setting(value: &str) -> bool {
 /// All but the scheme and host of each URL: `localhost` in a connection string is no secret, and
 /// masking it would take hosts out of the egress record.
 pub(super) fn private_parts(value: &str) -> Vec<&str> {
-    static ORIGIN: Lazy<Regex> = Lazy::new(|| {
+    static ORIGIN: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"[a-z][a-z0-9+]*://(?:(?<login>[!-.0-~]*)@)?[A-Za-z0-9.:-]+")
             .expect("the pattern is fixed")
     });
@@ -109,12 +109,12 @@ pub(super) struct Password {
 
 /// No URL parser is used: it would refuse `jdbc:` and lists of hosts, and rewrite the password.
 pub(super) fn passwords_in(value: &str) -> Vec<Password> {
-    static LOGIN: Lazy<Regex> = Lazy::new(|| {
+    static LOGIN: LazyLock<Regex> = LazyLock::new(|| {
         // People leave a `/` unescaped, but digits before it are a port.
         Regex::new(r"://([^:/@\[\s]*:)([^/\s]+|[^/\s]*[^\d/\s][^@\s]*)@|://()([^:/@\s]{16,})@")
             .expect("the pattern is fixed")
     });
-    static PARAMETER: Lazy<Regex> = Lazy::new(|| {
+    static PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?:^|[?&;\s])((?i-u)[\w.]*(?:key|token|secret|password|pwd)=)([^&;?\s]+)")
             .expect("the pattern is fixed")
     });

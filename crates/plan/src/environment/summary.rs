@@ -4,11 +4,10 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
-use sha2::{Digest, Sha256};
 
 use super::contents::{Contents, FileSource};
 use super::skills::Skills;
-use base::digest::sha256;
+use base::digest::{self, sha256};
 use base::inputs::{Hash, Summary};
 
 /// Hashes each host file once, however many environments and evals name it.
@@ -31,15 +30,7 @@ impl FileHashes {
 }
 
 fn hash_file(path: &Path) -> std::io::Result<String> {
-    use std::io::BufRead;
-    let mut file = std::io::BufReader::with_capacity(1 << 16, std::fs::File::open(path)?);
-    let mut hasher = Sha256::new();
-    while let chunk @ [_, ..] = file.fill_buf()? {
-        hasher.update(chunk);
-        let read = chunk.len();
-        file.consume(read);
-    }
-    Ok(hex::encode(hasher.finalize()))
+    Ok(digest::copy(std::fs::File::open(path)?, std::io::sink())?.1)
 }
 
 impl Contents {

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 use ignore::gitignore::Gitignore;
-use sha2::{Digest, Sha256};
+use ring::digest::{Context, SHA256};
 
 use base::host_files::{GitIndex, Walked, is_executable, utf8_text};
 
@@ -110,16 +110,16 @@ impl Tree {
     }
 
     pub fn sha256(&self) -> String {
-        let mut hasher = Sha256::new();
+        let mut hasher = Context::new(&SHA256);
         for (path, node) in &self.0 {
             let (kind, bytes) = match node {
                 Node::File { bytes, executable } => (u8::from(*executable), &bytes[..]),
                 Node::Link { target } => (2, target.as_bytes()),
             };
-            hasher.update(format!("{path}\0{kind} {}\0", bytes.len()));
+            hasher.update(format!("{path}\0{kind} {}\0", bytes.len()).as_bytes());
             hasher.update(bytes);
         }
-        hex::encode(hasher.finalize())
+        hex::encode(hasher.finish())
     }
 }
 

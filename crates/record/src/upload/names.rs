@@ -1,7 +1,8 @@
 //! The names that become paths on the server. None that passes can lead out of its folder, and
 //! no two projects or runs share a folder where letter case is ignored.
 
-use once_cell::sync::Lazy;
+use std::sync::LazyLock;
+
 use regex::Regex;
 
 use crate::is_plain;
@@ -27,7 +28,7 @@ pub fn is_project(name: &str) -> bool {
 }
 
 pub fn is_run_id(id: &str) -> bool {
-    static SHAPE: Lazy<Regex> = Lazy::new(|| {
+    static SHAPE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?-u)^\d{8}T\d{6}Z_[a-z0-9]{1,7}_[a-z0-9-]{0,24}_[a-z0-9]{4}$")
             .expect("the pattern is fixed")
     });

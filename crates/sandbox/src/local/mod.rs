@@ -6,10 +6,9 @@ mod paths;
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
-use once_cell::sync::Lazy;
 use reeval_guest::protocol::{self, Isolation};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -70,7 +69,7 @@ pub fn read(written: Map<String, Value>, base_dir: &Path) -> Read {
 
 /// Why this machine cannot give a local sandbox namespaces, and so a network of its own.
 pub fn unavailable() -> Option<String> {
-    static CAUSE: Lazy<Option<String>> = Lazy::new(|| {
+    static CAUSE: LazyLock<Option<String>> = LazyLock::new(|| {
         #[cfg(target_os = "linux")]
         return reeval_guest::namespaces::probe().err();
         #[cfg(not(target_os = "linux"))]

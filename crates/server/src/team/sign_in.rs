@@ -9,7 +9,7 @@ use axum::extract::{DefaultBodyLimit, FromRequest, Request};
 use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use base64::Engine;
-use sha2::{Digest, Sha256};
+use ring::digest::{SHA256, digest};
 
 use super::door::BAD_KEY;
 use super::revocation::Proof;
@@ -37,7 +37,8 @@ pub fn is_sign_out(request: &Request) -> bool {
 
 pub fn page(problem: Option<&'static str>) -> Response {
     static POLICY: LazyLock<String> = LazyLock::new(|| {
-        let style = base64::engine::general_purpose::STANDARD.encode(Sha256::digest(STYLE));
+        let style =
+            base64::engine::general_purpose::STANDARD.encode(digest(&SHA256, STYLE.as_bytes()));
         let only = format!("style-src 'sha256-{style}'; img-src data:; form-action 'self'");
         format!("default-src 'none'; {only}; base-uri 'none'; frame-ancestors 'none'")
     });

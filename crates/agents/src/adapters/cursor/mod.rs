@@ -34,7 +34,9 @@ const CURSOR: Provider = Provider {
 pub static ADAPTER: Adapter = Adapter {
     kind: "cursor",
     factory: "cursor",
+    doc: "Cursor's agent. It needs `CURSOR_API_KEY`. In `params`, `fast` is `'false'` by default.",
     example: "composer-2.5",
+    params: true,
     provider: |model| bare(model, CURSOR),
     hosts: &["*.cursor.sh"],
     layout: Layout::skills("~/.agents/skills", ".cursor/skills"),
@@ -60,10 +62,11 @@ pub static ADAPTER: Adapter = Adapter {
     ],
     unreported: &[Unreported::WebSearch, Unreported::WebFetch],
     loads_plugins: true,
-    release: Some(Release { version: VERSION, parts }),
+    release: Some(Release { version: VERSION, checksums: CHECKSUMS, parts }),
     trade: Some(exchange::TRADE),
     look_up_model: Some(catalogue::LOOK_UP),
     settings_variables: &["CURSOR_CONFIG_DIR"],
+    redirects: &[("cursor", &["CURSOR_BACKEND_URL", "CURSOR_API_BASE_URL"])],
     launch: Some(launch),
     ..Adapter::BASE
 };
@@ -202,3 +205,14 @@ fn read_error(error: &Value, log: &mut Log) {
         cause.map(|cause| InfraError { message: format!("Cursor failed: {message}"), cause });
     log.error = Some(message);
 }
+
+const CHECKSUMS: &str = "
+@cursor/sdk-darwin-arm64@1.5.3 sha512-FkqKoEUsBnsJuR7Z6kzG3l4aTCGEfoILtVbCmWB1fnFKD/Q/vuwaL0uSs2dgCB3xFeYcqKO/nry7+fTpzOLXjQ==
+@cursor/sdk-darwin-x64@1.5.3 sha512-yXMs9ZPAnKH08EFginMg1XQbNddDT5vb0TyYG23So7w0kTDno8oZPPxMDJSWm/wo7rlnqnLy4GnrMsZWmVaWAQ==
+@cursor/sdk-linux-arm64@1.5.3 sha512-OF7Tye5P3slfvJmrItFlGBaaJiHPLaE8/k3Oy0oCeXWcwLUywQETbUoIHW8iU/cJ2Ul8jjJ1p/jmq2hEqHnf0g==
+@cursor/sdk-linux-x64@1.5.3 sha512-sr+VYqHyXXWwysOKQLJsTajkD0zNB5l/svdM7oqr3ityLVhs0NzrVFTuWjaTPquW+B5v6U6K2pT28tJk8wmOrw==
+@cursor/sdk@1.5.3 sha512-tZXwtxEzxMrt08v3nYeMKQ+siLz2pbqKFCdoIYjevQIkF8orkX/IvNsRhFzCY/z0YcSF3+4VXy0BIdzsT4d9yg==
+@statsig/client-core@3.31.0 sha512-SuxQD6TmVszPG7FoMKwTk/uyBuVFk7XnxI3T/E0uyb7PL7GNjONtfsoh+NqBBVUJVse0CUeSFfgJPoZy1ZOslQ==
+@statsig/js-client@3.31.0 sha512-LFa5E0LjT6sTfZv3sNGoyRLSZ1078+agdgOA+Vm1ecjG+KbSOfBLTW7hMwimrJ29slRwbYDzbtKaPJo/R37N2g==
+zod@4.6.7 sha512-g8W2D2kU6a8untc053fX1uVBKzM7yqAxW/3zwk83+6RyF2+SKOuV+c0wBDhUwzV1PaGapmZH+rmcUzPf+3CGwg==
+";
