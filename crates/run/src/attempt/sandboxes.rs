@@ -54,13 +54,14 @@ impl NamedSandboxes {
         name: &str,
         last_step: impl FnOnce(Arc<Sandbox>) -> F,
     ) -> Ready {
-        let starting = async {
+        let start = || async {
             let sandbox = self.start(cx, name).await?;
             last_step(sandbox.clone()).await.map(|()| sandbox)
         };
         let timed = || async {
             let (_paused, began) = (cx.clock.pause(), Instant::now());
-            let ready = Box::pin(starting).await;
+            // Unboxed, it would be part of every call's future, and overflow the stack.
+            let ready = Box::pin(start()).await;
             let took = began.elapsed();
             cx.results.lock().attempt.timings.setup_ms += units::millis(took);
             ready.inspect(|_| cx.log.step(format!("sandbox ready {}", units::duration(took))))
