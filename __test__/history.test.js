@@ -165,6 +165,19 @@ evaluate('added', () => { expect(1).toBe(2) })`,
   assert.equal(await gated({}), 0, 'once that failure is known')
 })
 
+test('a fall under the default gate is no baseline, unless it is made with --record', async () => {
+  const p = steered(['one'])
+  const git = gitIn(p.dir)
+  async function job(one, ...args) {
+    git('commit', '--allow-empty', '--message', 'Next')
+    return (await p.reeval(['run', ...args], { env: { CI: '1', one } })).code
+  }
+  const gated = () => job('f', '--fail-on', 'regressed')
+  assert.deepEqual([await job('p'), await job('f'), await gated()], [0, 1, 1])
+  assert.deepEqual([await job('f', '--fail-on', 'never'), await gated()], [0, 1])
+  assert.deepEqual([await job('f', '--record'), await gated()], [1, 0])
+})
+
 test('with no git, a CI job that is tried again does not pass against its own failure', async () => {
   const p = steered(['one'])
   const job = async (one, ...args) =>

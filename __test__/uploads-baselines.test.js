@@ -58,6 +58,21 @@ describe('baselines on a server', { concurrency: 3 }, () => {
     assert.deepEqual([chosen.code, chosen.baseline.base], [0, first.runId])
   })
 
+  test('a fall under the default gate is no baseline, nor is a run that could not be compared', async () => {
+    const { p, commit, job, inCi } = repository('default')
+    const base = await job(['run'])
+    commit()
+    assert.equal((await job(['run'], { b: 'f' })).code, 1)
+    commit()
+    const refused = { REEVAL_API_KEY: 'reeval_key_mistyped' }
+    const unseen = await job(['run', '--fail-on', 'never'], { b: 'f', ...refused })
+    assert.equal(unseen.code, 0, unseen.output)
+    assert.match((await p.reeval(['push', unseen.runId], inCi())).stdout, /^1 run uploaded/m)
+    commit()
+    const { code, baseline } = await job(['run', ...GATE], { b: 'f' })
+    assert.deepEqual([code, baseline.base], [1, base.runId])
+  })
+
   test('a local run is marked, exits by its result, and neither gets nor becomes a baseline', async () => {
     const { commit, job } = repository('local')
     const base = await job(['run'], { a: 'f' })

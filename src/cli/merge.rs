@@ -51,6 +51,7 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
         commit: None,
         local: shards.iter().any(|shard| shard.run.local),
     };
+    args.gate.is_recorded = !head.local && !args.record && mode.applies(&archive.env);
     let (env, redactor) = (archive.env.clone(), cx.runner.output.redactor());
     let gate = BaselineSource { options: args.gate, store: store.clone(), team, env, redactor };
     let gating = gate.prepare(&head).await?;

@@ -75,8 +75,8 @@ impl Baselines {
 
 impl Run {
     pub fn can_be_baseline(&self) -> bool {
-        let may_have_regressed =
-            |compared: &Comparison| compared.has_regressed() || compared.undecided;
+        let may_have_regressed = self.uncompared
+            || self.baseline.as_ref().is_some_and(|it| it.has_regressed() || it.undecided);
         self.status == Status::Complete
             && !self.local
             && self.replay_of.is_none()
@@ -84,7 +84,7 @@ impl Run {
             && self.summary.eval_error == 0
             && !matches!(self.runner, Runner::Ci { pr: Some(_), .. })
             && !self.is_unjudged()
-            && (self.is_accepted() || !self.baseline.as_ref().is_some_and(may_have_regressed))
+            && (self.is_accepted() || !may_have_regressed)
     }
 
     /// A job that is tried again must not pass against its own failure.

@@ -19,6 +19,9 @@ pub struct GateOptions {
     /// Compare with this run or record file [default: the newest recorded run at or before HEAD]
     #[arg(long, value_name = "RUN")]
     pub baseline: Option<String>,
+    /// The run goes into the history unasked, where a fall must not become the next baseline.
+    #[arg(skip)]
+    pub is_recorded: bool,
 }
 
 #[derive(
@@ -61,8 +64,12 @@ impl FailOn {
 }
 
 impl GateOptions {
-    pub fn compares(&self) -> bool {
+    pub fn asks_to_compare(&self) -> bool {
         self.baseline.is_some() || self.fail_on.is_some_and(FailOn::needs_baseline)
+    }
+
+    pub fn compares(&self) -> bool {
+        self.asks_to_compare() || self.is_recorded
     }
 }
 
@@ -96,7 +103,7 @@ impl Gating {
                 });
                 Some(Baselines::chosen(run).map_err(refuse)?)
             }
-            None if fail_on.needs_baseline() => Some(Baselines::recorded(store, commit, env).await),
+            None if options.compares() => Some(Baselines::recorded(store, commit, env).await),
             None => None,
         };
         Ok(Self { fail_on, baselines, chosen, lack: None })
@@ -113,6 +120,10 @@ impl Gating {
         let mut warnings = Vec::new();
         run.fail_on = self.fail_on;
         run.baseline = self.baselines.as_ref().map(|it| it.compare(run, &mut warnings));
+        if !self.fail_on.needs_baseline() {
+            run.baseline.take_if(|compared| compared.base.is_none() && self.chosen.is_none());
+        }
+        run.uncompared = self.lack.is_some();
         warnings.extend(self.lack.clone());
         warnings
     }
@@ -222,19 +233,19 @@ mod tests {
     }
 
     #[test]
-    fn a_run_that_lacks_its_baseline_neither_passes_nor_becomes_one() {
+    fn a_run_that_lacks_its_baseline_passes_no_gate_that_needs_it_and_does_not_become_one() {
         use FailOn::*;
-        for (fail_on, results, code, can_be_baseline) in [
-            (Regressed, "ppp", 3, false),
-            (Regressed, "fff", 3, false),
-            (Unscored, "ppp", 3, false),
-            (Unscored, "iii", 1, false),
-            (Failures, "ppp", 0, true),
+        for (fail_on, results, code) in [
+            (Regressed, "ppp", 3),
+            (Regressed, "fff", 3),
+            (Unscored, "ppp", 3),
+            (Unscored, "iii", 1),
+            (Failures, "ppp", 0),
         ] {
             let mut head = suite([results, "p"]);
-            let options = GateOptions { fail_on: Some(fail_on), baseline: Some("2027".into()) };
+            let options = GateOptions { fail_on: Some(fail_on), baseline: None, is_recorded: true };
             assert_eq!(Gating::lacking(&options, "Away.".into()).apply(&mut head), ["Away."]);
-            assert_eq!((head.exit_code(), head.can_be_baseline()), (code, can_be_baseline));
+            assert_eq!((head.exit_code(), head.can_be_baseline()), (code, false));
         }
     }
 

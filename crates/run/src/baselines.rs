@@ -27,7 +27,7 @@ impl BaselineSource {
                 Ok(store) => store,
                 Err(error) => {
                     let why = format!("can't get the baseline from the team server: {error}.");
-                    return match error.is_transient() {
+                    return match error.is_transient() || !options.asks_to_compare() {
                         true => Ok(self.lacking(&why)),
                         false => Err(InfraError::permanent(why).into()),
                     };

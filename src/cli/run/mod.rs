@@ -108,7 +108,7 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
     if let Some(earlier) = &earlier {
         earlier::restore(earlier, &mut args);
     }
-    if args.shard.is_some() && args.gates.compares() {
+    if args.shard.is_some() && args.gates.asks_to_compare() {
         let why = "a shard is not compared with a baseline. \
                    Give --baseline, and --fail-on regressed or unscored, to `reeval merge`.";
         return Err(Problem::new(why).into());
@@ -151,6 +151,8 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
         Some(earlier) => Head::of(&earlier.stored.run),
         None => Head { began: None, commit: None, local: plan.local },
     };
+    let is_whole = !plan.local && replay.is_none() && args.shard.is_none();
+    args.gates.is_recorded = is_whole && !args.record && plan.record.applies(&env);
     let (options, redactor) = (args.gates, cx.runner.output.redactor());
     let baselines = BaselineSource { options, store, team, env: env.clone(), redactor };
     let gating = baselines.prepare(&head).await?;

@@ -107,6 +107,10 @@ pub struct Run {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[ts(optional)]
     pub baseline: Option<Comparison>,
+    /// It was to be compared, and the team server did not give its baselines.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[ts(as = "Option<_>", optional)]
+    pub uncompared: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[ts(as = "Option<_>", optional)]
     pub families: Vec<Family>,
