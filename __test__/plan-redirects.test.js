@@ -1,7 +1,7 @@
 // Variables that would send a model's calls, or an agent's settings, somewhere else.
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
-import { assertLine, bareConfig, planned, preamble, refused } from './support/plans.js'
+import { bareConfig, planned, preamble, refused } from './support/plans.js'
 import { project } from './support/project.js'
 
 const CLAUDE = "harness: claudeCode({ model: 'm' })"
@@ -42,11 +42,17 @@ test('an address that is for something else refuses nothing', async () => {
   }
   const scripted = "codex({ model: 'm', script: [[]] })"
   await planned(using(`harness: [claudeCode({ model: 'm' }), ${scripted}]`), [], { env })
+})
 
+test('an address in another file than the key is refused, until the shell empties it', async () => {
   const files = { '.env.local': KEY, '.env': `ANTHROPIC_BASE_URL=${PROXY}` }
-  const { output } = await using(`${JUDGE}, ${CLAUDE}`, files).reeval(['run', '--dry-run'])
-  for (const caller of ['claude-code:m', 'anthropic/m'])
-    assertLine(output, `hint: ${caller} calls api.anthropic.com`, 'ANTHROPIC_BASE_URL is in .env')
+  for (const p of [using(CLAUDE, files), using(JUDGE, files)]) {
+    assert.match(
+      await refused(p),
+      /is set in \.env,.* set ANTHROPIC_BASE_URL to nothing in the shell/,
+    )
+    await planned(p, [], { env: { ANTHROPIC_BASE_URL: '' } })
+  }
 })
 
 test('a variable that would move an agent’s settings is refused', async () => {

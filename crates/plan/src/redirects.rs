@@ -31,7 +31,7 @@ impl Planner<'_> {
         FILE_NAMES.into_iter().zip(files).find(|(_, vars)| has_it(vars)).map(|(file, _)| file)
     }
 
-    /// Whether `name` is set for the calls that take one of `keys`. A project's `.env` may set an
+    /// Whether one of `keys` may be sent to the address in `name`. A project's `.env` may set an
     /// address for the app under test, so a file counts only if the key is in it too.
     pub fn is_meant_for(&self, name: &str, keys: &[impl AsRef<str>]) -> bool {
         let key = keys.iter().map(AsRef::as_ref).find(|key| self.env.get(key).is_some());
@@ -39,24 +39,21 @@ impl Planner<'_> {
         self.env.get(name).is_some() && self.file_of(name).is_none_or(is_beside_key)
     }
 
-    /// Refuses each variable that is meant to take these calls away from `provider`.
-    fn refuse_redirects(&self, caller: &str, provider: Provider, keys: &[impl AsRef<str>]) {
+    /// Refuses each variable that would take these calls away from `provider`.
+    fn refuse_redirects(&self, caller: &str, provider: Provider) {
         let is_set = |name: &String| {
             self.env.get(name).is_some_and(|value| redirects::leads_elsewhere(provider, value))
         };
         for name in redirects::names(provider).into_iter().filter(is_set) {
-            let (place, host) = (self.file_of(&name).unwrap_or("the shell"), provider.host);
-            if self.is_meant_for(&name, keys) {
-                self.refusals.add(Problem::new(format!(
-                    "{name} is set in {place}, and reeval cannot send the calls of {caller} \
-                     there. To send them and the key to {host}, unset it for this run."
-                )));
-            } else {
-                self.hint(format!(
-                    "{caller} calls {host}: {name} is in {place} without the key, so it is taken \
-                     to be for the app under test"
-                ));
-            }
+            let (place, way_out) = match self.file_of(&name) {
+                Some(file) => (file, format!("set {name} to nothing in the shell")),
+                None => ("the shell", "unset it for this run".into()),
+            };
+            self.refusals.add(Problem::new(format!(
+                "{name} is set in {place}, and reeval cannot send the calls of {caller} there. To \
+                 send them and the key to {}, {way_out}.",
+                provider.host
+            )));
         }
     }
 
@@ -64,7 +61,7 @@ impl Planner<'_> {
         let harness = &cell.harness;
         for provider in harness.providers() {
             if is_new {
-                self.refuse_redirects(harness.id(), provider, &harness.credential_names());
+                self.refuse_redirects(harness.id(), provider);
             }
             for name in redirects::names(provider) {
                 let Some(Var::Literal(value)) = cell.vars.get(&name) else { continue };
@@ -88,7 +85,7 @@ impl Planner<'_> {
     pub fn check_route(&self, model: &str, route: &Route) {
         let provider = route.router.kind.provider().or_else(|| providers::of_prefixed(model).ok());
         if let Some(provider) = provider.filter(|_| route.address.is_none()) {
-            self.refuse_redirects(model, provider, &route.keys);
+            self.refuse_redirects(model, provider);
         }
     }
 }
