@@ -149,6 +149,10 @@ test('an MCP server that does not work is an infra error that names it', needsAg
     })
     const [http, sse] = [mcp.http('https://kb.test/mcp'), mcp.sse('https://kb.test/sse')]
     check('http 503', http, status(503))
+    evaluate('with Codex', {
+      harness: codex({ model: 'gpt-5.6-luna', script: [[]] }),
+      environment: defineEnvironment('codex', { mcp: { kb: http }, services: { 'kb.test': refuses } }),
+    }, ${COMPLETES})
     check('http 401', http, status(401))
     check('sse 503', sse, status(503))
     check('http refuses', http, refuses)
@@ -173,6 +177,7 @@ test('an MCP server that does not work is an infra error that names it', needsAg
     ['http 401', 'answered `initialize` with 401 No.'],
     ['sse 503', 'answered the request for its stream with 503 No.'],
     ['http refuses', 'answered `initialize` with an error: no database'],
+    ['with Codex', 'answered `initialize` with an error: no database'],
     ['stdio refuses', 'answered `initialize` with an error: no database'],
     ['goes down', 'answered `initialize` with 503 No.'],
   ]) {

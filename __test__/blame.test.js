@@ -303,13 +303,18 @@ test('memory does not grow with output that the eval does not keep', async () =>
   const { attempt } = await running(
     '',
     `evaluate('a', async (c) => {
-      for (let n = 0; n < 16; n++) {
+      const used = []
+      for (let n = 1; n <= 48; n++) {
         await expect(c.exec('head -c 4m /dev/zero | tr "\\\\0" a')).toSucceed()
+        gc()
+        if (n === 8 || n === 48) used.push(process.memoryUsage())
       }
-      gc()
-      c.observe('heap', process.memoryUsage().heapUsed + process.memoryUsage().external)
+      c.observe('used', used)
     })`,
   ).run([], { env: { NODE_OPTIONS: '--expose-gc' } })
   assertPassed(attempt('a'))
-  assert.ok(attempt('a').observations.heap < 50e6, `${attempt('a').observations.heap} bytes`)
+  // Between the two, the checks printed 168 MB.
+  const [early, late] = attempt('a').observations.used
+  assert.ok(late.heapUsed + late.external < 50e6, JSON.stringify(late))
+  assert.ok(late.rss - early.rss < 80e6, `the process grew from ${early.rss} to ${late.rss} bytes`)
 })

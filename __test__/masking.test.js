@@ -4,7 +4,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { test } from 'node:test'
 import { agentNetwork, agentProject, needsAgents, provider } from './support/agents.js'
-import { config, project, scratch } from './support/project.js'
+import { config, project, scratch, until } from './support/project.js'
 
 const IMPORTS = `import { defineEnvironment, evaluate, expect, group, secret, skill } from 'reeval'\n`
 
@@ -48,6 +48,33 @@ test('no id, fingerprint or verdict depends on what is masked', async () => {
   assert.deepEqual(ambient, [plain, 'Start postgres'])
   assert.deepEqual(await under({ DB_SECRET: '16.2-rc1' }), [plain, 'Start postgres'])
   assert.deepEqual(await under({ DB_SECRET: 'postgres' }), [plain, 'Start [REDACTED]'])
+})
+
+test("an ordinary word that is a host's password stays in the diff, for a judge and on --resume", async () => {
+  const p = project({
+    'reeval.config.ts': config(
+      `concurrency: 4, harness: fakeHarness({ files: { db: 'postgres' } })`,
+    ),
+    'evals/a.eval.ts': `${IMPORTS}import { fakeJudge } from 'reeval/judge'
+      const model = fakeJudge({ score: ({ diff }) => Number(diff.includes('+postgres')) })
+      evaluate.each(['postgres', 'password'])('starts %s', { runs: 2, judge: { model } }, async (c) => {
+        if (process.env.HANG && c.attempt.n === 2) await c.exec('sleep 600')
+        await c.send('Start it.')
+        expect(await c.judge('Does it use postgres?')).toPass()
+      })`,
+  })
+  const env = { POSTGRES_PASSWORD: 'postgres', MYSQL_PASSWORD: 'password' }
+  const first = p.start(['run'], { env: { ...env, HANG: '1' } })
+  await until(() => first.seen.output.match(/\] pass /g)?.length === 2, 'two results')
+  first.child.kill('SIGINT')
+  await first.done
+  const { code, record, attempt } = await p.run(['--resume'], { env })
+  const { diff, judgeInput } = attempt('starts postgres').files
+  const read = (it) =>
+    fs.readFileSync(path.join(p.dir, '.reeval/runs', record.runId, it.path), 'utf8')
+  assert.deepEqual([code, record.summary.pass], [0, 4])
+  for (const file of [diff, judgeInput]) assert.match(read(file), /\+postgres/)
+  assert.doesNotMatch(p.written(), /REDACTED/)
 })
 
 test('names that differ only in their secrets are refused', async () => {

@@ -2,7 +2,10 @@ import assert from 'node:assert/strict'
 import fs from 'node:fs'
 import path from 'node:path'
 import { test } from 'node:test'
+import { agentNetwork } from './support/agents.js'
 import { client } from './support/engine.js'
+import { needsNetwork } from './support/network.js'
+import { bareConfig, refused } from './support/plans.js'
 import { config, needsDocker, project, until } from './support/project.js'
 import { gitIn } from './support/results.js'
 
@@ -135,6 +138,37 @@ evaluate('a', (c) => {
   await retry(files('One.', 'One.'), 2, /a skill, a plugin or the workspace of .* changed since/)
   git('reset', '--hard', 'HEAD~')
   await retry(files('One.', 'One.', "startTimeout: '5m'"), 0, /^1 pass$/m)
+})
+
+test('a run is not resumed with other params or another router', needsNetwork, async () => {
+  const using = (fast, router) => ({
+    'reeval.config.ts':
+      bareConfig(`sandbox: local(), concurrency: 4, runs: 2, gateway: [direct(), ${router}],
+      harness: [cursor({ model: 'm', params: { fast: '${fast}' } }), codex({ model: 'm' })]`),
+  })
+  const p = project({
+    ...using(false, 'openrouter()'),
+    'evals/a.eval.ts': `import { evaluate } from 'reeval'
+evaluate('a', (c) => new Promise((resolve) => c.attempt.n === 1 && resolve()))`,
+  })
+  const env = {
+    CURSOR_API_KEY: 'canary-1',
+    OPENROUTER_API_KEY: 'canary-2',
+    AI_GATEWAY_API_KEY: 'canary-3',
+  }
+  const options = (await agentNetwork()).options({ env })
+  const first = p.start(['run'], options)
+  await until(() => first.seen.output.match(/\] pass /g)?.length === 2, 'a result for each agent')
+  first.child.kill('SIGKILL')
+  await first.done
+  for (const changed of [using(true, 'openrouter()'), using(false, 'vercel()')]) {
+    p.write(changed)
+    assert.match(await refused(p, ['--resume'], options), /the harness of .* changed since/)
+  }
+  p.write(using(false, 'openrouter()'))
+  const same = p.start(['run', '--resume'], options)
+  await until(() => /^plan /m.test(same.seen.output), 'the unchanged run to go on')
+  same.child.kill('SIGKILL')
 })
 
 test('the time that a run has taken counts against budget.duration when it is resumed', async () => {

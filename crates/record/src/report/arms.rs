@@ -201,3 +201,21 @@ pub(super) fn family(page: &mut Page, family: &Family, cases: &[&Eval]) {
     page.table(INSET, gates.collect());
     efforts(page, family.lifts.iter().map(|lift| (label(&lift.variant), lift.effort.as_slice())));
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn medians_that_print_alike_are_no_finding() {
+        let printed = |variant| {
+            let (measure, verdict) = (Measure::Tokens, EffortVerdict::More);
+            let effort = [Effort { measure, control: 17_460.0, variant, p: 0.001, verdict }];
+            let mut page = Page::new(false);
+            efforts(&mut page, [("skill", &effort[..])].into_iter());
+            page.finish().trim().to_owned()
+        };
+        assert_eq!(printed(17_540.0), "effort of skill  tokens 17.5k → 17.5k");
+        assert_eq!(printed(19_000.0), "effort of skill  tokens 17.5k → 19.0k (more)");
+    }
+}
