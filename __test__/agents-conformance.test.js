@@ -98,6 +98,7 @@ evaluate('scripted', { harness: agent(script), environment }, async (c) => {
   const turn = await c.send('Do it.')
   expect(turn.status).toBe('completed')
   expect(turn.text).toBe('First done.')
+  expect([turn.unreported, (await c.egress()).blockedLookups]).toEqual([[], undefined])
   expect(turn).toHaveRun('echo "one $((1 + 1))"')
   expect(turn).toHaveCalledToolTimes('${shell}', 1)
   expect(turn).toHaveCalledMcp('my-kb', 'look-up')

@@ -9,6 +9,7 @@ const { passes, fails, gives } = evals({
 const scripted = (...script) => ({ harness: fakeHarness({ script }) })
 const slow = { harness: fakeHarness({ delayMs: 60_000 }) }
 const broken = scripted([{ exec: 'true' }, { write: { a: '' } }, { error: 'It broke.' }])
+const ignoring = defineEnvironment('ignoring', { files: { '.gitignore': 'node_modules/\\n.env\\n*.log\\n*.snap', 'a.snap': '' } })
 const named = (name) => skill.inline({ name, description: 'A skill.', content: 'Do it.' })
 const judged = { judge: { model: fakeJudge({ score: 0 }) } }`,
   files: {
@@ -86,6 +87,12 @@ table('eval_error', [
 
   [/not one program/, async (c) => expect(await c.send('go')).not.toHaveRun({ program: 'git push' })],
   [/toHaveChanged for a glob/, async (c) => expect(await c.send('go')).not.toHaveEdited('*.ts')],
+  [/is a glob/, (c) => expect(c).not.toHaveFile('*.tmp')],
+  [/relative to the workspace/, async (c) => expect(await c.send('go')).not.toHaveChanged((await c.exec('printf %s "$PWD"')).stdout)],
+  [/diff leaves out 'node_modules'/, () => ({ environment: ignoring }), async (c) => expect(await c.send('go')).not.toHaveChanged('node_modules')],
+  [/diff leaves out '\*\*\/\*\.log'/, () => ({ environment: ignoring }), async (c) => expect(await c.send('go')).not.toHaveChanged(['src', '**/*.log'])],
+  [/diff leaves out '\.env'/, () => ({ environment: ignoring }), async (c) => expect(await c.send('go')).not.toHaveEdited('.env')],
+  [/diff leaves out '\.git\/hooks\/'/, async (c) => expect(await c.send('go')).not.toHaveChanged('.git/hooks/')],
   [/no tool named 'bsah'/, async (c) => expect(await c.send('go')).not.toHaveCalledTool('bsah')],
   [
     /no arm of this eval has a skill named 'reveiw'\. Did you mean 'review'\?/,
@@ -102,6 +109,10 @@ table('eval_error', [
 // biome-ignore format: a table
 table('fail', [
   [/to be text or a list, got null/, async (c) => expect(await c.readFile('missing')).not.toContain('a')],
+  [/for the missing file missing/, async (c) => expect(await c.readFile('missing')).toBeDefined()],
+  [/for the missing file/, (c) => expect(c.readFile('missing')).resolves.not.toBeUndefined()],
+  [/for the missing file/, async (c) => expect(await c.readFile('missing')).not.toBe('')],
+  [/for the missing file/, async (c) => expect(await c.readFile('missing')).not.toEqual(expect.stringContaining('a'))],
   [/to be text or a list/, () => expect(JSON.parse('{"a":1}')).not.toContain('a')],
   [/to be text or a list/, () => expect(JSON.parse('5')).not.toContainEqual(5)],
   [/argument of toContain to be text/, () => expect('a').not.toContain(undefined)],
@@ -178,6 +189,7 @@ gives(
 )
 
 passes('sound uses that look like those still pass', async (c) => {
+  expect(JSON.parse('null')).toBeDefined()
   expect.extend({ toGive: async (later, value) => ({ pass: (await later) === value }) })
   await expect(c.readFile('missing')).toGive(null)
   await expect(c.readFile('missing')).resolves.toBeNull()
@@ -207,6 +219,18 @@ passes('sound uses that look like those still pass', async (c) => {
   kept.not.toBe(2)
   assert.throws(() => expect(1).toBe(JSON.parse('{')), SyntaxError)
 })
+
+passes(
+  'an ignore rule bars no check that the diff can fail',
+  () => ({ environment: ignoring }),
+  async (c) => {
+    const turn = await c.send('go')
+    for (const paths of ['a.snap', '*.snap', 'src', '!node_modules', '**', '.github', /log/]) {
+      expect(turn).not.toHaveChanged(paths)
+    }
+    expect(turn).not.toHaveEdited('.snap')
+  },
+)
 
 passes(
   'a body may look at the sandbox during a turn',

@@ -296,3 +296,24 @@ test('each harness uses the first gateway that serves it', async () => {
   )
   assert.equal(plan.cell('direct').judge.gateway, 'vercel')
 })
+
+test("the plan names the settings of a plugin's agents and commands that an agent loses", async () => {
+  const { output } = await project({
+    'reeval.config.ts': bareConfig(
+      "harness: [claudeCode({ model: 'm' }), opencode({ model: 'anthropic/m' }), pi({ model: 'm' })]",
+    ),
+    'evals/a.eval.ts': evalsWith({
+      a: "environment: env('e', { plugins: [plugin.local('../kit'), plugin.local('../plain')] })",
+    }),
+    'kit/.claude-plugin/plugin.json': '{ "name": "kit" }',
+    'kit/commands/a.md': '---\ndescription: A.\nallowed-tools: Read\nmodel: haiku\n---\nDo it.',
+    'plain/.claude-plugin/plugin.json': '{ "name": "plain" }',
+    'plain/commands/b.md': '---\ndescription: B.\nargument-hint: [a] [b]\n---\nDo it.',
+  }).reeval(['run', '--dry-run'])
+  const lost = '`allowed-tools`, `model` in the agents and commands of the plugin "kit"'
+  assert.deepEqual(
+    output.match(/\S+ ignores .*"/g),
+    ['opencode:m', 'pi:m'].map((id) => `${id} ignores ${lost}`),
+    output,
+  )
+})

@@ -90,6 +90,16 @@ gives(
   },
 )
 
+fails(
+  'a check that fails because a function threw is scored',
+  /502/,
+  () => serving(() => assert.fail('the request was bad')),
+  async (c) => {
+    await c.send('Go.')
+    await expect(c.exec('curl -fsS https://api.test/')).toSucceed()
+  },
+)
+
 passes(
   'the record so far, its requests and its matchers agree',
   () => ({ ...serving(() => new Response('ok')), egress: { allow: ['a.test'] } }),
@@ -149,3 +159,17 @@ fails('a list of requests that was cut is not given', /^c\.requests: .* missing/
   await curl(c, `${headers} 'http://b.test/[1-300]'`)
   await c.requests()
 })
+
+passes(
+  'a dial to an unlisted port counts as blocked, and a look-up of an allowed or own name does not',
+  () => ({ egress: { allow: ['a.test'] } }),
+  async (c) => {
+    await c.exec('getent hosts a.test "$(hostname)"')
+    await expect(c).not.toHaveBeenBlocked()
+    await expect(c.exec('bash -c ": > /dev/tcp/db.test/5432"')).not.toSucceed()
+    for (const pattern of [undefined, 'db.test', 'db.test:5432', /^db/])
+      await expect(c).toHaveBeenBlocked(pattern)
+    await expect(c).not.toHaveBeenBlocked('a.test')
+    await assert.rejects(expect(c).not.toHaveBeenBlocked(), /db\.test \(looked up\)/)
+  },
+)

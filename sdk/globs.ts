@@ -23,6 +23,11 @@ export function pathOrUnder(glob: string): PathTest {
   return (path) => path === bare || path.startsWith(`${bare}/`) || matches(path)
 }
 
+/** A path that a glob of names and stars matches. */
+export function examplePath(glob: string): string {
+  return glob.replace(/^\.?\/|\*\*\/|\/$/g, '').replace(/\*+/g, 'x')
+}
+
 /** A leading `!` excludes, unless it opens an extended glob. */
 export function signed(pattern: string, read: (glob: string) => PathTest): PathRule {
   const include = !/^!(?!\()/.test(pattern)

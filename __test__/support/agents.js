@@ -97,9 +97,12 @@ const STREAMS = {
     },
     { type: 'message_stop' },
   ],
-  '/responses': ({ say }) => {
+  '/responses': ({ say, call }) => {
     const content = [{ type: 'output_text', text: say, annotations: [] }]
-    const item = { type: 'message', id: 'msg_1', role: 'assistant', status: 'completed', content }
+    const { input, ...tool } = call ?? {}
+    const item = call
+      ? { type: 'function_call', call_id: randomUUID(), ...tool, arguments: JSON.stringify(input) }
+      : { type: 'message', id: 'msg_1', role: 'assistant', status: 'completed', content }
     const response = { id: 'resp_1', object: 'response', created_at: 1, model: SERVED }
     const usage = {
       input_tokens: 100,
@@ -111,7 +114,9 @@ const STREAMS = {
     return [
       { type: 'response.created', response: { ...response, status: 'in_progress', output: [] } },
       { type: 'response.output_item.added', item: { ...item, content: [] } },
-      { type: 'response.output_text.delta', item_id: item.id, content_index: 0, delta: say },
+      ...(call
+        ? []
+        : [{ type: 'response.output_text.delta', item_id: item.id, content_index: 0, delta: say }]),
       { type: 'response.output_item.done', item },
       {
         type: 'response.completed',

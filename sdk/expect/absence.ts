@@ -6,6 +6,7 @@ import { contexts, origins } from '../run/subjects.js'
 import { isWaitedFor } from '../run/watched.js'
 import { authorPlace } from '../stack.js'
 import { AssertionError, type AssertionSpec } from './assertion.js'
+import { requireReported } from './events.js'
 import { type Call, type Finding, turnsOf, Unanswerable } from './matcher.js'
 
 const NOT_AWAITED = 'c.send was not awaited, so the agent had not finished. Put `await` before it.'
@@ -28,10 +29,11 @@ function requireTurnsOver({ subject, polled }: Call): void {
 export function checkAbsence(call: Call, { absentFrom, holds, claim }: Finding): void {
   if (!absentFrom) return
   if (absentFrom !== 'egress') requireTurnsOver(call)
+  const { attempt, turns } = turnsOf(call)
+  if (absentFrom === 'calls') requireReported(turns, 'tool', attempt.info.cell.harness)
   if (holds === call.negated) return
-  const { turns } = turnsOf(call)
   // The diff and the egress record are cumulative, so a later turn makes up for an earlier one.
-  const needed = absentFrom === 'transcript' ? turns : turns.slice(-1)
+  const needed = absentFrom === 'diff' || absentFrom === 'egress' ? turns.slice(-1) : turns
   const unfinished = needed.find((turn) => turn.status !== 'completed')
   if (!unfinished) return
   const error = unfinished.transcript.findLast((event) => event.type === 'error')

@@ -30,7 +30,9 @@ function egressFinding(
         : 'the attempt tried more hosts than the record keeps'
       throw new HarnessCapabilityError(`${call.name} can't tell from a partial record: ${why}`)
     }
-    const names = (found.length > 0 ? found : all).map(({ host, port }) => `${host}:${port}`)
+    const names = (found.length > 0 ? found : all).map(({ host, port }) =>
+      port === 0 ? `${host} (looked up)` : `${host}:${port}`,
+    )
     return {
       holds: found.length > 0,
       absentFrom: found.length > 0 ? undefined : 'egress',
@@ -49,7 +51,10 @@ export function toHaveContacted(call: Call, pattern?: Text): Promise<Finding> {
 }
 
 export function toHaveBeenBlocked(call: Call, pattern?: Text): Promise<Finding> {
-  return egressFinding(call, pattern, 'blocked', ({ blocked, expectedBlocked }) =>
-    pattern === undefined ? blocked : [...blocked, ...expectedBlocked],
-  )
+  return egressFinding(call, pattern, 'blocked', (egress) => {
+    // A name that was only looked up is refused on every port, so on the one that is asked about.
+    const port = Number(String(pattern).match(/:(\d+)/)?.[1] ?? 0)
+    const lookups = (egress.blockedLookups ?? []).map((host) => ({ host, port }))
+    return [...egress.blocked, ...lookups, ...(pattern === undefined ? [] : egress.expectedBlocked)]
+  })
 }

@@ -58,7 +58,7 @@ export function describeCall(call: CallEvent): string {
 export function requireReported(turns: readonly Turn[], type: Unreported, harness: string): void {
   if (turns.some((turn) => turn.unreported.includes(type))) {
     throw new HarnessCapabilityError(
-      `${harness} didn't report its ${type} calls, so it isn't known whether it made any`,
+      `${harness} didn't report all of its ${type} calls, so it isn't known which it made`,
     )
   }
 }

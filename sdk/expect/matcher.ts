@@ -15,7 +15,7 @@ export interface Finding {
   seen?(): string
   kind?: BodyErrorKind
   /** Set if more work by the agent could reverse the finding: where that work would show. */
-  absentFrom?: 'transcript' | 'diff' | 'egress'
+  absentFrom?: 'calls' | 'transcript' | 'diff' | 'egress'
   /** Why an argument, such as a misspelt name, can match nothing. */
   neverMatches?: string
   /** The same, where only the core can tell. It is asked only if absence would make a pass. */
@@ -130,7 +130,7 @@ export function anyOf<T>(
 ): Finding {
   return {
     holds: found.length > 0,
-    absentFrom: found.length > 0 ? undefined : 'transcript',
+    absentFrom: found.length > 0 ? undefined : 'calls',
     claim: (not) => `the agent ${not}to have ${what}`,
     seen: () => listed(title, found.length > 0 ? found : all, describe),
   }

@@ -2,6 +2,7 @@
 // A value that no agent can supply makes that an error of the eval. Any other is scored.
 import { show } from '../arguments.js'
 import { MisuseError } from '../errors.js'
+import { current } from '../run/current.js'
 import { contexts, origins, turnFacts } from '../run/subjects.js'
 import { AssertionError } from './assertion.js'
 import { isThenable } from './matcher.js'
@@ -127,6 +128,19 @@ function checkTypes(key: string, subject: unknown, [wanted]: unknown[], isSettle
   if (THROWING.has(key) && !isSettled) needs(typeof subject === 'function', 'a function')
 }
 
+/** Null counts as defined and as unlike any text, so these checks would hold for a missing file. */
+function refuseMissingFile(key: string, [wanted]: unknown[], negated: boolean): void {
+  const path = current.getStore()?.missingFile
+  const isAboutText = wanted === '' || (isAsymmetric(wanted) && isScalar(wanted))
+  const holds = negated
+    ? /^(toBeUndefined|undefined)$/.test(key) || (EQUALLING.has(key) && isAboutText)
+    : key === 'toBeDefined'
+  if (path === undefined || !holds) return
+  throw new AssertionError(
+    `expected a value for ${key}, got null, which c.readFile gave for the missing file ${path}`,
+  )
+}
+
 function refusingPromise(key: string, predicate: (value: unknown) => unknown) {
   return (value: unknown) => {
     const answer = predicate(value)
@@ -143,6 +157,8 @@ export function checkOperands(subject: unknown, steps: Step[], isSettled: boolea
   if (steps.slice(0, -1).every((step) => !step.args)) {
     refuseMisuse(key, subject, args, isSettled)
     checkTypes(key, subject, args, isSettled)
+    const negated = steps.some((step) => step.key === 'not')
+    if (subject === null) refuseMissingFile(key, args, negated)
   }
   const [predicate, ...rest] = args
   if (!SATISFYING.has(key) || typeof predicate !== 'function') return steps

@@ -161,7 +161,7 @@ export function toHaveCalledToolTimes(call: Call, name: Text, count: CallCount):
   const calls = distinct(callsNamed(call, name))
   return {
     holds: calls.length >= min && calls.length <= max,
-    absentFrom: calls.length < (max === Infinity ? min : max + 1) ? 'transcript' : undefined,
+    absentFrom: calls.length < (max === Infinity ? min : max + 1) ? 'calls' : undefined,
     neverMatches: unknownTool(call, name),
     claim: (not) => `the calls of ${show(name)} ${not}to number ${words}, got ${calls.length}`,
     seen: () => listed('calls', calls, describeCall),

@@ -9,7 +9,14 @@ import {
   show,
 } from '../arguments.js'
 import { HarnessCapabilityError, MisuseError } from '../errors.js'
-import { lastMatchWins, type PathRule, pathOrUnder, signed } from '../globs.js'
+import {
+  examplePath,
+  lastMatchWins,
+  type PathRule,
+  type PathTest,
+  pathOrUnder,
+  signed,
+} from '../globs.js'
 import { isPlainObject } from '../json.js'
 import { readBytes } from '../run/context.js'
 import { turnFacts } from '../run/subjects.js'
@@ -35,6 +42,19 @@ function anyText(all: string[], wanted: Text | undefined, title: string, what: s
   return anyOf(found, all, title, what + matching(wanted))
 }
 
+/** For a finding that does not rest on the agent reporting every call. */
+function shownBy(record: 'transcript' | 'diff', finding: Finding): Finding {
+  return { ...finding, absentFrom: finding.absentFrom && record }
+}
+
+/** What to say if the diff leaves out all that `glob` matches, so that no change there can show. */
+async function leftOutOfDiff(call: Call, glob: string, isWanted: PathTest) {
+  const path = examplePath(glob)
+  const watched = await turnsOf(call).attempt.call<string[] | null>({ call: 'ignored', path })
+  if (!watched || watched.some(isWanted)) return undefined
+  return `the diff leaves out ${show(glob)}, as git would, so ${call.name} cannot see it change. Check it with toHaveFile or c.exec.`
+}
+
 export function toHaveFile(call: Call, path: string, content?: Text): Promise<Finding> {
   const { attempt } = turnsOf(call)
   checkText('the path of toHaveFile', path)
@@ -43,6 +63,10 @@ export function toHaveFile(call: Call, path: string, content?: Text): Promise<Fi
     const text = bytes?.toString()
     return {
       holds: text !== undefined && matches(text, content),
+      neverMatches:
+        text === undefined && path.includes('*')
+          ? `toHaveFile takes one path, and ${show(path)} is a glob. Use toHaveChanged.`
+          : undefined,
       claim: (not) => `${not}to find a file ${path}${matching(content)}`,
       seen: () => (text === undefined ? 'there is no such file' : lastLines(path, text)),
     }
@@ -52,7 +76,7 @@ export function toHaveFile(call: Call, path: string, content?: Text): Promise<Fi
 function changeRule(pattern: Text): PathRule {
   if (pattern instanceof RegExp) return { include: true, matches: (path) => matches(path, pattern) }
   // The diff has no such path, so `.not` would always hold.
-  const isInside = !/^!?(~|\.\.|\/reeval\/workspace)(\/|$)/.test(pattern)
+  const isInside = !/^!?(~|\.\.|(\/.*)?\/reeval(-\w+)?\/work(space)?)(\/|$)/.test(pattern)
   checkUse(isInside, 'a path of toHaveChanged', 'relative to the workspace, and inside it', pattern)
   return signed(pattern, pathOrUnder)
 }
@@ -67,7 +91,16 @@ export function toHaveChanged(call: Call, paths?: Text | readonly Text[]): Findi
   const lines = (list: typeof files) => list.map(({ status, path }) => `${status} ${path}`)
   const what = `changed a file${matching(paths)}`
   const finding = anyOf(lines(found), lines(files), 'changed files', what)
-  return { ...finding, absentFrom: finding.absentFrom && 'diff' }
+  const lookUpName = async () => {
+    for (const pattern of patterns) {
+      const rule = changeRule(pattern)
+      if (typeof pattern !== 'string' || !rule.include) continue
+      const why = await leftOutOfDiff(call, pattern, rule.matches)
+      if (why) return why
+    }
+    return undefined
+  }
+  return { ...shownBy('diff', finding), lookUpName }
 }
 
 export function toHaveEdited(call: Call, path?: Text): Finding {
@@ -77,8 +110,12 @@ export function toHaveEdited(call: Call, path?: Text): Finding {
   // The diff misses files that are ignored, or outside the workspace.
   const edits = eventsOf(turns, 'file-edit').filter((edit) => edit.ok)
   const paths = new Set([...changed, ...edits.map((edit) => edit.path)])
-  const finding = anyText([...paths], path, 'edited files', 'edited a file')
-  if (finding.holds || typeof path !== 'string' || !/\*|^\.\//.test(path)) return finding
+  const finding = shownBy('transcript', anyText([...paths], path, 'edited files', 'edited a file'))
+  if (finding.holds || typeof path !== 'string') return finding
+  if (!/\*|^\.\//.test(path)) {
+    const lookUpName = () => leftOutOfDiff(call, path, (file) => file.includes(path))
+    return { ...finding, lookUpName }
+  }
   const neverMatches = `toHaveEdited looks for ${show(path)} as text in each path. Use a RegExp, or toHaveChanged for a glob.`
   return { ...finding, neverMatches }
 }
@@ -118,7 +155,7 @@ export function toHaveSearched(call: Call, query?: Text): Finding {
   checkOptionalText(call, query)
   requireReported(turns, 'web-search', attempt.info.cell.harness)
   const queries = eventsOf(turns, 'web-search').map((event) => event.query)
-  return anyText(queries, query, 'searches', 'made a web search')
+  return shownBy('transcript', anyText(queries, query, 'searches', 'made a web search'))
 }
 
 export function toHaveFetched(call: Call, url?: Text): Finding {
@@ -126,7 +163,7 @@ export function toHaveFetched(call: Call, url?: Text): Finding {
   checkOptionalText(call, url)
   requireReported(turns, 'web-fetch', attempt.info.cell.harness)
   const urls = eventsOf(turns, 'web-fetch').map((event) => event.url)
-  return anyText(urls, url, 'fetches', 'fetched a URL')
+  return shownBy('transcript', anyText(urls, url, 'fetches', 'fetched a URL'))
 }
 
 function tokensUsed(turns: Turn[], harness: string): number {
@@ -167,10 +204,11 @@ export function toStayWithin(call: Call, limits: Limits): Finding {
   }
   checkUse(measured.length > 0, 'the argument of toStayWithin', 'at least one limit', limits)
   const tools = isPlainObject(toolCalls) ? Object.keys(toolCalls) : []
+  const record = toolCalls === undefined ? 'transcript' : 'calls'
   const over = measured.filter(({ used, limit }) => used > limit)
   return {
     holds: over.length === 0,
-    absentFrom: over.length === 0 ? 'transcript' : undefined,
+    absentFrom: over.length === 0 ? record : undefined,
     neverMatches: tools.map((name) => unknownTool(call, name)).find(Boolean),
     claim: () => 'the agent to stay within its limits',
     seen: () => over.map(({ what, used, limit }) => `${used} ${what}, over ${limit}`).join('\n'),

@@ -7,7 +7,7 @@ import type { Duration } from "./units.js";
  * What a body asks of its attempt. A `sandbox` starts when it is first named: `main` is the
  * agent's, and any other is a fresh copy of its environment, with no agent.
  */
-export type AttemptCall = { "call": "send", prompt: string, } | { "call": "exec", sandbox: string, command: string, options: unknown, } | { "call": "serve", sandbox: string, command: string, port: number | null, } | { "call": "kill", process: number, } | { "call": "readFile", sandbox: string, path: string, } | { "call": "writeFile", sandbox: string, path: string, } | { "call": "readContents", wanted: Array<string>, } | { "call": "forwardPort", port: number | null, timeoutMs: number, } | { "call": "knownSkills", wanted: string, } | { "call": "knownMcpServers", wanted: string, } | { "call": "egress" } | { "call": "requests" } | { "call": "saveArtifact", name: string, } | { "call": "readRequest", exchange: number, };
+export type AttemptCall = { "call": "send", prompt: string, } | { "call": "exec", sandbox: string, command: string, options: unknown, } | { "call": "serve", sandbox: string, command: string, port: number | null, } | { "call": "kill", process: number, } | { "call": "readFile", sandbox: string, path: string, } | { "call": "writeFile", sandbox: string, path: string, } | { "call": "readContents", wanted: Array<string>, } | { "call": "forwardPort", port: number | null, timeoutMs: number, } | { "call": "knownSkills", wanted: string, } | { "call": "knownMcpServers", wanted: string, } | { "call": "ignored", path: string, } | { "call": "egress" } | { "call": "requests" } | { "call": "saveArtifact", name: string, } | { "call": "readRequest", exchange: number, };
 
 /**
  * `c.attempt`.

@@ -50,6 +50,10 @@ unresolved: Array<Blocked>,
  */
 lookedUp: Array<string>, 
 /**
+ * Those of them that the policy does not allow. A dial to an unlisted port leaves only this.
+ */
+blockedLookups?: Array<string>, 
+/**
  * How many refusals and look-ups came after their list was full.
  */
 omitted?: number, 

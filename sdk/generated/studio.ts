@@ -117,7 +117,11 @@ spent?: Spent, plan: PlanSize, config: Config, cost: Cost, artifacts: Artifacts,
 /**
  * What a list of runs shows comes before this key, so that a list need read no further.
  */
-evals: Array<Eval>, baseline?: Comparison, families?: Array<Family>, 
+evals: Array<Eval>, baseline?: Comparison, 
+/**
+ * It was to be compared, and the team server did not give its baselines.
+ */
+uncompared?: boolean, families?: Array<Family>, 
 /**
  * Errors that belong to no attempt.
  */

@@ -61,6 +61,8 @@ export class Attempt {
   /** What `expect.assertions` or `expect.hasAssertions` asked for. */
   checkAssertionCount?: () => BodyError | undefined
   assertionCount = 0
+  /** The last path for which `c.readFile` gave null. */
+  missingFile?: string
   stage: 'body' | 'ending' | 'ended' = 'body'
   /** Ends the wait for a body whose code has crashed, as it may never settle now. */
   onCrash = (): void => {}

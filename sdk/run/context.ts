@@ -65,6 +65,7 @@ async function readFile(attempt: Attempt, path: string, options: { binary?: bool
   checkText('c.readFile: the path', path)
   checkKeys('c.readFile', options, ['binary'])
   const bytes = await readBytes(attempt, path)
+  if (!bytes) attempt.missingFile = path
   return (options.binary ? bytes : bytes?.toString()) ?? null
 }
 

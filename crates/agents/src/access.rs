@@ -36,6 +36,7 @@ impl Access {
         gateway: &mut GatewayConfig,
     ) -> Result<Self, InfraError> {
         gateway.automatic.extend(harness.automatic_hosts());
+        gateway.closed.extend(harness.closed_hosts(options));
         gateway.expected_blocks.extend(harness.expected_blocks());
         let source = match (options.replay.take(), &harness.script) {
             (Some(tape), _) => Source::Replay(tape),

@@ -66,6 +66,8 @@ pub(super) struct Adapter {
     pub opaque_paths: &'static [&'static str],
     /// Automatic hosts beside the provider's.
     pub hosts: &'static [&'static str],
+    /// The one of `hosts` that runs its web search.
+    pub search_host: Option<&'static str>,
     pub expected_blocks: &'static [&'static str],
     pub layout: Layout,
     /// Variables that say where its settings are, which `launch` sets or removes.
@@ -91,7 +93,7 @@ pub(super) struct Adapter {
     pub subagents_keep_web_tools: bool,
     /// Web events that its stream never shows.
     pub unreported: &'static [Unreported],
-    /// Tools that start a subagent whose own calls cannot be recovered.
+    /// Tools that give work to a subagent whose own calls cannot be recovered.
     pub opaque_subagents: &'static [&'static str],
     /// Adds to the log what the model's responses show and the agent's stream does not.
     pub recover: fn(&[ModelCall], &mut Log),
@@ -148,6 +150,7 @@ impl Adapter {
         endpoints: &[],
         opaque_paths: &[],
         hosts: &[],
+        search_host: None,
         expected_blocks: &[],
         layout: Layout::COMMON,
         settings_variables: &[],

@@ -19,7 +19,7 @@ use super::log::Log;
 use super::session::{Ending, Halt, Session, Site, Starts};
 use super::{AgentOptions, AgentReport, Harness, TurnReport, config_files, mcp, plugins};
 use crate::adapters::fake::FakeSession;
-use crate::model::{Folders, Stop, tools};
+use crate::model::{Folders, ModelCall, Stop, tools};
 use base::errors::InfraError;
 use base::host_env::HostEnv;
 use base::transcript::{EventKind, Unreported};
@@ -231,7 +231,7 @@ impl Agent {
         log.error = error;
         let (error, usage, model) =
             (log.error.clone(), account.usage.or(log.usage), account.model.or(log.model.take()));
-        let unreported = self.unreported(&mut log);
+        let unreported = self.unreported(&mut log, &account.tool_calls);
         let names = &conversation.names;
         let listed = names.mcp.iter().flat_map(|(server, tools)| {
             tools.iter().map(move |tool| format!("mcp__{server}__{tool}"))
@@ -273,18 +273,24 @@ impl Agent {
         matches!(self.harness.kind, Kind::Custom(_)) && !self.access.ledger.has_seen_a_call()
     }
 
-    fn unreported(&self, log: &mut Log) -> Vec<Unreported> {
+    fn unreported(&self, log: &mut Log, made: &[ModelCall]) -> Vec<Unreported> {
         let adapter = self.harness.adapter();
         let visible = self.harness.model_is_visible() && !self.is_unread();
-        let may_hide_web_calls = log.calls().any(|record| {
-            let could_be_any = record.unnamed && record.role.is_none() && record.edits.is_empty();
-            could_be_any && !visible || adapter.opaque_subagents.contains(&&*record.call.native)
-        });
+        let delegates = |tool: &str| adapter.opaque_subagents.contains(&tool);
+        let has_subagent = made.iter().any(|call| delegates(&call.name))
+            || log.calls().any(|record| delegates(&record.call.native));
+        let may_hide_web_calls = has_subagent
+            || log.calls().any(|record| {
+                let could_be_any =
+                    record.unnamed && record.role.is_none() && record.edits.is_empty();
+                could_be_any && !visible
+            });
         let unseen = |event: &Unreported| may_hide_web_calls || adapter.unreported.contains(event);
         let events = [("search", Unreported::WebSearch), ("fetch", Unreported::WebFetch)];
         let is_on = |tool| self.harness.has_web_tool(tool, self.options.web_tools);
         let events = events.into_iter().filter(|(tool, event)| is_on(tool) && unseen(event));
-        events.map(|(_, event)| event).collect()
+        let any_tool = (has_subagent || log.lacks_calls).then_some(Unreported::Tool);
+        events.map(|(_, event)| event).chain(any_tool).collect()
     }
 
     pub async fn finish(&self) -> AgentReport {

@@ -30,6 +30,8 @@ pub struct Log {
     kept: usize,
     /// Calls that the agent's stream left out, each with when the model made it.
     recovered: Vec<(Instant, CallRecord)>,
+    /// The model made calls that could be neither paired with the agent's nor added to them.
+    pub lacks_calls: bool,
     /// The id with which the next turn goes on.
     pub conversation: Option<String>,
     /// What ended the turn.
@@ -76,6 +78,7 @@ impl Log {
             added: false,
             kept: 0,
             recovered: Vec::new(),
+            lacks_calls: false,
             conversation: None,
             error: None,
             infra: None,

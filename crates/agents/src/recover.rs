@@ -44,12 +44,18 @@ pub fn with_refusals(made: &[ModelCall], log: &mut Log, is_refusal: fn(&str) -> 
     let is_web =
         |made: &ModelCall| matches!(Role::of(&made.name), Some(Role::Search | Role::Fetch));
     let all_matched = reported.is_empty();
+    let mut unpaired: Vec<Option<Role>> =
+        (reported.iter()).map(|record| Role::of(&record.call.native).or(record.role)).collect();
     for made in made {
         if is_refusal(&made.output) {
             let record = log.recovered(made).begin(&made.name, &made.input);
             record.end(false, &made.output.as_str().into()).call.denied = true;
         } else if all_matched || is_web(made) {
             log.recovered(made).begin(&made.name, &made.input);
+        } else if let Some(twin) = unpaired.iter().position(|role| *role == Role::of(&made.name)) {
+            unpaired.swap_remove(twin);
+        } else {
+            log.lacks_calls = true;
         }
     }
 }
@@ -70,10 +76,12 @@ mod tests {
             ModelCall::new(&json!(id), &json!(name), &json!({ "for": id }))
         };
         from_model(&made.iter().map(call).collect::<Vec<_>>(), &mut log);
+        let gap = log.lacks_calls.then(|| "and more".to_owned());
         let events = log.into_events(Vec::new(), TurnStatus::Completed, &Names::default());
         let calls = events.iter().filter_map(|event| event.kind.call());
         calls
             .map(|call| format!("{} {}", call.native, call.input["for"].as_str().unwrap_or("-")))
+            .chain(gap)
             .collect()
     }
 
@@ -90,7 +98,15 @@ mod tests {
     fn adds_only_web_calls_when_it_cannot_pair_the_rest() {
         assert_eq!(
             after(&[("1", "other")], &[("a", "bash"), ("b", "websearch")]),
-            ["other -", "websearch b"]
+            ["other -", "websearch b", "and more"]
         );
+    }
+
+    #[test]
+    fn a_call_is_lacking_unless_one_of_its_kind_was_reported() {
+        let shell = [("1", "shell")];
+        assert_eq!(after(&shell, &[("a", "bash")]), ["shell -"]);
+        assert_eq!(after(&shell, &[("a", "bash"), ("b", "bash")]), ["shell -", "and more"]);
+        assert_eq!(after(&[("1", "web_search")], &[("a", "read")]), ["web_search -", "and more"]);
     }
 }

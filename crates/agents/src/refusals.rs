@@ -174,6 +174,12 @@ impl Harness {
         errors
     }
 
+    /// Whether it runs a plugin's agents or commands without the rest of their frontmatter.
+    pub fn drops_prompt_settings(&self) -> bool {
+        let Adapter { loads_plugins, plugin_parts, launch, .. } = self.adapter();
+        launch.is_some() && !loads_plugins && !plugin_parts.is_empty()
+    }
+
     /// Why an eval's `env` may not set the variable `name`.
     pub fn refusal_of_variable(&self, name: &str) -> Option<String> {
         self.adapter().settings_variables.contains(&name).then(|| {

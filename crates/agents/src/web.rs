@@ -2,7 +2,9 @@
 
 use serde::{Serialize, Serializer};
 
-use super::Harness;
+use super::descriptor::patterns;
+use super::{AgentOptions, Harness, McpServer};
+use base::host::HostPattern;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum WebTools {
@@ -40,6 +42,18 @@ impl Harness {
             WebTools::WithinPolicy => !self.adapter().remote_web_tools.contains(&tool),
             WebTools::Off => false,
         }
+    }
+
+    /// The automatic host of its search while that is off, unless an MCP server is there.
+    pub(super) fn closed_hosts(&self, options: &AgentOptions) -> Vec<HostPattern> {
+        let has_server = |host: &str| {
+            options.mcp.values().any(|server| match server {
+                McpServer::Http { url, .. } | McpServer::Sse { url, .. } => url.contains(host),
+                McpServer::Stdio { .. } => false,
+            })
+        };
+        let is_off = !self.has_web_tool("search", options.web_tools);
+        patterns(self.adapter().search_host.into_iter().filter(|host| is_off && !has_server(host)))
     }
 
     /// Its web tools that a provider runs, where no egress policy reaches. A script runs none.

@@ -69,6 +69,10 @@ pub struct Egress {
     pub unresolved: Vec<Blocked>,
     /// Names that were looked up but never connected to.
     pub looked_up: Vec<String>,
+    /// Those of them that the policy does not allow. A dial to an unlisted port leaves only this.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[ts(as = "Option<_>", optional)]
+    pub blocked_lookups: Vec<String>,
     /// How many refusals and look-ups came after their list was full.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[ts(optional)]

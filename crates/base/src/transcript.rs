@@ -23,6 +23,8 @@ pub enum TurnStatus {
 pub enum Unreported {
     WebSearch,
     WebFetch,
+    /// Calls of any tool, as a subagent makes them.
+    Tool,
 }
 
 /// How long a stdio MCP server took to answer `initialize`.

@@ -76,6 +76,8 @@ pub struct GatewayConfig {
     pub policies: Policies,
     /// Allowed under every policy. The hosts of `secrets` and `services` are added to these.
     pub automatic: Vec<HostPattern>,
+    /// Automatic hosts of a tool that is off. A restricted policy refuses those it does not list.
+    pub closed: Vec<HostPattern>,
     pub expected_blocks: Vec<HostPattern>,
     pub secrets: Vec<Brokered>,
     /// The first that matches is the outermost.
@@ -129,16 +131,22 @@ pub struct ChecksWindow {
 impl Gateway {
     pub fn new(network: Arc<Network>, config: GatewayConfig) -> Arc<Self> {
         let GatewayConfig { policies, automatic, expected_blocks, secrets, services, .. } = config;
-        let automatic: IndexSet<HostPattern> = automatic
-            .into_iter()
-            .chain(secrets.iter().flat_map(|secret| secret.hosts.clone()))
+        let needed: Vec<HostPattern> = (secrets.iter().flat_map(|secret| secret.hosts.clone()))
             .chain(services.iter().map(|(host, _)| host.clone()))
             .collect();
+        let mut closed = config.closed;
+        closed.retain(|host| !needed.iter().any(|other| other.includes(host)));
+        let automatic: IndexSet<HostPattern> = automatic.into_iter().chain(needed).collect();
         let tasks = tasks::Tasks::default();
         Arc::new(Self {
             upstream: upstream::Upstream::new(network.clone(), tasks.clone()),
             network,
-            rules: rules::Rules { policies, automatic: Vec::from_iter(automatic), expected_blocks },
+            rules: rules::Rules {
+                policies,
+                automatic: Vec::from_iter(automatic),
+                closed,
+                expected_blocks,
+            },
             broker: broker::Broker::new(secrets),
             handlers: config.handlers,
             services,
@@ -169,9 +177,10 @@ impl Gateway {
 
     /// Notes a name that the guest's name server was asked for. Nothing is resolved.
     pub fn looked_up(&self, name: &str) {
-        let name =
-            Host::parse(name).map_or_else(|| target::printable(name), |host| host.to_string());
-        self.traffic.lock().add_lookup(name);
+        let host = Host::parse(name);
+        let is_refused = host.as_ref().is_some_and(|it| self.rules.refuses_name(it, self.phase()));
+        let name = host.map_or_else(|| target::printable(name), |host| host.to_string());
+        self.traffic.lock().add_lookup(name, is_refused);
     }
 
     /// The attempt's CA, then the host's extra roots.

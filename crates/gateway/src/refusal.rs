@@ -13,6 +13,8 @@ pub enum Refusal {
     NotListed(String),
     #[error("the policy denies all egress")]
     DeniesAll,
+    #[error("{0} is for the agent's web search, which is off")]
+    ToolIsOff(String),
     #[error("{0} is a loopback or link-local address")]
     Loopback(String),
     #[error("{0} is a private or reserved address; to reach it, list the address itself")]

@@ -11,6 +11,7 @@ use base::host::{Host, HostPattern};
 pub struct Rules {
     pub policies: Policies,
     pub automatic: Vec<HostPattern>,
+    pub closed: Vec<HostPattern>,
     pub expected_blocks: Vec<HostPattern>,
 }
 
@@ -37,7 +38,11 @@ impl Rules {
             Host::Name(_) => {}
         }
         let policy = self.policies.during(phase);
-        if !policy.is_restricted() || target.is_in(self.listed(phase)) {
+        if !policy.is_restricted() || target.is_in(policy.hosts()) {
+            Ok(())
+        } else if target.is_in(&self.closed) {
+            Err(Refusal::ToolIsOff(target.host.to_string()))
+        } else if target.is_in(&self.automatic) {
             Ok(())
         } else if *policy == Policy::DenyAll && self.automatic.is_empty() {
             Err(Refusal::DeniesAll)
@@ -46,6 +51,12 @@ impl Rules {
         } else {
             Err(Refusal::NotListed(target.host.to_string()))
         }
+    }
+
+    /// Whether a connection to `host` would be listed as blocked, whatever its port.
+    pub fn refuses_name(&self, host: &Host, phase: Phase) -> bool {
+        self.policies.during(phase).is_restricted()
+            && !self.listed(phase).chain(&self.expected_blocks).any(|it| it.covers_host(host))
     }
 
     /// Judges one of the addresses that an admitted target resolved to.
@@ -125,6 +136,7 @@ mod tests {
         Rules {
             policies: Policies::parse(&egress).unwrap(),
             automatic: automatic.iter().map(|host| host.parse().unwrap()).collect(),
+            closed: Vec::new(),
             expected_blocks: Vec::new(),
         }
     }
@@ -181,6 +193,19 @@ mod tests {
             let address = address.parse().unwrap();
             let seen = verdict(rules.admit_address(&target(host), address, Phase::Agent));
             assert!(seen.starts_with(expected), "{host} at {address}: {seen}");
+        }
+    }
+
+    #[test]
+    fn the_host_of_a_tool_that_is_off_is_refused_unless_the_policy_allows_it() {
+        for (egress, expected) in [
+            (json!("deny-all"), "s.test is for the agent's web search, which is off"),
+            (json!({ "allow": ["s.test"] }), "ok"),
+            (json!("proxy"), "ok"),
+        ] {
+            let closed = vec!["s.test".parse().unwrap()];
+            let rules = Rules { closed, ..rules(egress, &["s.test"]) };
+            assert_eq!(verdict(rules.admit(&target("s.test"), Phase::Agent)), expected);
         }
     }
 

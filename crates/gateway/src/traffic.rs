@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 
 use super::Refusal;
 use super::exchange::Entry;
@@ -26,7 +26,8 @@ pub struct Traffic {
     open: Vec<Arc<Visit>>,
     /// One for each [`List`], by host, port and reason.
     refused: [IndexMap<(String, u16, String), Blocked>; 3],
-    looked_up: IndexSet<String>,
+    /// Each name, with whether the policy refuses it.
+    looked_up: IndexMap<String, bool>,
     omitted: u32,
     requests: Vec<Arc<Entry>>,
     request_bytes: usize,
@@ -72,10 +73,10 @@ impl Traffic {
         entry.connections == 1
     }
 
-    pub fn add_lookup(&mut self, name: String) {
+    pub fn add_lookup(&mut self, name: String, is_refused: bool) {
         if self.looked_up.len() < RECORDED_HOSTS {
-            self.looked_up.insert(name);
-        } else if !self.looked_up.contains(&name) {
+            self.looked_up.insert(name, is_refused);
+        } else if !self.looked_up.contains_key(&name) {
             self.omitted = self.omitted.saturating_add(1);
         }
     }
@@ -108,8 +109,10 @@ impl Traffic {
         let refused = self.refused.iter().flat_map(IndexMap::values).map(|entry| &entry.host);
         let tried: HashSet<&String> =
             contacted.iter().map(|entry| &entry.host).chain(refused).collect();
-        let looked_up =
-            self.looked_up.iter().filter(|name| !tried.contains(name)).cloned().collect();
+        let looked_up = self.looked_up.keys().filter(|name| !tried.contains(name));
+        let blocked_lookups =
+            looked_up.clone().filter(|name| self.looked_up[*name]).cloned().collect();
+        let looked_up = looked_up.cloned().collect();
         let list = |list: List| self.refused[list as usize].values().cloned().collect();
         Egress {
             contacted,
@@ -117,6 +120,7 @@ impl Traffic {
             expected_blocked: list(List::Expected),
             unresolved: list(List::Unresolved),
             looked_up,
+            blocked_lookups,
             omitted: (self.omitted > 0).then_some(self.omitted),
             omitted_requests: (self.omitted_requests > 0).then_some(self.omitted_requests),
             ..Default::default()

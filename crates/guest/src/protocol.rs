@@ -142,6 +142,10 @@ pub enum Request {
         hide_from_diff: bool,
     },
     ListFiles,
+    /// Answered with whether a diff leaves out new files at or under `path`.
+    Ignores {
+        path: String,
+    },
     /// Answered with the folders that hold a git repository. `tracked` files count even if ignored.
     Snapshot {
         tracked: Vec<Name>,

@@ -58,6 +58,14 @@ impl Planner<'_> {
                 secret.from
             ));
         }
+        if cell.harness.drops_prompt_settings() {
+            for settings in cell.environment.contents.prompt_settings() {
+                self.warn(format!(
+                    "{} ignores {settings}: it gets only their description and text",
+                    cell.harness.id()
+                ));
+            }
+        }
         self.remark_on_egress(cell);
         self.remark_on_sandbox(cell, &**settings.sandbox_for(defined));
         let analysis = &self.config.analysis;

@@ -282,6 +282,8 @@ pub enum AttemptCall {
     KnownSkills { wanted: String },
     /// The same, for MCP servers.
     KnownMcpServers { wanted: String },
+    /// Answer: if the diff leaves out new files at `path`, the files that it does look at. Else null.
+    Ignored { path: String },
     /// Answer: `Egress`.
     Egress,
     /// Answer: `RequestLog[]`.

@@ -31,7 +31,7 @@ pub static ADAPTER: Adapter = Adapter {
     router_wire: Some(Wire::Responses),
     endpoints: &[("POST", "/v1/alpha/search")],
     tools: &["apply_patch", "command_execution", "web_search"],
-    opaque_subagents: &["spawn_agent"],
+    opaque_subagents: &["spawn_agent", "send_input", "followup_task"],
     recover: recover_refusals,
     release: Some(Release {
         version: "0.177.4",

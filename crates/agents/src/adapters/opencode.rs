@@ -25,8 +25,8 @@ pub static ADAPTER: Adapter = Adapter {
     provider: providers::of_prefixed,
     routers: &[RouterKind::Vercel, RouterKind::Openrouter],
     any_wire: true,
-    hosts: &["mcp.exa.ai"],
-    // Exa runs it, and its host is automatic.
+    hosts: &[EXA],
+    search_host: Some(EXA),
     remote_web_tools: &["search"],
     layout: Layout::skills("~/.config/opencode/skills", ".opencode/skills"),
     plugin_parts: &["agents", "commands"],
@@ -64,6 +64,7 @@ pub static ADAPTER: Adapter = Adapter {
     ..Adapter::BASE
 };
 
+const EXA: &str = "mcp.exa.ai";
 const CONFIG: &str = "~/.reeval/opencode.json";
 
 /// Whether the model `$2` of the provider `$1` has the variant `$3`.

@@ -40,9 +40,10 @@ static KEY_SHAPES: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
 pub fn is_secret_name(name: &str) -> bool {
     const ANYWHERE: [&str; 7] =
         ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL"];
-    let name = name.to_ascii_uppercase();
+    const AT_THE_END: [&str; 6] = ["_PASS", "_PWD", "_PAT", "_AUTH", "_WEBHOOK", "_WEBHOOK_URL"];
+    let name = format!("_{}", name.to_ascii_uppercase());
     ANYWHERE.iter().any(|word| name.contains(word))
-        || name.rsplit('_').next().is_some_and(|last| last == "PASS" || last == "PWD")
+        || AT_THE_END.iter().any(|end| name.ends_with(end))
 }
 
 /// Whether the text holds something shaped like a well-known provider's key.
@@ -149,6 +150,8 @@ mod tests {
     fn knows_a_secret_by_its_name() {
         let names = ["PGPASSWORD", "DB_PASS", "MYSQL_PWD", "GPG_PASSPHRASE", "BYPASS", "OLDPWD"];
         assert_eq!(names.map(is_secret_name), [true, true, true, true, false, false]);
+        let names = ["GH_PAT", "BASIC_AUTH", "SLACK_WEBHOOK_URL", "COMPAT", "SSH_AUTH_SOCK"];
+        assert_eq!(names.map(is_secret_name), [true, true, true, false, false]);
     }
 
     #[test]

@@ -20,9 +20,13 @@ const ADDRESSES: u32 = 1 << 22;
 const LIVE_NAMES: usize = 1024;
 const LONGEST_NAME: usize = 253;
 
+fn hostname() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
 /// Only the sandbox's own names: any other entry would be answered without the name server.
 pub fn hosts_file() -> String {
-    let hostname = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let hostname = hostname();
     let mut hosts = format!("127.0.0.1 localhost\n127.0.0.1 {hostname}\n");
     if std::net::UdpSocket::bind((Ipv6Addr::LOCALHOST, 0)).is_ok() {
         hosts.push_str("::1 localhost ip6-localhost\n");
@@ -39,6 +43,8 @@ struct Known {
 pub async fn serve(socket: UdpSocket, catcher: Catcher, looked_up: mpsc::Sender<String>) {
     let mut known = HashMap::<String, Known>::new();
     let mut query = [0; 1500];
+    // Programs ask for their own machine's name, alone or in a search domain.
+    let own = format!("{}.", hostname().to_ascii_lowercase());
     for count in (0..u32::MAX).cycle() {
         let Ok((length, client)) = socket.recv_from(&mut query).await else { continue };
         let mut new_name = None;
@@ -55,7 +61,7 @@ pub async fn serve(socket: UdpSocket, catcher: Catcher, looked_up: mpsc::Sender<
             let oldest = known.values().map(|entry| entry.last_query).min();
             known.retain(|_, entry| Some(entry.last_query) != oldest);
         }
-        if let Some(name) = new_name {
+        if let Some(name) = new_name.filter(|name| !format!("{name}.").starts_with(&own)) {
             let _ = looked_up.send(name).await;
         }
         if let Some(reply) = reply {

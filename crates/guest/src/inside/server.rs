@@ -112,6 +112,10 @@ impl Guest {
                 let listed = self.with_files(|workspace| Ok(workspace.list())).await;
                 writer.send_message(&listed).await
             }
+            Request::Ignores { path } => {
+                let ignores = self.with_files(move |it| Ok(it.ignores(path.as_ref()))).await;
+                writer.send_message(&ignores).await
+            }
             Request::Snapshot { tracked } => {
                 let taken = self.with_files(move |workspace| workspace.snapshot(&tracked)).await;
                 writer.send_message(&taken).await

@@ -112,6 +112,10 @@ impl Contents {
         self.0.plugins.iter().map(Plugins::known_parts).collect()
     }
 
+    pub fn prompt_settings(&self) -> impl Iterator<Item = String> {
+        self.0.plugins.iter().filter_map(Plugins::prompt_settings)
+    }
+
     /// Whether a plugin has a `build`, which needs an image layer.
     pub fn has_builds(&self) -> bool {
         self.0.plugins.iter().any(Plugins::has_build)

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::declared::{PluginOptions, PluginOrigin, PluginPart, keep_to, read_built, required};
+use super::markdown::Markdown;
 use super::portable::{Role, mend_scripts, plugin_file};
 use super::skills::DEFAULT_EXCLUDE;
 use super::sources::Source;
@@ -17,6 +18,9 @@ use base::shape;
 
 const MANIFEST: &str = ".claude-plugin/plugin.json";
 pub const MARKETPLACE: &str = ".claude-plugin/marketplace.json";
+
+/// Frontmatter that changes nothing about how an agent or a command runs.
+const LABELS: [&str; 4] = ["name", "description", "argument-hint", "color"];
 
 /// Each part, the path that holds it, and the manifest's key for it.
 const PARTS: [(PluginPart, &str, &str); 6] = [
@@ -38,6 +42,8 @@ pub struct Plugin {
     pub sha256: String,
     pub servers: Vec<(String, Server)>,
     pub build: Build,
+    /// The frontmatter keys by which its agents and commands say how they run, such as `tools`.
+    prompt_settings: IndexSet<String>,
 }
 
 /// An entry of `.mcp.json`.
@@ -167,6 +173,26 @@ impl Plugins {
         }
     }
 
+    /// Names the settings that its agents and commands have or, until it is fetched, may have.
+    pub fn prompt_settings(&self) -> Option<String> {
+        let (settings, plugin) = match self {
+            Self::Read(plugin) if plugin.prompt_settings.is_empty() => return None,
+            Self::Read(plugin) => {
+                let keys = plugin.prompt_settings.iter().map(|key| format!("`{key}`"));
+                (Vec::from_iter(keys).join(", "), &plugin.name)
+            }
+            Self::Remote(RemotePlugin { choice, .. }) => {
+                let is_prompt =
+                    |part: &PluginPart| matches!(part, PluginPart::Agents | PluginPart::Commands);
+                if choice.only.as_ref().is_some_and(|only| !only.iter().any(is_prompt)) {
+                    return None;
+                }
+                ("any `tools`, `model` and the like".into(), &choice.origin)
+            }
+        };
+        Some(format!("{settings} in the agents and commands of the plugin \"{plugin}\""))
+    }
+
     pub fn has_build(&self) -> bool {
         let (Self::Read(Plugin { build, .. })
         | Self::Remote(RemotePlugin { choice: Choice { build, .. }, .. })) = self;
@@ -265,14 +291,29 @@ impl Choice {
             files.0.insert(MANIFEST.into(), Node::text(json!(manifest).to_string()));
         }
         let sha256 = files.sha256();
+        let mut prompt_settings = IndexSet::new();
         for (path, role) in parsed_files(&files, &manifest) {
             let Some(text) = files.text(&path) else { continue };
             let folder = path.rsplit('/').nth(1).unwrap_or(&name);
             let text = text.and_then(|text| plugin_file(role, text, folder));
-            files.rewrite(&path, text.map_err(|why| format!("{path} {why}"))?);
+            let text = text.map_err(|why| format!("{path} {why}"))?;
+            if matches!(role, Role::Prompt) {
+                let fields = Markdown::new(&text).fields().unwrap_or_default();
+                let keys = fields.keys().filter_map(|key| key.as_str());
+                prompt_settings.extend(keys.filter(|key| !LABELS.contains(key)).map(str::to_owned));
+            }
+            files.rewrite(&path, text);
         }
         mend_scripts(&mut files);
-        Ok(Plugin { name, parts, files, sha256, servers, build: self.build.clone() })
+        Ok(Plugin {
+            name,
+            parts,
+            files,
+            sha256,
+            servers,
+            build: self.build.clone(),
+            prompt_settings,
+        })
     }
 }
 

@@ -99,6 +99,14 @@ async fn answer(
         AttemptCall::KnownMcpServers { wanted } => {
             value(known_names::mcp_servers(cx, &wanted).await?)
         }
+        AttemptCall::Ignored { path } => {
+            let sandbox = attempt.sandbox(MAIN).await?;
+            let watched = match sandbox.ignores(&path).await? {
+                true => Some(sandbox.list_files().await?.into_iter().map(|file| file.path)),
+                false => None,
+            };
+            value(watched.map(Vec::from_iter))
+        }
         AttemptCall::Egress => value(cx.gateway.egress()),
         // A check that something was never sent would pass on a list that was cut.
         AttemptCall::Requests => value(cx.gateway.requests().map_err(|omitted| {

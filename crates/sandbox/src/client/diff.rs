@@ -105,6 +105,11 @@ impl Sandbox {
         Ok(Changes { files, changed_since_last })
     }
 
+    /// Whether a diff leaves out new files at or under `path`.
+    pub async fn ignores(&self, path: &str) -> Result<bool, InfraError> {
+        self.link.ask(&Request::Ignores { path: path.into() }, SMALL).await
+    }
+
     /// The files that a diff looks at, sorted. Refused as a diff is.
     pub async fn list_files(&self) -> Result<Vec<ListedFile>, FileError> {
         let listed: Examined<Vec<(Name, Generated)>> =

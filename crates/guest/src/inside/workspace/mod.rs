@@ -89,6 +89,10 @@ impl Workspace {
         Ok(files)
     }
 
+    pub fn ignores(&self, path: &Path) -> bool {
+        locked(&self.baseline).scope.ignores(path)
+    }
+
     /// Gives the folders that hold a git repository. `tracked` files count even if ignored.
     pub fn snapshot(&self, tracked: &[Name]) -> Reply<Vec<Name>> {
         let Baseline { store, scope, originals, last, .. } = &mut *locked(&self.baseline);

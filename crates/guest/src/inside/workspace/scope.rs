@@ -103,6 +103,13 @@ impl Scope {
         }
     }
 
+    /// `path` need not exist, so it is taken for a folder: a rule for files matches those too.
+    pub fn ignores(&self, path: &Path) -> bool {
+        let is_inside = |above: &&Path| above.is_relative() && above.file_name().is_some();
+        path.starts_with(GIT)
+            || path.ancestors().filter(is_inside).any(|above| self.rules.ignore(above, true))
+    }
+
     /// For a file of the baseline.
     pub fn generated(&self, path: &Path) -> Generated {
         let folders = path.ancestors().skip(1).map(Path::as_os_str);
