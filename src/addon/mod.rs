@@ -140,6 +140,7 @@ pub fn duration_ms(json: String) -> Option<f64> {
 /// Throws if `pattern` is not a host pattern.
 #[napi]
 pub fn host_matches(pattern: String, host: String, port: u16) -> napi::Result<bool> {
-    let pattern: HostPattern = pattern.parse().map_err(napi::Error::from_reason)?;
+    let pattern: HostPattern =
+        pattern.parse().map_err(|why| napi::Error::from_reason(format!("{why}")))?;
     Ok(pattern.matches(&host, port))
 }

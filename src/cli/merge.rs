@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use super::stored::{Archive, broke, from_cwd};
 use super::{Context, Outcome};
-use base::errors::Problem;
 use record::report::OutputOptions;
 use record::{GateOptions, Merging, Stored, report};
 use run::BaselineSource;
@@ -43,7 +42,7 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
         args.runs.iter().map(|run| archive.find(run, cx)).collect::<Result<_, _>>()?;
     record::check_shards(&shards)?;
     let profile = shards.first().and_then(|shard| plan::Request::of(&shard.run).profile);
-    let mode = plan::record_mode(&archive.config, profile, &archive.env).map_err(Problem::new)?;
+    let mode = archive.storage.record_mode(profile.as_deref(), &archive.env)?;
     args.gate.baseline = args.gate.baseline.map(|baseline| from_cwd(&baseline, cx));
     let team = RemoteProject::at(root, &cx.env, &archive.env).await?;
     let head = Head {
@@ -59,7 +58,7 @@ pub async fn run(mut args: Args, cx: &Context) -> Outcome {
     let merging = Merging { gating: &gating, record: args.record, project };
     let mut saved = record::merge(root, shards, merging, report::markdown).map_err(broke)?;
     if args.record || mode.applies(&archive.env) {
-        saved.record(store.history(), archive.artifacts);
+        saved.record(store.history(), archive.storage.history.artifacts);
     }
     ending.announce(&saved.run.run_id);
     let code = ending.report(&saved);

@@ -32,7 +32,7 @@ pub struct Args {
 
 pub async fn run(args: Args, cx: &Context) -> Outcome {
     let archive = Archive::open("record", cx).await?;
-    let artifacts = args.artifacts.unwrap_or(archive.artifacts);
+    let artifacts = args.artifacts.unwrap_or(archive.storage.history.artifacts);
     let redactor = Redactor::new([], &archive.env);
     let mut runs: Vec<Stored> =
         args.runs.iter().map(|run| archive.find(run, cx)).collect::<Result<_, _>>()?;

@@ -5,37 +5,28 @@ use std::path::PathBuf;
 use super::{Context, Failure};
 use base::errors::{InfraError, Problem};
 use base::host_env::HostEnv;
-use base::shape;
-use record::Artifacts;
+use plan::Storage;
 use record::{Store, Stored, report};
 
 /// A project's runs, with what its config, if it has one, says about them.
 pub(super) struct Archive {
     pub store: Store,
     pub env: HostEnv,
-    pub artifacts: Artifacts,
-    /// Null if there is none.
-    pub config: serde_json::Value,
+    pub storage: Storage,
 }
 
 impl Archive {
     pub async fn open(command: &str, cx: &Context) -> Result<Self, Problem> {
         let store = Store::new(cx.root()?);
         if plan::find_config(&cx.cwd, cx.config.as_deref()).is_err() {
-            let (config, artifacts) = Default::default();
-            return Ok(Self { store, env: cx.env.clone(), config, artifacts });
+            return Ok(Self { store, env: cx.env.clone(), storage: Storage::default() });
         }
         let project = cx.load(command, None).await?;
         let file = project.config_file.file_name().unwrap_or_default().to_string_lossy();
-        let (config, refuse) = (&project.config, |why| Problem::in_file(file.clone(), why));
-        let artifacts: Option<_> =
-            shape::read("history.artifacts", &config["history"]["artifacts"]).map_err(refuse)?;
-        Ok(Self {
-            store: store.with_history(plan::history_dir(&project.root, config)),
-            env: project.env.clone(),
-            artifacts: artifacts.unwrap_or_default(),
-            config: config.clone(),
-        })
+        let storage = Storage::read(&project.root, project.config)
+            .map_err(|problem| Problem::in_file(file, problem.message))?;
+        let store = store.with_history(storage.history.dir.clone());
+        Ok(Self { store, env: project.env, storage })
     }
 
     pub fn find(&self, reference: &str, cx: &Context) -> Result<Stored, Problem> {

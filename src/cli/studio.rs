@@ -123,7 +123,7 @@ async fn serve(args: Args, store: Store, page: PathBuf) -> Outcome {
     let host = args.host.trim_matches(['[', ']']);
     let (listener, address) = listen(host, args.port).await?;
     let library = Library::new(store, if args.no_scratch { Scope::Recorded } else { Scope::All });
-    report::warn(&tokio::task::block_in_place(|| library.shelf().warnings()));
+    report::warn(&tokio::task::block_in_place(|| library.reader().warnings()));
 
     let loopback = address.ip().is_loopback();
     let token = (!args.no_token).then(|| hex::encode(rand::random::<[u8; 16]>()));

@@ -1,10 +1,10 @@
-//! An agent's way to its model: its brokered key, and the tap on the model's host.
+//! An agent's way to its model: its brokered key, and the interceptor on the model's host.
 
 use std::sync::Arc;
 
 use super::descriptor::patterns;
 use super::{AgentOptions, Borrower, Harness, WebTools};
-use crate::model::{Folders, Ledger, Playback, Source, Tap, Tape, Terms};
+use crate::model::{Folders, Interceptor, Ledger, Playback, Source, Tape, Terms};
 use base::errors::InfraError;
 use base::host_env::HostEnv;
 use gateway::{GatewayConfig, Relay};
@@ -17,7 +17,7 @@ pub struct Access {
     pub ledger: Arc<Ledger>,
     pub leased: Option<Leased>,
     /// Absent for an agent with no key.
-    tap: Option<Arc<Tap>>,
+    interceptor: Option<Arc<Interceptor>>,
 }
 
 /// The way to the provider for a request that needs the team's key.
@@ -67,7 +67,14 @@ impl Access {
         let value = found.map(|(_, value)| value.trim());
         let Some(mut key) = harness.brokered(&key_name, value.unwrap_or_default()) else {
             let placeholder = String::new();
-            return Ok(Self { key_name, placeholder, offline, ledger, leased: None, tap: None });
+            return Ok(Self {
+                key_name,
+                placeholder,
+                offline,
+                ledger,
+                leased: None,
+                interceptor: None,
+            });
         };
         if value.is_none() && !offline {
             return Err(InfraError::permanent(format!("Missing credentials: {key_name}.")));
@@ -75,7 +82,7 @@ impl Access {
         let adapter = harness.adapter();
         let placeholder = key.placeholder.clone();
         let through_openrouter = harness.router.kind == super::RouterKind::Openrouter;
-        let tap = Arc::new(Tap {
+        let interceptor = Arc::new(Interceptor {
             source,
             placeholder: placeholder.clone(),
             opaque_paths: adapter.opaque_paths,
@@ -85,17 +92,19 @@ impl Access {
             playback: Playback::default(),
         });
         for host in &key.hosts {
-            gateway.handlers.push((host.clone(), tap.clone()));
-            gateway.handlers.extend(adapter.trade.map(|it| (host.clone(), (it.handler)())));
+            gateway.handlers.push((host.clone(), interceptor.clone()));
+            gateway
+                .handlers
+                .extend(adapter.token_exchange.map(|it| (host.clone(), (it.handler)())));
         }
         if let Some(lease) = lease {
             // The broker here only says where the placeholder may go. The server's swaps it.
             key.value = placeholder.clone().into();
-            let traded = adapter.trade.iter().flat_map(|trade| trade.hosts).copied();
+            let traded = adapter.token_exchange.iter().flat_map(|it| it.hosts).copied();
             gateway.relay = Some(lease.lend(Borrower {
                 placeholder: placeholder.clone(),
                 hosts: [key.hosts.clone(), patterns(traded)].concat(),
-                trades_key: adapter.trade.is_some(),
+                trades_key: adapter.token_exchange.is_some(),
                 ledger: ledger.clone(),
             })?);
         }
@@ -104,19 +113,19 @@ impl Access {
         if !offline {
             gateway.secrets.push(key);
         }
-        Ok(Self { key_name, placeholder, offline, ledger, leased, tap: Some(tap) })
+        Ok(Self { key_name, placeholder, offline, ledger, leased, interceptor: Some(interceptor) })
     }
 
     /// Whether the gateway would see a model call.
     pub fn is_watched(&self) -> bool {
-        self.tap.is_some()
+        self.interceptor.is_some()
     }
 
     pub fn begin_turn(&self, turn: u32, folders: &Folders) {
-        self.tap.iter().for_each(|tap| tap.begin_turn(turn, folders));
+        self.interceptor.iter().for_each(|it| it.begin_turn(turn, folders));
     }
 
     pub fn tape(&self) -> Option<Tape> {
-        self.tap.as_ref()?.tape()
+        self.interceptor.as_ref()?.tape()
     }
 }

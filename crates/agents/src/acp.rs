@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::calls::Edit;
 use super::json_rpc::{Connection, Error};
 use super::launch::AcpDialect;
-use super::log::{Log, Voice, list, text};
+use super::log::{Log, TextKind, list, text};
 use super::process::Program;
-use super::session::{Ending, Halt, Session, Site};
+use super::session::{Ending, Executor, Session, StopSignal};
 use super::{McpServer, adapters};
 use crate::model::tools::Role;
 use base::errors::InfraError;
@@ -29,18 +29,19 @@ pub struct AcpSession {
 
 impl AcpSession {
     pub async fn start(
-        site: &Site,
+        executor: &Executor,
         argv: &[String],
         dialect: &AcpDialect,
     ) -> Result<Self, InfraError> {
         let name = argv[0].rsplit('/').next().unwrap_or_default().to_owned();
-        let (mut program, lines) = Program::spawn(&site.sandbox, site.command(argv.into())).await?;
+        let (mut program, lines) =
+            Program::spawn(&executor.sandbox, executor.command(argv.into())).await?;
         let stdin = program.process.stdin.take().expect("a command with no input has a stdin");
         let connection = Connection::new(stdin, lines, answer);
         let prompt_meta = dialect.prompt_meta.clone();
         let mut session =
             Self { name, program, connection, early: Vec::new(), id: Value::Null, prompt_meta };
-        match session.open(site.sandbox.workspace(), dialect).await {
+        match session.open(executor.sandbox.workspace(), dialect).await {
             Ok(id) => Ok(Self { id, ..session }),
             Err(error) => Err(InfraError::permanent(session.explain(error).await?)
                 .context("cannot open a session")),
@@ -133,7 +134,7 @@ impl Session for AcpSession {
         &mut self,
         prompt: &str,
         log: &mut Log,
-        halt: &Halt,
+        stop_signal: &StopSignal,
     ) -> Result<Ending, InfraError> {
         let params =
             json!({ "sessionId": self.id, "prompt": [{ "type": "text", "text": prompt }] });
@@ -144,11 +145,11 @@ impl Session for AcpSession {
             Box::pin(self.connection.request("session/prompt", params, |it| hear(&it, log)));
         let response = tokio::select! {
             response = &mut exchange => response,
-            grace = halt.wait() => {
+            grace = stop_signal.wait() => {
                 sender.send(json!({ "method": "session/cancel", "params": { "sessionId": self.id } }));
                 tokio::time::timeout(grace, &mut exchange).await.ok();
                 self.program.process.kill().await;
-                return Ok(Ending::Halted);
+                return Ok(Ending::Stopped);
             }
         };
         drop(exchange);
@@ -179,8 +180,8 @@ fn read_response(response: &Value, log: &mut Log) {
 
 fn read(update: &Value, log: &mut Log) {
     match text(&update["sessionUpdate"]) {
-        "agent_message_chunk" => log.stream(Voice::Text, text(&update["content"]["text"])),
-        "agent_thought_chunk" => log.stream(Voice::Reasoning, text(&update["content"]["text"])),
+        "agent_message_chunk" => log.stream(TextKind::Text, text(&update["content"]["text"])),
+        "agent_thought_chunk" => log.stream(TextKind::Reasoning, text(&update["content"]["text"])),
         "usage_update" if update["cost"]["currency"] == "USD" => {
             log.usd = update["cost"]["amount"].as_f64()
         }

@@ -8,11 +8,11 @@ use serde_json::Value;
 use super::access::Leased;
 use super::calls::CallRecord;
 use super::install::Release;
-use super::launch::{Launch, Setting};
+use super::launch::{Launch, LaunchContext};
 use super::log::Log;
 use super::permissions::BlockType;
 use crate::model::{ModelCall, Provider, RouterKind, Wire};
-use base::errors::InfraError;
+use base::errors::{InfraError, Problem, problem};
 use base::host_env::HostEnv;
 use base::transcript::Unreported;
 use gateway::Handler;
@@ -54,7 +54,7 @@ pub(super) struct Adapter {
     /// The type of its block in `permissions`, if it can confine itself.
     pub permissions: Option<BlockType>,
     /// Who serves a model when no router does, or what is wrong with its name.
-    pub provider: fn(&str) -> Result<Provider, String>,
+    pub provider: fn(&str) -> Result<Provider, Problem>,
     pub routers: &'static [RouterKind],
     /// What it speaks to a router.
     pub router_wire: Option<Wire>,
@@ -106,17 +106,17 @@ pub(super) struct Adapter {
     pub loads_plugins: bool,
     /// Absent when the program must already be in the sandbox.
     pub release: Option<Release>,
-    pub trade: Option<Trade>,
+    pub token_exchange: Option<TokenExchange>,
     /// Asks the provider, from the host, for what `launch` needs to know of the model.
     pub look_up_model: Option<LookUp>,
     /// Absent when its command line is unknown.
     pub launch: Option<Launcher>,
 }
 
-pub(super) type Launcher = fn(&Setting) -> Result<Launch, InfraError>;
+pub(super) type Launcher = fn(&LaunchContext) -> Result<Launch, InfraError>;
 /// For an agent that trades its key for tokens.
 #[derive(Debug, Clone, Copy)]
-pub struct Trade {
+pub struct TokenExchange {
     /// Sits on the key's host, and brokers the tokens.
     pub handler: fn() -> Arc<dyn Handler>,
     /// Where the tokens may go.
@@ -143,7 +143,7 @@ impl Adapter {
         effort_in_model: false,
         params: false,
         permissions: None,
-        provider: |_| Err(String::new()),
+        provider: |_| Err("it has no provider.".into()),
         routers: &[],
         router_wire: Some(Wire::Chat),
         any_wire: false,
@@ -171,16 +171,16 @@ impl Adapter {
         amend_acp_call: |_, _| {},
         loads_plugins: false,
         release: None,
-        trade: None,
+        token_exchange: None,
         look_up_model: None,
         launch: None,
     };
 }
 
 /// For agents that have one provider, and so take a model's bare id.
-pub(super) fn bare(model: &str, provider: Provider) -> Result<Provider, String> {
+pub(super) fn bare(model: &str, provider: Provider) -> Result<Provider, Problem> {
     match model.rsplit_once('/') {
-        Some((_, id)) => Err(format!("it takes a bare id, with no provider. Write \"{id}\".")),
+        Some((_, id)) => Err(problem!("it takes a bare id, with no provider. Write \"{id}\".")),
         None => Ok(provider),
     }
 }

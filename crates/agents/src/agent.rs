@@ -13,10 +13,10 @@ use super::acp::AcpSession;
 use super::blame::{self, Turn};
 use super::calls::{CallRecord, Names};
 use super::descriptor::Kind;
-use super::launch::{Protocol, Setting};
+use super::launch::{LaunchContext, Protocol};
 use super::lines::LinesSession;
 use super::log::Log;
-use super::session::{Ending, Halt, Session, Site, Starts};
+use super::session::{Ending, Executor, Session, StartLimit, StopSignal};
 use super::{AgentOptions, AgentReport, Harness, TurnReport, config_files, mcp, plugins};
 use crate::adapters::fake::FakeSession;
 use crate::model::{Folders, ModelCall, Stop, tools};
@@ -31,7 +31,7 @@ pub struct Agent {
     options: AgentOptions,
     env: HostEnv,
     access: Access,
-    starts: Starts,
+    start_limit: StartLimit,
     conversation: tokio::sync::Mutex<Option<Conversation>>,
     /// What the agent itself has said of the whole attempt.
     usd: Mutex<Option<f64>>,
@@ -59,7 +59,7 @@ impl Agent {
             return Err(InfraError::permanent(why));
         }
         let access = Access::open(&harness, &mut options, env, gateway)?;
-        let starts = Starts {
+        let start_limit = StartLimit {
             kind: harness.kind(),
             timeout: harness.start_timeout(),
             retries: Arc::default(),
@@ -71,7 +71,7 @@ impl Agent {
             options,
             env: env.clone(),
             access,
-            starts,
+            start_limit,
             conversation: None.into(),
             usd,
             raw,
@@ -88,19 +88,20 @@ impl Agent {
     ) -> Result<(), InfraError> {
         let folders =
             Folders { workspace: sandbox.workspace().into(), home: sandbox.home().into() };
-        let site = Site { sandbox, env };
+        let executor = Executor { sandbox, env };
         let mut servers = match self.harness.is_fake() {
             true => mcp::Servers::default(),
-            false => mcp::Servers::check_at_start(&self.options.mcp, &site, gateway).await?,
+            false => mcp::Servers::check_at_start(&self.options.mcp, &executor, gateway).await?,
         };
         let with_tools =
             |name: &String| (name.clone(), servers.tools.swap_remove(name).unwrap_or_default());
         let names = Names { folders, mcp: self.options.mcp.keys().map(with_tools).collect() };
         let session: Box<dyn Session> = match &self.harness.kind {
             Kind::Fake(..) => Box::new(
-                FakeSession::start(&self.harness, &self.options, site, &self.starts).await?,
+                FakeSession::start(&self.harness, &self.options, executor, &self.start_limit)
+                    .await?,
             ),
-            _ => self.launch(site, &names.folders).await?,
+            _ => self.launch(executor, &names.folders).await?,
         };
         *self.conversation.lock().await = Some(Conversation { session, names, servers, turns: 0 });
         Ok(())
@@ -108,12 +109,12 @@ impl Agent {
 
     async fn launch(
         &self,
-        mut site: Site,
+        mut executor: Executor,
         folders: &Folders,
     ) -> Result<Box<dyn Session>, InfraError> {
         let (harness, options, adapter) = (&*self.harness, &self.options, self.harness.adapter());
         let unpacked = if adapter.loads_plugins { &[] } else { options.plugins.as_slice() };
-        let plugin_prompts = plugins::unpack(&site, folders, adapter.layout, unpacked).await?;
+        let plugin_prompts = plugins::unpack(&executor, folders, adapter.layout, unpacked).await?;
         let model_facts = match adapter.look_up_model {
             Some(look_up) => {
                 Some((look_up.fetch)(self.env.clone(), self.access.leased.clone()).await)
@@ -123,8 +124,8 @@ impl Agent {
         let servers = options
             .mcp
             .iter()
-            .map(|(name, server)| (tools::mcp_key(name), server.with_network_of(&site)));
-        let setting = Setting {
+            .map(|(name, server)| (tools::mcp_key(name), server.with_network_of(&executor)));
+        let context = LaunchContext {
             harness,
             options,
             model: harness.model_behind(harness.router.kind).unwrap_or_default(),
@@ -133,34 +134,39 @@ impl Agent {
             key: &self.access.placeholder,
             offline: self.access.offline,
             folders,
-            dir: site.sandbox.agent_dir(),
-            env: &site.env,
+            dir: executor.sandbox.agent_dir(),
+            env: &executor.env,
             mcp: servers.collect(),
             plugin_prompts,
         };
-        let launch = adapter.launch.expect("an agent that cannot run was refused")(&setting)?;
+        let launch = adapter.launch.expect("an agent that cannot run was refused")(&context)?;
         for (name, value) in launch.env {
             match value {
-                Some(value) => site.env.insert(name, value),
-                None => site.env.remove(&name),
+                Some(value) => executor.env.insert(name, value),
+                None => executor.env.remove(&name),
             };
         }
-        config_files::place(&site.sandbox, launch.files).await?;
+        config_files::place(&executor.sandbox, launch.files).await?;
         for (argv, failure) in launch.checks {
-            site.must(argv, failure).await?;
+            executor.must(argv, failure).await?;
         }
         // In a container, every version of the program has the same path.
         let origin = format!("{}{:?}", options.origin, harness.options.version);
         for (argv, failure) in launch.probes {
-            site.must_once(&origin, argv, failure).await?;
+            executor.must_once(&origin, argv, failure).await?;
         }
         Ok(match launch.protocol {
-            Protocol::Lines(dialect) => {
-                Box::new(LinesSession::new(site, launch.argv, dialect, self.starts.clone()))
-            }
+            Protocol::Lines(dialect) => Box::new(LinesSession::new(
+                executor,
+                launch.argv,
+                dialect,
+                self.start_limit.clone(),
+            )),
             Protocol::Acp(dialect) => {
-                let started =
-                    self.starts.run(|| AcpSession::start(&site, &launch.argv, &dialect)).await;
+                let started = self
+                    .start_limit
+                    .run(|| AcpSession::start(&executor, &launch.argv, &dialect))
+                    .await;
                 let account = self.access.ledger.end_turn().await;
                 let provider =
                     account.failure.or(account.side_failure).and_then(|failure| failure.infra());
@@ -184,15 +190,16 @@ impl Agent {
         (log.usd, log.raw) = (*self.usd.lock(), self.raw.lock().take());
         self.access.begin_turn(conversation.turns, &conversation.names.folders);
         conversation.turns += 1;
-        let halt = Halt { cancel, ledger: ledger.clone() };
-        let mut ended = match conversation.servers.check_before(log.turn, &halt.cancel).await {
-            Ok(()) => conversation.session.turn(prompt, &mut log, &halt).await,
+        let stop_signal = StopSignal { cancel, ledger: ledger.clone() };
+        let mut ended = match conversation.servers.check_before(log.turn, &stop_signal.cancel).await
+        {
+            Ok(()) => conversation.session.turn(prompt, &mut log, &stop_signal).await,
             Err(error) => Err(error),
         };
         (*self.usd.lock(), *self.raw.lock()) = (log.usd, log.raw.take());
         self.skills.lock().extend(log.skills.drain(..));
         if let Some(leased) = &self.access.leased
-            && (matches!(ended, Ok(Ending::Halted)) || self.is_unread())
+            && (matches!(ended, Ok(Ending::Stopped)) || self.is_unread())
         {
             leased.relay.account_for_silence().await;
         }
@@ -209,7 +216,7 @@ impl Agent {
             let is_in_doubt = |server: &str| {
                 has_error || failed.iter().any(|it| it.starts_with(&format!("mcp__{server}__")))
             };
-            let checked = conversation.servers.check_after(is_in_doubt, &halt.cancel).await;
+            let checked = conversation.servers.check_after(is_in_doubt, &stop_signal.cancel).await;
             ended = checked.and(ended);
         }
         let has_acted =
@@ -300,7 +307,7 @@ impl Agent {
         AgentReport {
             served_models: readable.then(|| totals.models.into_iter().collect()),
             served_effort: totals.effort,
-            start_retries: self.starts.retries.lock().clone(),
+            start_retries: self.start_limit.retries.lock().clone(),
             usd: totals.usd.or(self.usd.lock().filter(|_| !self.access.offline)),
             tape: self.access.tape(),
             provider_wait: totals.waited,

@@ -32,7 +32,7 @@ pub struct Outcome {
 /// What the gateway saw comes first: some agents print a provider's error as a message, and exit 0.
 pub fn judge(turn: Turn) -> Outcome {
     let Turn { has_acted, is_unread, account, .. } = turn;
-    let halted = matches!(turn.ended, Ok(Ending::Halted));
+    let halted = matches!(turn.ended, Ok(Ending::Stopped));
     let (error, broken) = match turn.ended {
         Ok(_) => (turn.error.filter(|_| !halted), None),
         Err(error) if error.cause != InfraCause::SandboxContents => (None, Some(error)),

@@ -3,7 +3,7 @@
 use futures_util::future::try_join_all;
 use serde_json::Value;
 
-use base::errors::InfraError;
+use base::errors::{InfraError, Problem, problem};
 use sandbox::{FileEntry, Sandbox};
 
 pub struct ConfigFile {
@@ -32,7 +32,7 @@ pub async fn place(sandbox: &Sandbox, files: Vec<ConfigFile>) -> Result<(), Infr
 
 impl ConfigFile {
     /// An error ends a sentence about the existing file.
-    fn joined_with(&self, existing: Option<&str>) -> Result<String, String> {
+    fn joined_with(&self, existing: Option<&str>) -> Result<String, Problem> {
         let existing = existing.map(|text| text.trim_start_matches('\u{feff}'));
         let existing = existing.filter(|text| !text.trim().is_empty());
         let own = match &self.content {
@@ -47,11 +47,11 @@ impl ConfigFile {
             (Some(text), "yaml") => serde_norway::from_str(text).map_err(|error| error.to_string()),
             (Some(text), _) => serde_json::from_str(text).map_err(|error| error.to_string()),
         }
-        .map_err(|error| format!("cannot be read: {error}"))?;
+        .map_err(|error| problem!("cannot be read: {error}"))?;
         merge(&mut settings, own, "")?;
         match format {
             "toml" => {
-                toml::to_string(&settings).map_err(|error| format!("cannot be kept: {error}"))
+                toml::to_string(&settings).map_err(|error| problem!("cannot be kept: {error}"))
             }
             // JSON is YAML too.
             _ => Ok(settings.to_string()),
@@ -60,7 +60,7 @@ impl ConfigFile {
 }
 
 /// Adds `own` to `settings`, which are at `key`. Both may set a key only to the same value.
-fn merge(settings: &mut Value, own: &Value, key: &str) -> Result<(), String> {
+fn merge(settings: &mut Value, own: &Value, key: &str) -> Result<(), Problem> {
     if settings.is_null() && own.is_object() {
         *settings = Value::Object(Default::default());
     }
@@ -75,7 +75,7 @@ fn merge(settings: &mut Value, own: &Value, key: &str) -> Result<(), String> {
         (same, _) if same == own => {}
         _ if key.is_empty() => return Err("does not hold a table of settings.".into()),
         _ => {
-            return Err(format!(
+            return Err(problem!(
                 "sets `{key}`, which reeval sets from the eval's options. Remove that key."
             ));
         }
@@ -89,7 +89,7 @@ mod tests {
     use proptest::prelude::*;
     use serde_json::json;
 
-    fn joined(path: &str, existing: &str) -> Result<String, String> {
+    fn joined(path: &str, existing: &str) -> Result<String, Problem> {
         let own = json!({ "model": "m", "effort": null, "servers": { "a": { "url": "u" } } });
         ConfigFile { path: path.into(), content: Content::Settings(own) }
             .joined_with(Some(existing))
@@ -120,7 +120,7 @@ mod tests {
             ("a.toml", "model =", "cannot be read"),
             ("a.json", "[]", "does not hold a table"),
         ] {
-            let why = joined(path, existing).unwrap_err();
+            let why = joined(path, existing).unwrap_err().message;
             assert!(why.starts_with(expected), "{existing}: {why}");
         }
         let text = ConfigFile { path: "a.md".into(), content: Content::Text("own".into()) };

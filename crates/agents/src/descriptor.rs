@@ -12,6 +12,7 @@ use super::options::{FakeHarnessOptions, HarnessOptions};
 use crate::adapters;
 use crate::adapters::custom::Custom;
 use crate::model::{Provider, Router, RouterKind, Script, check_paths};
+use base::errors::{Problem, problem};
 use base::host::HostPattern;
 use base::host_env::HostEnv;
 use base::shape;
@@ -47,10 +48,10 @@ impl Default for Harness {
 
 impl Harness {
     /// Each error starts with the factory's name, then the field.
-    pub fn parse(value: &Value) -> Result<Self, Vec<String>> {
+    pub fn parse(value: &Value) -> Result<Self, Vec<Problem>> {
         let mut fields = value.as_object().cloned().unwrap_or_default();
         let Some(Value::String(kind)) = fields.shift_remove("kind") else {
-            return Err(vec![format!(
+            return Err(vec![problem!(
                 "{value} is not a harness. Call a factory from 'reeval/harness', such as {}.",
                 Factory::first()
             )]);
@@ -62,14 +63,14 @@ impl Harness {
             ("fake", _) => ("fakeHarness", read_fake(&fields)),
             _ => {
                 let fix = shape::suggest(&kind, adapters::kinds().chain(["acp", "fake"]));
-                return Err(vec![format!("unknown harness kind \"{kind}\". {fix}")]);
+                return Err(vec![problem!("unknown harness kind \"{kind}\". {fix}")]);
             }
         };
         read.and_then(|(options, kind)| Self::new(options, kind))
-            .map_err(|errors| errors.iter().map(|error| format!("{factory}(): {error}")).collect())
+            .map_err(|errors| errors.iter().map(|error| problem!("{factory}(): {error}")).collect())
     }
 
-    fn new(options: HarnessOptions, kind: Kind) -> Result<Self, Vec<String>> {
+    fn new(options: HarnessOptions, kind: Kind) -> Result<Self, Vec<Problem>> {
         let script = options.script.as_ref().map(Script::parse).transpose()?;
         let pinned = options.gateway.as_ref().map(Router::parse).transpose()?;
         let router = Router::DIRECT;
@@ -157,7 +158,7 @@ impl Harness {
         routers: &[Router],
         env: &HostEnv,
         team: &[TeamKey],
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Problem> {
         if self.is_fake() || self.is_scripted() {
             return Ok(self.clone());
         }
@@ -174,7 +175,7 @@ impl Harness {
         let with_key = able.iter().find(|harness| harness.has_key(env));
         with_key.or(able.first()).cloned().ok_or_else(|| {
             let missing = self.pinned.map_or(RouterKind::Direct, |pinned| pinned.kind).name();
-            format!("no entry of the gateway list can serve {}. Add {missing}() to it.", self.id)
+            problem!("no entry of the gateway list can serve {}. Add {missing}() to it.", self.id)
         })
     }
 
@@ -267,15 +268,15 @@ pub(super) fn patterns<'a>(hosts: impl Iterator<Item = &'a str>) -> Vec<HostPatt
     hosts.map(|host| host.parse().expect("adapters name valid hosts")).collect()
 }
 
-pub(super) type Read = Result<(HarnessOptions, Kind), Vec<String>>;
+pub(super) type Read = Result<(HarnessOptions, Kind), Vec<Problem>>;
 
 fn read_known(adapter: &'static Adapter, fields: &Value) -> Read {
     if fields.get("model").is_none() {
-        return Err(vec![format!("model is required, such as model: '{}'.", adapter.example)]);
+        return Err(vec![problem!("model is required, such as model: '{}'.", adapter.example)]);
     }
     let options: HarnessOptions = shape::read("", fields).map_err(|error| vec![error])?;
     let provider = (adapter.provider)(&options.model)
-        .map_err(|fix| vec![format!("model: \"{}\" does not fit: {fix}", options.model)])?;
+        .map_err(|fix| vec![problem!("model: \"{}\" does not fit: {fix}", options.model)])?;
     Ok((options, Kind::Known(adapter, provider)))
 }
 
@@ -285,12 +286,12 @@ fn read_fake(fields: &Value) -> Read {
     let layout = fake.layout.as_deref().and_then(|kind| {
         adapters::find(kind).or_else(|| {
             let fix = shape::suggest(kind, adapters::kinds());
-            errors.push(format!("layout: unknown harness kind \"{kind}\". {fix}"));
+            errors.push(problem!("layout: unknown harness kind \"{kind}\". {fix}"));
             None
         })
     });
     if let Some(rate) = fake.flake_rate.filter(|rate| !(0.0..=1.0).contains(rate)) {
-        errors.push(format!("flakeRate: {rate} is not a chance. Use a number from 0 to 1."));
+        errors.push(problem!("flakeRate: {rate} is not a chance. Use a number from 0 to 1."));
     }
     let with_skill = fake.with_skill.as_ref().and_then(|with| with.files.as_ref());
     for (field, files) in [("files", fake.files.as_ref()), ("withSkill.files", with_skill)] {

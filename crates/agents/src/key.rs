@@ -108,10 +108,13 @@ pub fn key_gateway(
             return None;
         }
         allowed.extend(adapter.look_up_model.map(|it| Endpoint::new("GET", it.path)));
-        if let Some(trade) = adapter.trade {
-            config.automatic = patterns(trade.hosts.iter().copied());
-            config.handlers =
-                team_key.hosts.iter().map(|host| (host.clone(), (trade.handler)())).collect();
+        if let Some(token_exchange) = adapter.token_exchange {
+            config.automatic = patterns(token_exchange.hosts.iter().copied());
+            config.handlers = team_key
+                .hosts
+                .iter()
+                .map(|host| (host.clone(), (token_exchange.handler)()))
+                .collect();
         }
     } else if kind == adapters::custom::ADAPTER.kind {
         // Naming `acp()` must not open the rest of a provider that reeval knows.

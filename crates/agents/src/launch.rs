@@ -13,7 +13,7 @@ use super::{AgentOptions, Harness, McpServer};
 use crate::model::{Folders, Provider};
 use base::errors::InfraError;
 
-pub struct Setting<'a> {
+pub struct LaunchContext<'a> {
     pub harness: &'a Harness,
     pub options: &'a AgentOptions,
     /// As the provider names it.
@@ -35,7 +35,7 @@ pub struct Setting<'a> {
     pub plugin_prompts: Vec<PluginPrompt>,
 }
 
-impl Setting<'_> {
+impl LaunchContext<'_> {
     pub fn provider(&self) -> Provider {
         self.harness.provider().expect("each built-in agent has a provider")
     }

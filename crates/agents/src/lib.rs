@@ -36,7 +36,8 @@ pub use factories::Factory;
 pub use key::{Borrower, Lender, key_gateway, usual_hosts};
 pub use mcp::McpServer;
 pub use permissions::Permissions;
-pub use reports::{AgentOptions, AgentReport, Plugin, TurnReport};
+pub(crate) use reports::TurnReport;
+pub use reports::{AgentOptions, AgentReport, Plugin};
 pub use web::WebTools;
 
 pub use crate::model::{OverLimit, Router, RouterKind};

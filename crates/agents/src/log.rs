@@ -61,7 +61,7 @@ enum What {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Voice {
+pub enum TextKind {
     Text,
     Reasoning,
 }
@@ -138,34 +138,34 @@ impl Log {
     }
 
     /// A whole message.
-    pub fn say(&mut self, voice: Voice, text: &str) {
+    pub fn say(&mut self, text_kind: TextKind, text: &str) {
         if !text.is_empty() {
-            self.push(What::Event(match voice {
-                Voice::Text => EventKind::Text { text: text.into() },
-                Voice::Reasoning => EventKind::Reasoning { text: text.into() },
+            self.push(What::Event(match text_kind {
+                TextKind::Text => EventKind::Text { text: text.into() },
+                TextKind::Reasoning => EventKind::Reasoning { text: text.into() },
             }));
         }
     }
 
     /// A piece of a message.
-    pub fn stream(&mut self, voice: Voice, piece: &str) {
+    pub fn stream(&mut self, text_kind: TextKind, piece: &str) {
         self.added = true;
         let open = self.entries.last_mut().filter(|_| self.streaming);
-        match (open, voice) {
+        match (open, text_kind) {
             (
                 Some(Entry { what: What::Event(EventKind::Text { text }), ended, .. }),
-                Voice::Text,
+                TextKind::Text,
             )
             | (
                 Some(Entry { what: What::Event(EventKind::Reasoning { text }), ended, .. }),
-                Voice::Reasoning,
+                TextKind::Reasoning,
             ) => {
                 text.push_str(piece);
                 *ended = Some(Instant::now());
             }
             _ if piece.is_empty() => {}
             _ => {
-                self.say(voice, piece);
+                self.say(text_kind, piece);
                 self.streaming = true;
             }
         }

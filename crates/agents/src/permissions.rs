@@ -8,6 +8,7 @@ use ts_rs::{Config, ExportError, TS};
 
 use super::adapter::Adapter;
 use super::adapters;
+use base::errors::{Problem, problem};
 use base::shape;
 
 /// One agent's part of `permissions`.
@@ -16,7 +17,7 @@ pub(super) trait Block: Serialize + DeserializeOwned + TS + 'static {
     fn over(self, lower: Self) -> Self;
 
     /// What is wrong with fields that have the right types.
-    fn problems(&self) -> Vec<String> {
+    fn problems(&self) -> Vec<Problem> {
         Vec::new()
     }
 
@@ -30,9 +31,9 @@ pub(super) trait Block: Serialize + DeserializeOwned + TS + 'static {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct BlockType {
     /// Checks the types, and fills in what is left out.
-    read: fn(&str, &Value) -> Result<Value, String>,
+    read: fn(&str, &Value) -> Result<Value, Problem>,
     over: fn(&Value, &Value) -> Value,
-    problems: fn(&Value) -> Vec<String>,
+    problems: fn(&Value) -> Vec<Problem>,
     starts_sandbox: fn(&Value) -> bool,
     /// Writes its TypeScript, and gives the type's name.
     pub export: fn(&Config) -> Result<String, ExportError>,
@@ -66,7 +67,7 @@ pub struct Permissions(IndexMap<&'static str, Value>);
 
 impl Permissions {
     /// Errors start with `permissions`.
-    pub fn parse(value: &Value) -> Result<Self, Vec<String>> {
+    pub fn parse(value: &Value) -> Result<Self, Vec<Problem>> {
         let (types, mut blocks) = (block_types(), IndexMap::new());
         let given: IndexMap<String, Value> =
             shape::read("permissions", value).map_err(|error| vec![error])?;
@@ -74,7 +75,7 @@ impl Permissions {
             let field = format!("permissions.{key}");
             let Some((key, of)) = types.get_key_value(key.as_str()) else {
                 let fix = shape::suggest(&key, types.keys().copied());
-                return Err(vec![format!("{field}: unknown key \"{key}\". {fix}")]);
+                return Err(vec![problem!("{field}: unknown key \"{key}\". {fix}")]);
             };
             if !block.is_null() {
                 blocks.insert(*key, (of.read)(&field, &block).map_err(|error| vec![error])?);
@@ -155,7 +156,7 @@ mod tests {
             (opencode(json!({ "bash": { "gh *": "alow" } })), "Did you mean \"allow\"?"),
         ] {
             let errors = Permissions::parse(&value).unwrap_err();
-            assert!(errors[0].contains(expected), "{errors:?}");
+            assert!(errors[0].message.contains(expected), "{errors:?}");
         }
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::log::list;
-use super::session::Site;
+use super::session::Executor;
 use super::{Layout, Plugin};
 use crate::model::Folders;
 use base::errors::InfraError;
@@ -20,7 +20,7 @@ pub struct PluginPrompt {
 
 /// Copies the plugins' skills to where the agent looks, and reads their agents and commands.
 pub async fn unpack(
-    site: &Site,
+    executor: &Executor,
     folders: &Folders,
     layout: Layout,
     plugins: &[Plugin],
@@ -47,7 +47,7 @@ pub async fn unpack(
     for plugin in plugins {
         let root = folders.absolute(&plugin.root);
         let manifest =
-            site.sandbox.read_file(&format!("{root}/.claude-plugin/plugin.json")).await?;
+            executor.sandbox.read_file(&format!("{root}/.claude-plugin/plugin.json")).await?;
         let manifest = String::from_utf8_lossy(&manifest.unwrap_or_default()).into_owned();
         let manifest: Value =
             serde_json::from_str(manifest.trim_start_matches('\u{feff}')).unwrap_or_default();
@@ -61,7 +61,7 @@ pub async fn unpack(
             );
         }
         let printed =
-            site.must(argv, &format!("cannot load the plugin \"{}\"", plugin.name)).await?;
+            executor.must(argv, &format!("cannot load the plugin \"{}\"", plugin.name)).await?;
         let fields: Vec<&str> = printed.split('\0').collect();
         prompts.extend(fields.chunks_exact(2).map(|file| {
             let text = file[1].replace("${CLAUDE_PLUGIN_ROOT}", &root);

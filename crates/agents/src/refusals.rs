@@ -9,6 +9,7 @@ use super::descriptor::Kind;
 use super::{AgentOptions, Harness, McpServer, Permissions, WebTools};
 use crate::adapters;
 use crate::model::{Step, tools};
+use base::errors::{Problem, problem};
 use base::shape;
 
 pub(super) static EXACT_VERSION: LazyLock<Regex> = LazyLock::new(|| {
@@ -21,12 +22,12 @@ fn is_made_of(text: &str, marks: &str) -> bool {
 
 impl Harness {
     /// What is wrong with options that have the right types.
-    pub(super) fn option_errors(&self) -> Vec<String> {
+    pub(super) fn option_errors(&self) -> Vec<Problem> {
         let (adapter, options) = (self.adapter(), &self.options);
         let mut errors = Vec::new();
         let model = self.model();
         if model.starts_with('-') || !model.split('/').all(|part| is_made_of(part, "._:@+-=[]~")) {
-            errors.push(format!(
+            errors.push(problem!(
                 "model: \"{model}\" is not a model id. Use one such as \"{}\".",
                 adapter.example
             ));
@@ -35,23 +36,24 @@ impl Harness {
             (Some(_), Some([])) => errors.push("effort: this agent has none. Remove it.".into()),
             (Some(effort), Some(known)) if !known.contains(&effort) => {
                 let fix = shape::suggest(effort, known.iter().copied());
-                errors.push(format!("effort: unknown value \"{effort}\". {fix}"));
+                errors.push(problem!("effort: unknown value \"{effort}\". {fix}"));
             }
             (Some(effort), Some(known))
                 if adapter.effort_in_model && known.iter().any(|end| model.ends_with(end)) =>
             {
-                errors
-                    .push(format!("effort: \"{model}\" already ends in one. Remove \"{effort}\"."));
+                errors.push(problem!(
+                    "effort: \"{model}\" already ends in one. Remove \"{effort}\"."
+                ));
             }
             (Some(effort), None) if effort.starts_with('-') || !is_made_of(effort, "._-") => {
-                errors.push(format!(
+                errors.push(problem!(
                     "effort: \"{effort}\" is not a level. Use one such as \"high\"."
                 ));
             }
             _ => {}
         }
         if errors.is_empty() && !is_made_of(self.id(), "._:@+-=[]") {
-            errors.push(format!(
+            errors.push(problem!(
                 "id: \"{}\" may hold only letters, digits and ._:@+-=[]. Set an id that does.",
                 self.id()
             ));
@@ -59,11 +61,12 @@ impl Harness {
         if options.params.is_some() && !adapter.params {
             let takers = adapters::known().filter(|it| it.params).map(|it| it.factory);
             let takers = takers.collect::<Vec<_>>().join("() or ");
-            errors.push(format!("params: only {takers}() has it. Remove it."));
+            errors.push(problem!("params: only {takers}() has it. Remove it."));
         }
         if let Some(version) = options.version.as_ref().filter(|v| !EXACT_VERSION.is_match(v)) {
-            errors
-                .push(format!("version: \"{version}\" is not exact. Write one such as \"1.2.3\"."));
+            errors.push(problem!(
+                "version: \"{version}\" is not exact. Write one such as \"1.2.3\"."
+            ));
         }
         if options.version.is_some() && adapter.release.is_none() {
             errors.push("version: reeval does not install this agent. Remove it.".into());
@@ -75,7 +78,7 @@ impl Harness {
                 );
             }
             Some(kind) if self.model_behind(kind).is_none() => {
-                errors.push(format!(
+                errors.push(problem!(
                     "gateway: {}() cannot serve this agent. Remove it.",
                     kind.name()
                 ));
@@ -86,17 +89,20 @@ impl Harness {
         errors
     }
 
-    fn script_errors(&self) -> Vec<String> {
+    fn script_errors(&self) -> Vec<Problem> {
         let Some(script) = self.script.as_ref().filter(|_| !self.is_fake()) else {
             return Vec::new();
         };
         if !self.model_is_visible() {
-            return vec![format!("script: {}. Use fakeHarness() in its place.", self.why_unseen())];
+            return vec![problem!(
+                "script: {}. Use fakeHarness() in its place.",
+                self.why_unseen()
+            )];
         }
         let lacking = self.adapter().lacks_steps.iter();
         lacking
             .filter(|key| script.steps().any(|step| step.key() == **key))
-            .map(|key| format!("script: this agent has no tool for a `{key}` step. Remove it."))
+            .map(|key| problem!("script: this agent has no tool for a `{key}` step. Remove it."))
             .collect()
     }
 
@@ -215,7 +221,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::model::{Meter, Prices};
+    use crate::model::Meter;
     use crate::{Plugin, Router};
     use base::host_env::HostEnv;
 
@@ -297,7 +303,7 @@ mod tests {
             options["kind"] = kind.into();
             options.as_object_mut().unwrap().entry("model").or_insert("m".into());
             let errors = Harness::parse(&options).unwrap_err();
-            assert!(errors[0].contains(expected), "{options}: {errors:?}");
+            assert!(errors[0].message.contains(expected), "{options}: {errors:?}");
         }
     }
 
@@ -306,7 +312,7 @@ mod tests {
         let sse = McpServer::Sse { url: String::new(), headers: Default::default() };
         let plugin =
             Plugin { name: "kit".into(), parts: vec!["hooks".into()], ..Plugin::default() };
-        let meter = Some(Arc::new(Meter::new(None, Some(1.0), Prices::new())));
+        let meter = Some(Arc::new(Meter::new(None, Some(1.0), Default::default())));
         let base = AgentOptions::default;
         for (kind, options, expected) in [
             (
@@ -353,6 +359,8 @@ mod tests {
         assert_eq!(key("codex", "m", &routers).unwrap(), "OPENROUTER_API_KEY");
         assert_eq!(key("codex", "m", &routers[..2]).unwrap(), "OPENAI_API_KEY");
         assert_eq!(key("opencode", "groq/m", &routers).unwrap(), "GROQ_API_KEY");
-        assert!(key("cursor", "m", &routers[1..]).unwrap_err().ends_with("Add direct() to it."));
+        assert!(
+            key("cursor", "m", &routers[1..]).unwrap_err().message.ends_with("Add direct() to it.")
+        );
     }
 }

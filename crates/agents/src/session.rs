@@ -24,23 +24,23 @@ pub trait Session: Send {
         &mut self,
         prompt: &str,
         log: &mut Log,
-        halt: &Halt,
+        stop_signal: &StopSignal,
     ) -> Result<Ending, InfraError>;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
     ByItself,
-    Halted,
+    Stopped,
 }
 
 /// The reasons to end a turn early.
-pub struct Halt {
+pub struct StopSignal {
     pub cancel: CancellationToken,
     pub ledger: Arc<Ledger>,
 }
 
-impl Halt {
+impl StopSignal {
     /// Resolves with how long the agent may take to stop.
     pub async fn wait(&self) -> Duration {
         tokio::select! {
@@ -52,12 +52,12 @@ impl Halt {
 
 /// Where an agent's commands run.
 #[derive(Clone)]
-pub struct Site {
+pub struct Executor {
     pub sandbox: Arc<Sandbox>,
     pub env: BTreeMap<String, String>,
 }
 
-impl Site {
+impl Executor {
     pub fn command(&self, argv: Vec<String>) -> Command {
         Command { argv, env: self.env.clone(), ..Command::default() }
     }
@@ -99,13 +99,13 @@ impl Site {
 
 /// The rule for starts: one that takes too long is tried once more.
 #[derive(Clone)]
-pub struct Starts {
+pub struct StartLimit {
     pub kind: &'static str,
     pub timeout: Duration,
     pub retries: Arc<Mutex<Vec<(String, Duration)>>>,
 }
 
-impl Starts {
+impl StartLimit {
     /// Notes a start that timed out. It is an error the second time.
     pub fn timed_out(&self) -> Result<(), InfraError> {
         let within = match self.timeout.as_millis() {

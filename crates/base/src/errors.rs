@@ -22,6 +22,21 @@ impl Problem {
     }
 }
 
+/// A `Problem` with no file, from the arguments of `format!`.
+#[macro_export]
+macro_rules! problem {
+    ($($message:tt)+) => { $crate::errors::Problem::new(format!($($message)+)) };
+}
+pub use problem;
+
+impl From<&str> for Problem {
+    fn from(message: &str) -> Self {
+        Self::new(message)
+    }
+}
+
+impl std::error::Error for Problem {}
+
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.file {

@@ -6,6 +6,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::errors::{Problem, problem};
+
 const MAX_NAME_LENGTH: usize = 253;
 
 /// A lower-case ASCII name with no trailing dot, or an address however it was spelt.
@@ -127,19 +129,19 @@ impl HostPattern {
 }
 
 impl FromStr for HostPattern {
-    type Err = String;
+    type Err = Problem;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        parse_pattern(text).map_err(|why| format!("{text:?} {why}"))
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        parse_pattern(text).map_err(|why| problem!("{text:?} {why}"))
     }
 }
 
-fn parse_pattern(text: &str) -> Result<HostPattern, String> {
+fn parse_pattern(text: &str) -> Result<HostPattern, Problem> {
     let (scheme, rest) = text.split_once("://").map_or((false, text), |(_, rest)| (true, rest));
     let bare = rest.split(['/', '?', '#']).next().unwrap_or_default();
     if scheme || bare != text {
         let part = if scheme { "a scheme" } else { "a path" };
-        return Err(format!("has {part}. Write the host alone: {bare:?}."));
+        return Err(problem!("has {part}. Write the host alone: {bare:?}."));
     }
     if text == "*" {
         return Err("would match every host. Name the hosts, or set egress: 'proxy'.".into());
@@ -161,12 +163,12 @@ fn parse_pattern(text: &str) -> Result<HostPattern, String> {
     )?;
     match &host {
         Host::Address(_) if subdomains => {
-            Err(format!("puts a wildcard before an address. List the address: \"{host}\"."))
+            Err(problem!("puts a wildcard before an address. List the address: \"{host}\"."))
         }
         _ if subdomains && host.is_localhost() => {
             Err("needs no wildcard. \"localhost:3000\" covers every name under localhost.".into())
         }
-        Host::Name(name) if subdomains && !name.contains('.') => Err(format!(
+        Host::Name(name) if subdomains && !name.contains('.') => Err(problem!(
             "would match a whole top-level domain. Name a domain, such as \"*.example.{name}\"."
         )),
         _ if host.is_localhost() && port.is_none() => {
@@ -184,9 +186,9 @@ impl fmt::Display for HostPattern {
 }
 
 impl TryFrom<String> for HostPattern {
-    type Error = String;
+    type Error = Problem;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, Problem> {
         text.parse()
     }
 }
@@ -273,7 +275,7 @@ mod tests {
             ("*.shop.localhost:3000", "needs no wildcard"),
             (" a.test", "is not a host"),
         ] {
-            let error = text.parse::<HostPattern>().unwrap_err();
+            let error = text.parse::<HostPattern>().unwrap_err().message;
             assert!(error.contains(fix), "{error}");
         }
     }

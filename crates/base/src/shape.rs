@@ -3,17 +3,19 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::errors::Problem;
+
 /// Deserialises `value`, which the user set as `field`. The error reads `<field>.<path>: <what>`.
-pub fn read<T: DeserializeOwned>(field: &str, value: &Value) -> Result<T, String> {
+pub fn read<T: DeserializeOwned>(field: &str, value: &Value) -> Result<T, Problem> {
     serde_path_to_error::deserialize(value).map_err(|error| {
         let path = error.path().to_string();
         let what = reword(&error.into_inner().to_string());
-        match (field, path.as_str()) {
+        Problem::new(match (field, path.as_str()) {
             ("", ".") => what,
             (place, ".") | ("", place) => format!("{place}: {what}"),
             _ if path.starts_with('[') => format!("{field}{path}: {what}"),
             _ => format!("{field}.{path}: {what}"),
-        }
+        })
     })
 }
 
@@ -90,7 +92,7 @@ mod tests {
 
     #[test]
     fn errors_name_the_field_and_a_fix() {
-        let error = |value| read::<Limits>("sandbox", &value).unwrap_err();
+        let error = |value| read::<Limits>("sandbox", &value).unwrap_err().message;
         assert_eq!(
             error(json!({ "memroy": "1g" })),
             "sandbox.memroy: unknown key \"memroy\". Did you mean \"memory\"?"

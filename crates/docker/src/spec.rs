@@ -66,7 +66,7 @@ pub struct InstallStep {
 pub fn read(mut written: Map<String, Value>, base_dir: &Path) -> Read {
     let engine = written.shift_remove("engine");
     let engine = engine.map(|engine| shape::read("sandbox.engine", &engine));
-    let engine = engine.transpose().map_err(|error| vec![error])?.unwrap_or_default();
+    let engine = engine.transpose().map_err(|error| vec![error.message])?.unwrap_or_default();
     Ok(Arc::new(DockerSpec::new(engine, options::read(written)?, base_dir)?))
 }
 

@@ -30,22 +30,22 @@ const OVERRIDE_HEADERS: [&str; 5] = [
     "x-rewrite-url",
 ];
 
-pub struct Broker(Mutex<Arc<Vault>>);
+pub struct Broker(Mutex<Arc<Secrets>>);
 
-struct Vault {
+struct Secrets {
     secrets: Vec<Brokered>,
     hiding: OnceLock<Arc<Replacements>>,
 }
 
 impl Broker {
     pub fn new(secrets: Vec<Brokered>) -> Self {
-        Self(Mutex::new(Arc::new(Vault { secrets, hiding: OnceLock::new() })))
+        Self(Mutex::new(Arc::new(Secrets { secrets, hiding: OnceLock::new() })))
     }
 
     pub fn add(&self, secret: Brokered) {
-        let mut vault = self.0.lock();
-        let secrets = vault.secrets.iter().cloned().chain([secret]).collect();
-        *vault = Arc::new(Vault { secrets, hiding: OnceLock::new() });
+        let mut held = self.0.lock();
+        let secrets = held.secrets.iter().cloned().chain([secret]).collect();
+        *held = Arc::new(Secrets { secrets, hiding: OnceLock::new() });
     }
 
     pub fn has_secret_for(&self, target: &Target) -> bool {
@@ -58,11 +58,11 @@ impl Broker {
 
     /// Hides all of the attempt's keys, and `also`.
     pub fn hiding(&self, also: Option<Brokered>) -> Arc<Replacements> {
-        let vault = self.0.lock().clone();
+        let held = self.0.lock().clone();
         match also {
-            Some(also) => Arc::new(Replacements::hiding(&[&vault.secrets[..], &[also]].concat())),
+            Some(also) => Arc::new(Replacements::hiding(&[&held.secrets[..], &[also]].concat())),
             None => {
-                vault.hiding.get_or_init(|| Arc::new(Replacements::hiding(&vault.secrets))).clone()
+                held.hiding.get_or_init(|| Arc::new(Replacements::hiding(&held.secrets))).clone()
             }
         }
     }
@@ -74,10 +74,10 @@ impl Broker {
         secure: bool,
         exchange: &Arc<Exchange>,
     ) -> Result<Request<Body>, Refusal> {
-        let vault = self.0.lock().clone();
+        let held = self.0.lock().clone();
         let (mut head, mut body) = request.into_parts();
         let mut for_body = Vec::new();
-        for secret in &vault.secrets {
+        for secret in &held.secrets {
             let is_usable = secure
                 && target.is_in(&secret.hosts)
                 && (secret.audience == Audience::Agent || exchange.phase != Phase::Agent);

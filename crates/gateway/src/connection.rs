@@ -15,14 +15,14 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
+use super::client_stream::{ClientStream, Stream};
 use super::exchange::Exchange;
+use super::first_bytes::{FirstBytes, FirstBytesReader};
 use super::limits::{HANDSHAKE_TIME, HEAD_BYTES, IDLE_TIME, OPEN_CONNECTIONS};
-use super::opening::{Opening, OpeningReader};
 use super::request::Scope;
 use super::target::Target;
 use super::tasks::Tasks;
 use super::visit::Visit;
-use super::wire::{Stream, Wire};
 use super::{Arrival, Body, Gateway, Refusal, full};
 
 /// How long a client of a listed port may be silent before we ask whether the server speaks first.
@@ -41,16 +41,16 @@ pub struct Connection {
 /// A client and what has been read from it.
 struct Client {
     stream: Stream,
-    reader: OpeningReader,
+    reader: FirstBytesReader,
 }
 
 impl Client {
     fn new(stream: Stream) -> Self {
-        Self { stream, reader: OpeningReader::default() }
+        Self { stream, reader: FirstBytesReader::default() }
     }
 
     /// Can be cancelled and called again.
-    async fn opening(&mut self) -> io::Result<Opening> {
+    async fn opening(&mut self) -> io::Result<FirstBytes> {
         let mut buffer = vec![0; 4096];
         loop {
             let length = self.stream.read(&mut buffer).await?;
@@ -63,9 +63,9 @@ impl Client {
         }
     }
 
-    fn into_wire(self, visit: Option<&Visit>) -> Wire {
+    fn into_stream(self, visit: Option<&Visit>) -> ClientStream {
         let counter = visit.map(|visit| visit.bytes.clone()).unwrap_or_default();
-        Wire::new(self.reader.into_seen(), self.stream, counter)
+        ClientStream::new(self.reader.into_seen(), self.stream, counter)
     }
 }
 
@@ -101,7 +101,7 @@ impl Connection {
         if let Ok(Ok(_)) = timeout(HANDSHAKE_TIME, client.opening()).await {
             // BusyBox's wget, which is Alpine's, closes its side after such a request.
             let scope = Scope::proxy(client.reader.asks_for_https_url());
-            self.serve_http(Box::new(client.into_wire(None)), scope, false);
+            self.serve_http(Box::new(client.into_stream(None)), scope, false);
         }
     }
 
@@ -198,11 +198,11 @@ impl Connection {
             }
         };
         let verdict = match &opening {
-            Opening::Tls { server_name } => {
+            FirstBytes::Tls { server_name } => {
                 gateway.rules.admit_server_name(target, server_name.as_ref(), gateway.phase())
             }
-            Opening::BadTls => Err(Refusal::Malformed("its TLS hello can't be read")),
-            Opening::Http2 | Opening::Other if !takes_any() => {
+            FirstBytes::BadTls => Err(Refusal::Malformed("its TLS hello can't be read")),
+            FirstBytes::Http2 | FirstBytes::Other if !takes_any() => {
                 Err(Refusal::NotHttp(target.to_string()))
             }
             _ => Ok(()),
@@ -210,11 +210,11 @@ impl Connection {
         if let Err(refusal) = verdict {
             return exchange.record(&refusal);
         }
-        let is_tls = matches!(opening, Opening::Tls { .. });
-        if opening == Opening::Http || (is_tls && gateway.decrypts(target)) {
+        let is_tls = matches!(opening, FirstBytes::Tls { .. });
+        if opening == FirstBytes::Http || (is_tls && gateway.decrypts(target)) {
             drop(server);
-            let wire = client.into_wire(Some(&visit));
-            return self.serve_host(wire, exchange, visit.clone(), is_tls).await;
+            let incoming = client.into_stream(Some(&visit));
+            return self.serve_host(incoming, exchange, visit.clone(), is_tls).await;
         }
         visit.blind.get_or_init(|| opening);
         visit.review(&gateway, gateway.phase());
@@ -225,7 +225,7 @@ impl Connection {
         match dialled {
             Ok(server) => {
                 exchange.set_status(StatusCode::OK);
-                relay(client.into_wire(Some(&visit)), server).await;
+                relay(client.into_stream(Some(&visit)), server).await;
             }
             Err(refusal) if is_tls => self.refuse_over_tls(client, exchange, target, refusal).await,
             Err(refusal) => drop(exchange.refuse(refusal)),
@@ -239,9 +239,9 @@ impl Connection {
         exchange: &Exchange,
         visit: &Arc<Visit>,
         server: &mut Option<Stream>,
-    ) -> Result<Opening, Refusal> {
+    ) -> Result<FirstBytes, Refusal> {
         if let Ok(opening) = timeout(SERVER_FIRST_WAIT, client.opening()).await {
-            return Ok(opening.unwrap_or(Opening::Other));
+            return Ok(opening.unwrap_or(FirstBytes::Other));
         }
         let mut greeting = BufReader::new(match server.take() {
             Some(server) => server,
@@ -249,10 +249,10 @@ impl Connection {
         });
         let opening = loop {
             tokio::select! {
-                _ = greeting.fill_buf() => break Opening::Other,
+                _ = greeting.fill_buf() => break FirstBytes::Other,
                 opening = timeout(SERVER_FIRST_WAIT, client.opening()) => match opening {
-                    Ok(opening) => break opening.unwrap_or(Opening::Other),
-                    Err(_) if client.reader.may_be_other() => break Opening::Other,
+                    Ok(opening) => break opening.unwrap_or(FirstBytes::Other),
+                    Err(_) if client.reader.may_be_other() => break FirstBytes::Other,
                     Err(_) => {}
                 },
             }
@@ -272,8 +272,8 @@ impl Connection {
         // Recorded before any wait, as the attempt may end meanwhile.
         exchange.record(&refusal);
         let secure = match timeout(REFUSAL_WAIT, client.opening()).await {
-            Ok(Ok(Opening::Http)) => false,
-            Ok(Ok(Opening::Tls { .. })) => true,
+            Ok(Ok(FirstBytes::Http)) => false,
+            Ok(Ok(FirstBytes::Tls { .. })) => true,
             _ => return,
         };
         exchange.set_status(refusal.status());
@@ -301,11 +301,11 @@ impl Connection {
         secure: bool,
         refusal: Refusal,
     ) {
-        let wire = client.into_wire(None);
+        let incoming = client.into_stream(None);
         let accepted = if secure {
-            self.decrypt(wire, target).await
+            self.decrypt(incoming, target).await
         } else {
-            Ok((Box::new(wire) as Stream, false))
+            Ok((Box::new(incoming) as Stream, false))
         };
         if let Ok((stream, is_http2)) = accepted {
             self.serve_http(stream, Scope::Refused(refusal), is_http2);
@@ -314,15 +314,15 @@ impl Connection {
 
     async fn serve_host(
         self: Arc<Self>,
-        wire: Wire,
+        incoming: ClientStream,
         exchange: Exchange,
         visit: Arc<Visit>,
         secure: bool,
     ) {
         let accepted = if secure {
-            self.decrypt(wire, &visit.target).await
+            self.decrypt(incoming, &visit.target).await
         } else {
-            Ok((Box::new(wire) as Stream, false))
+            Ok((Box::new(incoming) as Stream, false))
         };
         match accepted {
             Ok((stream, is_http2)) => {
@@ -339,11 +339,11 @@ impl Connection {
     }
 
     /// The clear stream, and whether the client chose HTTP/2.
-    async fn decrypt(&self, wire: Wire, target: &Target) -> io::Result<(Stream, bool)> {
+    async fn decrypt(&self, incoming: ClientStream, target: &Target) -> io::Result<(Stream, bool)> {
         let config =
             self.gateway.authority.server_for(&target.tls_name()).map_err(io::Error::other)?;
         let accepting = TlsAcceptor::from(config)
-            .accept_with(wire, |tls| tls.set_buffer_limit(Some(DOWNLOAD_BUFFER)));
+            .accept_with(incoming, |tls| tls.set_buffer_limit(Some(DOWNLOAD_BUFFER)));
         let stream = timeout(HANDSHAKE_TIME, accepting).await??;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         Ok((Box::new(stream), is_http2))
@@ -372,7 +372,7 @@ impl Connection {
     }
 }
 
-async fn relay(mut client: Wire, mut server: Stream) {
+async fn relay(mut client: ClientStream, mut server: Stream) {
     // Either side's error ends both, and there is nobody to tell.
     let _ = tokio::io::copy_bidirectional_with_sizes(
         &mut client,

@@ -9,11 +9,11 @@ use http::{HeaderMap, Response, StatusCode};
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::client_stream::Counter;
 use super::limits::{LOGGED_EXCHANGES, OPEN_REQUESTS};
 use super::target::printable;
 use super::traffic::List;
 use super::visit::Visit;
-use super::wire::Counter;
 use super::{Body, Gateway, Refusal};
 use base::egress::{Phase, RequestLog, Via};
 use base::secrets::{REDACTED, is_secret_name};

@@ -19,7 +19,7 @@ const HARNESS: &str = "reeval-harness";
 const PLACEHOLDER: &str = "reeval-placeholder";
 const URL: &str = "reeval-url";
 const HTTP2: &str = "reeval-http2";
-const VERDICT: &str = "reeval-verdict";
+const OUTCOME: &str = "reeval-verdict";
 /// Starts the name of each of the agent's headers, so that none can pass for the runner's.
 const ENCLOSED: &str = "reeval-sent-";
 /// They describe the bytes on the wire, which both requests share.
@@ -54,14 +54,14 @@ pub struct Grant {
 }
 
 /// What a runner adds to an agent's request.
-pub struct Envelope {
+pub struct RelayHeaders {
     pub token: String,
     pub harness: String,
     /// What the request holds in the key's place. It is new for each attempt.
     pub placeholder: String,
 }
 
-impl Envelope {
+impl RelayHeaders {
     /// The request to the server that carries `request`, whose URL is absolute.
     pub fn seal<B>(&self, request: Request<B>) -> Result<Request<B>, http::Error> {
         let (head, body) = request.into_parts();
@@ -112,9 +112,9 @@ impl Envelope {
 }
 
 /// Whose answer a relayed request got, since a provider may send any status. An answer with no
-/// verdict is from the server's door, or from a proxy.
+/// outcome is from the server's check of the member's key, or from a proxy.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
+pub enum RelayOutcome {
     Provider,
     /// The server could not reach the provider, or read its answer.
     Unanswered,
@@ -127,7 +127,7 @@ pub enum Verdict {
     Refused,
 }
 
-impl Verdict {
+impl RelayOutcome {
     const NAMES: [(Self, &str); 6] = [
         (Self::Provider, "provider"),
         (Self::Unanswered, "unanswered"),
@@ -138,12 +138,12 @@ impl Verdict {
     ];
 
     pub fn put_in(self, headers: &mut HeaderMap) {
-        headers.insert(VERDICT, HeaderValue::from_static(Self::NAMES[self as usize].1));
+        headers.insert(OUTCOME, HeaderValue::from_static(Self::NAMES[self as usize].1));
     }
 
     pub fn take_from(headers: &mut HeaderMap) -> Option<Self> {
-        let value = headers.remove(VERDICT)?;
-        Self::NAMES.into_iter().find(|(_, name)| value == name).map(|(verdict, _)| verdict)
+        let value = headers.remove(OUTCOME)?;
+        Self::NAMES.into_iter().find(|(_, name)| value == name).map(|(outcome, _)| outcome)
     }
 }
 
@@ -152,8 +152,8 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
-    fn envelope() -> Envelope {
-        Envelope { token: "t".into(), harness: "h".into(), placeholder: "p".repeat(32) }
+    fn relay_headers() -> RelayHeaders {
+        RelayHeaders { token: "t".into(), harness: "h".into(), placeholder: "p".repeat(32) }
     }
 
     proptest! {
@@ -170,9 +170,9 @@ mod tests {
             let start = Request::put(format!("https://a.test{path}")).version(version);
             let sent = headers.iter().fold(start, |it, (name, value)| it.header(name, value));
             let sent = sent.body(()).unwrap();
-            let mut request = envelope().seal(sent.clone()).unwrap();
+            let mut request = relay_headers().seal(sent.clone()).unwrap();
             request.headers_mut().insert("x-forwarded-for", 1.into());
-            let opened = Envelope::open(&mut request).unwrap();
+            let opened = RelayHeaders::open(&mut request).unwrap();
             prop_assert_eq!((opened.token.as_str(), opened.harness.as_str()), ("t", "h"));
             prop_assert_eq!((request.method(), request.uri()), (sent.method(), sent.uri()));
             prop_assert_eq!((request.version(), request.headers()), (version, sent.headers()));
@@ -182,21 +182,21 @@ mod tests {
     #[test]
     fn a_runner_cannot_frame_the_body_twice_or_choose_a_short_placeholder() {
         let sealed =
-            || envelope().seal(Request::post("https://a.test/").body(()).unwrap()).unwrap();
+            || relay_headers().seal(Request::post("https://a.test/").body(()).unwrap()).unwrap();
         let mut request = sealed();
         request.headers_mut().insert("reeval-sent-content-length", 1.into());
-        assert!(Envelope::open(&mut request).is_some() && request.headers().is_empty());
+        assert!(RelayHeaders::open(&mut request).is_some() && request.headers().is_empty());
         let mut request = sealed();
         request.headers_mut().insert(PLACEHOLDER, 1.into());
-        assert!(Envelope::open(&mut request).is_none());
+        assert!(RelayHeaders::open(&mut request).is_none());
     }
 
     #[test]
     fn each_verdict_is_read_as_it_was_written() {
-        for (verdict, _) in Verdict::NAMES {
+        for (outcome, _) in RelayOutcome::NAMES {
             let mut headers = HeaderMap::new();
-            verdict.put_in(&mut headers);
-            assert_eq!((Verdict::take_from(&mut headers), headers.len()), (Some(verdict), 0));
+            outcome.put_in(&mut headers);
+            assert_eq!((RelayOutcome::take_from(&mut headers), headers.len()), (Some(outcome), 0));
         }
     }
 }

@@ -18,10 +18,10 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio_rustls::TlsConnector;
 use tower_service::Service;
 
+use super::client_stream::Stream;
 use super::limits::HANDSHAKE_TIME;
 use super::target::{Target, printable};
 use super::trust::Trust;
-use super::wire::Stream;
 use super::{Refusal, full};
 use base::errors::with_causes;
 use base::host::Host;
@@ -36,7 +36,8 @@ const TLS_READ_BUFFER: usize = 128 * 1024;
 /// One for a run. Making it reads no file and opens nothing.
 pub struct Network {
     pub(super) trust: Trust,
-    proxies: Result<Matcher, String>,
+    /// `None` if a variable is malformed.
+    proxies: Option<Matcher>,
 }
 
 impl Network {
@@ -49,9 +50,7 @@ impl Network {
             .https(variable("HTTPS_PROXY"))
             .no(variable("NO_PROXY"))
             .build_strict()
-            .map_err(|_| {
-                "HTTPS_PROXY or HTTP_PROXY is not a URL like http://proxy:3128".to_owned()
-            });
+            .ok();
         Arc::new(Self { trust: Trust::new(env), proxies })
     }
 
@@ -63,7 +62,8 @@ impl Network {
         if target.host.is_localhost() {
             return Ok(None);
         }
-        let proxies = self.proxies.as_ref().map_err(|cause| unreachable(target, cause))?;
+        let malformed = "HTTPS_PROXY or HTTP_PROXY is not a URL like http://proxy:3128";
+        let proxies = self.proxies.as_ref().ok_or_else(|| unreachable(target, malformed))?;
         Ok(target.origin(secure).parse().ok().and_then(|url| proxies.intercept(&url)))
     }
 

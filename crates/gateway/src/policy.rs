@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::address::{Scope, scope};
 use base::egress::Phase;
+use base::errors::{Problem, problem};
 use base::host::HostPattern;
 use base::shape;
 
@@ -38,8 +39,8 @@ impl Policy {
         }
     }
 
-    fn parse(field: &str, value: &Value) -> Result<Self, Vec<String>> {
-        let refuse = |why: String| Err(vec![format!("{field}: {why}")]);
+    fn parse(field: &str, value: &Value) -> Result<Self, Vec<Problem>> {
+        let refuse = |why: String| Err(vec![problem!("{field}: {why}")]);
         match value {
             Value::String(name) => match name.as_str() {
                 "proxy" => Ok(Self::Proxy),
@@ -55,7 +56,7 @@ impl Policy {
         }
     }
 
-    fn parse_allowlist(field: &str, fields: &Map<String, Value>) -> Result<Self, Vec<String>> {
+    fn parse_allowlist(field: &str, fields: &Map<String, Value>) -> Result<Self, Vec<Problem>> {
         let (mut hosts, mut inspect, mut errors) = (Vec::new(), false, Vec::new());
         for (key, value) in fields {
             let place = format!("{field}.{key}");
@@ -63,7 +64,7 @@ impl Policy {
                 ("allow", Value::Array(items)) => {
                     for (index, item) in items.iter().enumerate() {
                         match shape::read(&format!("{place}[{index}]"), item) {
-                            Ok(host) if is_never_reached(&host) => errors.push(format!(
+                            Ok(host) if is_never_reached(&host) => errors.push(problem!(
                                 "{place}[{index}]: {item} is a loopback or link-local address, which \
                                  is always refused. For a port of this machine, write \"localhost:3000\"."
                             )),
@@ -74,25 +75,26 @@ impl Policy {
                     }
                 }
                 ("allow", _) => {
-                    errors.push(format!("{place}: got {value}, expected a list of hosts"))
+                    errors.push(problem!("{place}: got {value}, expected a list of hosts"))
                 }
                 ("inspect", Value::Bool(value)) => inspect = *value,
                 ("inspect", _) => {
-                    errors.push(format!("{place}: got {value}, expected true or false"))
+                    errors.push(problem!("{place}: got {value}, expected true or false"))
                 }
-                ("deny", _) => errors.push(format!(
+                ("deny", _) => errors.push(problem!(
                     "{place}: there is no deny list, as whatever is not allowed is refused. \
                      List the hosts to reach under allow, or use 'deny-all'."
                 )),
-                _ => errors.push(format!(
+                _ => errors.push(problem!(
                     "{place}: unknown key {key:?}. {}",
                     shape::suggest(key, ["allow", "inspect"])
                 )),
             }
         }
         if errors.is_empty() && !fields.contains_key("allow") {
-            errors
-                .push(format!("{field}: missing key `allow`. Write {{ allow: ['example.com'] }}."));
+            errors.push(problem!(
+                "{field}: missing key `allow`. Write {{ allow: ['example.com'] }}."
+            ));
         }
         if errors.is_empty() { Ok(Self::Allow { hosts, inspect }) } else { Err(errors) }
     }
@@ -141,28 +143,28 @@ pub struct Policies {
 
 impl Policies {
     /// Each error starts with its field, such as `egress.allow[2]: `.
-    pub fn parse(value: &Value) -> Result<Self, Vec<String>> {
+    pub fn parse(value: &Value) -> Result<Self, Vec<Problem>> {
         const PHASES: [&str; 2] = ["setup", "agent"];
         let is_by_phase = |fields: &&Map<_, _>| PHASES.iter().any(|key| fields.contains_key(*key));
         let Some(fields) = value.as_object().filter(is_by_phase) else {
             return Policy::parse("egress", value).map(Self::from);
         };
-        let mut errors: Vec<String> = fields
+        let mut errors: Vec<Problem> = fields
             .keys()
             .filter(|key| !PHASES.contains(&key.as_str()))
             .map(|key| {
-                format!("egress.{key}: unknown key {key:?}. {}", shape::suggest(key, PHASES))
+                problem!("egress.{key}: unknown key {key:?}. {}", shape::suggest(key, PHASES))
             })
             .collect();
         let [setup, agent] = PHASES.map(|phase| {
             let field = format!("egress.{phase}");
             let policy = match fields.get(phase).map(|value| Policy::parse(&field, value)) {
-                Some(Ok(Policy::AllowAll)) => Err(vec![format!(
+                Some(Ok(Policy::AllowAll)) => Err(vec![problem!(
                     "{field}: 'allow-all' keeps the sandbox's own network, which cannot be taken \
                      away between phases. Use 'proxy'."
                 )]),
                 Some(parsed) => parsed,
-                None => Err(vec![format!(
+                None => Err(vec![problem!(
                     "egress: missing key `{phase}`. Give both phases a policy, such as \
                      {{ setup: 'proxy', agent: 'deny-all' }}."
                 )]),
@@ -240,7 +242,7 @@ mod tests {
             (json!(false), "egress: got false, expected 'proxy'"),
         ] {
             let errors = Policies::parse(&value).unwrap_err();
-            assert!(errors.len() == 1 && errors[0].starts_with(expected), "{errors:?}");
+            assert!(errors.len() == 1 && errors[0].message.starts_with(expected), "{errors:?}");
         }
     }
 

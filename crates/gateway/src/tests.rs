@@ -330,7 +330,7 @@ async fn other_protocols_and_unreadable_hellos_are_refused() {
     for bytes in [&b"SSH-2.0-client\r\n"[..], b"\x16\x03\x01\x00\x04\x02\x00\x00\x00"] {
         assert_eq!(rig.say(direct("a.test", 443), bytes).await, "");
     }
-    assert_eq!(rig.say(direct("a.test", 443), opening::hello("b.test", 0, 100)).await, "");
+    assert_eq!(rig.say(direct("a.test", 443), first_bytes::hello("b.test", 0, 100)).await, "");
     assert_eq!(
         rig.reasons(),
         [

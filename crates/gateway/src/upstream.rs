@@ -19,10 +19,10 @@ use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
 
+use super::client_stream::Stream;
 use super::limits::{RESPONSE_HEAD_BYTES, RESPONSE_HEADERS};
 use super::target::{Target, printable};
 use super::tasks::Tasks;
-use super::wire::Stream;
 use super::{Body, Network, Refusal};
 use base::errors::with_causes;
 

@@ -4,10 +4,10 @@ use std::net::IpAddr;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use super::opening::Opening;
+use super::client_stream::Counter;
+use super::first_bytes::FirstBytes;
 use super::target::Target;
 use super::tasks::Tasks;
-use super::wire::Counter;
 use super::{Gateway, Refusal};
 use base::egress::{Contacted, Phase};
 
@@ -17,7 +17,7 @@ pub struct Visit {
     pub target: Target,
     pub bytes: Arc<Counter>,
     /// Set once the connection is a tunnel that the gateway cannot read.
-    pub blind: OnceLock<Opening>,
+    pub blind: OnceLock<FirstBytes>,
     /// For each phase, the requests and tunnels that got out, or may yet.
     uses: [AtomicU32; 3],
     addresses: OnceLock<Vec<IpAddr>>,
@@ -98,7 +98,7 @@ impl Visit {
             && addresses.all(|address| rules.admit_address(target, *address, phase).is_ok())
             && match self.blind.get() {
                 None => true,
-                Some(Opening::Tls { server_name }) => {
+                Some(FirstBytes::Tls { server_name }) => {
                     !rules.inspects(phase)
                         && rules.admit_server_name(target, server_name.as_ref(), phase).is_ok()
                 }

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::environments::Defined;
-use super::lists::{Choice, Listed};
+use super::environments::DefinedEnvironment;
+use super::lists::{Listed, RoutedHarness};
 use super::options::{CompareGate, Pin};
 use super::planned::Compare;
 use super::planner::Planner;
@@ -19,8 +19,8 @@ use sandbox::local::Local;
 #[derive(Clone)]
 pub struct Arm {
     pub key: String,
-    pub choice: Rc<Choice>,
-    pub defined: Rc<Defined>,
+    pub choice: Rc<RoutedHarness>,
+    pub defined: Rc<DefinedEnvironment>,
     pub sandbox: Arc<dyn Provider>,
     pub role: Role,
 }
@@ -43,7 +43,7 @@ impl Planner<'_> {
         let harnesses = narrowing.harnesses();
         let runs = narrowing.runs();
         let mut arms = Vec::new();
-        let mut add = |choice: &Rc<Choice>, defined: &Rc<Defined>, role| {
+        let mut add = |choice: &Rc<RoutedHarness>, defined: &Rc<DefinedEnvironment>, role| {
             let sandbox = self.sandbox_of(settings, defined);
             let key = format!("{}/{}/{}", choice.id(), defined.name(), sandbox.id());
             arms.push(Arm { key, choice: choice.clone(), defined: defined.clone(), sandbox, role });
@@ -84,7 +84,11 @@ impl Planner<'_> {
     }
 
     /// `--local` replaces every sandbox that is not local already.
-    pub fn sandbox_of(&self, settings: &Settings, defined: &Defined) -> Arc<dyn Provider> {
+    pub fn sandbox_of(
+        &self,
+        settings: &Settings,
+        defined: &DefinedEnvironment,
+    ) -> Arc<dyn Provider> {
         let sandbox = settings.sandbox_for(defined);
         let opened = |sandbox: &dyn Provider| sandbox.with_opened(&self.config.local, self.env);
         let replaced = || opened(&Local::default()).filter(|_| self.request.local);
@@ -140,7 +144,7 @@ impl Narrowing<'_> {
         !is_pinned
     }
 
-    fn harnesses(&mut self) -> Vec<Rc<Choice>> {
+    fn harnesses(&mut self) -> Vec<Rc<RoutedHarness>> {
         let all = &self.settings.harnesses;
         let mut kept = all.clone();
         if let Some(ids) = &self.planner.config.limit.harness {

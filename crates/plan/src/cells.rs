@@ -6,11 +6,11 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 
 use super::arms::{Arm, Layout};
-use super::environments::Defined;
+use super::environments::DefinedEnvironment;
 use super::mcp;
 use super::planned::{Cell, Mcp, Var};
 use super::planner::Planner;
-use super::settings::{Settings, Within};
+use super::settings::{CellSettings, Settings};
 use super::site::Site;
 use super::team_keys::KEY_VARIABLE;
 use super::values::{GateOption, InheritEnv, Runs};
@@ -29,7 +29,7 @@ impl Planner<'_> {
         arm.defined.require(self.refusals);
         let mut within = settings.within(&arm.defined);
         let forwarded = self.inherit(&mut within, arm, settings, site);
-        let Within { vars, policies, web_tools } = within;
+        let CellSettings { vars, policies, web_tools } = within;
         let web_tools = arm.choice.harness.web_tools(web_tools, policies.agent.is_restricted());
         let environment = &arm.defined.environment;
         let is_variant = arm.role == Role::Variant;
@@ -80,7 +80,7 @@ impl Planner<'_> {
     /// Adds what `inheritEnv` takes, under `vars`. Returns the hosts that its addresses open.
     fn inherit(
         &self,
-        Within { vars, policies, .. }: &mut Within,
+        CellSettings { vars, policies, .. }: &mut CellSettings,
         arm: &Arm,
         settings: &Settings,
         site: &Site,
@@ -176,7 +176,7 @@ fn guarded_names(settings: &Settings) -> Vec<&str> {
     let keys = settings.harnesses.iter().flat_map(|choice| &choice.keys);
     let mut names: Vec<&str> = keys.chain(&settings.secret_sources).map(String::as_str).collect();
     names.push(KEY_VARIABLE);
-    for Defined { environment, .. } in settings.every_environment().map(Rc::as_ref) {
+    for DefinedEnvironment { environment, .. } in settings.every_environment().map(Rc::as_ref) {
         let secrets = environment.vars.values().filter_map(Var::secret);
         let secrets = secrets.chain(environment.mcp.values().flat_map(Mcp::secrets));
         names.extend(secrets.map(|secret| secret.from.as_str()));

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use serde_json::{Map, Value};
 
-use super::environments::Defined;
+use super::environments::DefinedEnvironment;
 use super::lists::{self, repeated};
 use super::options::{CompareGate, CompareSettings};
 use super::planner::Planner;
@@ -14,8 +14,8 @@ use super::site::Site;
 use super::values::Factor;
 
 pub struct Comparison {
-    pub baseline: Option<Rc<Defined>>,
-    pub variants: Vec<Rc<Defined>>,
+    pub baseline: Option<Rc<DefinedEnvironment>>,
+    pub variants: Vec<Rc<DefinedEnvironment>>,
     pub gate: CompareGate,
     pub min_lift: Option<f64>,
     /// The ids of the harnesses that run the variants. Absent for all of them.
@@ -93,27 +93,30 @@ impl Comparison {
         &self,
         settings: &Settings,
         site: &Site,
-    ) -> Option<(Rc<Defined>, Option<&'static str>)> {
+    ) -> Option<(Rc<DefinedEnvironment>, Option<&'static str>)> {
         let site = site.at("compare");
         let (control, from) = match (&self.baseline, settings.environments.as_slice()) {
             (Some(baseline), _) => (baseline.clone(), None),
             (None, [only]) => (only.clone(), Some("environment")),
             (None, []) => {
                 let sandbox = self.variants.first()?.sandbox.clone();
-                (Rc::new(Defined::empty(Some("baseline"), sandbox)), Some("empty"))
+                (Rc::new(DefinedEnvironment::empty(Some("baseline"), sandbox)), Some("empty"))
             }
             (None, _) => {
                 return site.refuse("it inherits several `environments`. Name one as `baseline`.");
             }
         };
-        let arms: Vec<&Rc<Defined>> = [&control].into_iter().chain(&self.variants).collect();
+        let arms: Vec<&Rc<DefinedEnvironment>> =
+            [&control].into_iter().chain(&self.variants).collect();
         if let Some(name) = repeated(arms.iter().map(|arm| arm.name())) {
             return site.refuse(format_args!("two arms are named {name:?}. Rename or remove one."));
         }
-        let has_workspace = |arm: &Defined| arm.environment.contents.workspace().is_some();
+        let has_workspace =
+            |arm: &DefinedEnvironment| arm.environment.contents.workspace().is_some();
         for (index, a) in arms.iter().enumerate().filter(|(_, arm)| has_workspace(arm)) {
-            let is_same = |b: &&&Rc<Defined>| {
-                let sandbox = |it: &Defined| it.sandbox.as_ref().map(|sandbox| sandbox.options());
+            let is_same = |b: &&&Rc<DefinedEnvironment>| {
+                let sandbox =
+                    |it: &DefinedEnvironment| it.sandbox.as_ref().map(|sandbox| sandbox.options());
                 a.environment.digest == b.environment.digest && sandbox(a) == sandbox(b)
             };
             if let Some(b) = arms[index + 1..].iter().find(is_same) {

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-use super::discover::history_dir;
 use super::models::{self, Use};
 use super::options::{
     AnalysisSettings, Budget, CaseOptions, ConfigOptions, DefaultProfile, Limit, ProfileOptions,
-    RecordMode, ScopedOptions, SharedOptions, Unbrokered,
+    ScopedOptions, SharedOptions, Unbrokered,
 };
-use super::planned::{History, Plan, Profile, Request};
+use super::planned::{Plan, Profile, Request};
 use super::site::{Refusals, Site, keys};
+use super::storage::History;
 use super::suite::Suite;
 use super::values::wrong;
 use agents::Harness;
@@ -94,10 +94,7 @@ impl Config {
             prices: own.prices.into_iter().flatten().filter_map(price).collect(),
             retries: own.retries.unwrap_or(DEFAULT_RETRIES),
             record: active.record.or(own.record).unwrap_or_default(),
-            history: History {
-                dir: history_dir(&suite.root, &suite.config),
-                artifacts: history.artifacts.unwrap_or_default(),
-            },
+            history: History::new(&suite.root, &suite.config, history.artifacts),
             debug_keep: debug.keep.unwrap_or(DEFAULT_DEBUG_KEEP),
             trace_buffer_bytes: (debug.trace_buffer_mb.map_or(8, u32::from) as usize) << 20,
             ..Plan::default()
@@ -119,20 +116,6 @@ impl Config {
     pub fn profile_name(&self) -> &str {
         self.plan.profile.as_ref().map_or("", |profile| &profile.name)
     }
-}
-
-/// The `record` that applies to joining shards that ran under `profile`. `REEVAL_PROFILE` beats
-/// that profile, and `defaultProfile` stands in for it.
-pub fn record_mode(
-    config: &Value,
-    profile: Option<String>,
-    env: &HostEnv,
-) -> Result<RecordMode, String> {
-    let default = config["defaultProfile"][if env.in_ci() { "ci" } else { "local" }].as_str();
-    let name = env.get("REEVAL_PROFILE").or(profile.as_deref()).or(default).unwrap_or_default();
-    let of_profile: Option<RecordMode> =
-        shape::read(&format!("profiles.{name}.record"), &config["profiles"][name]["record"])?;
-    Ok(of_profile.or(shape::read("record", &config["record"])?).unwrap_or_default())
 }
 
 /// Refuses unknown keys, and says where those that belong further in should go.

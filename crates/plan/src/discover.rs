@@ -62,7 +62,7 @@ pub fn discover(
     config: &Value,
     filters: &[String],
 ) -> Result<Vec<String>, Vec<Problem>> {
-    let globs = include(config).map_err(|message| vec![Problem::new(message)])?;
+    let globs = include(config).map_err(|problem| vec![problem])?;
     let patterns = Patterns::new(&globs)?;
     let (mut files, mut unreadable) = (BTreeSet::new(), BTreeMap::new());
     for base in globs.iter().filter(|glob| !glob.starts_with('!')).map(|glob| base(glob)) {
@@ -134,7 +134,7 @@ pub fn slashed(path: &Path) -> String {
     path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }
 
-fn include(config: &Value) -> Result<Vec<String>, String> {
+fn include(config: &Value) -> Result<Vec<String>, Problem> {
     let globs: Option<Vec<String>> = shape::read("include", &config["include"])?;
     let globs = globs.unwrap_or_else(|| vec![DEFAULT_INCLUDE.into()]);
     let without_dot = |glob: String| match glob.strip_prefix('!') {

@@ -40,7 +40,7 @@ struct Fields {
 
 /// An environment, with the parts of it that take a place in the precedence table.
 #[derive(Clone, Default)]
-pub struct Defined {
+pub struct DefinedEnvironment {
     /// Its place in the suite. The environments that the planner makes up have none.
     pub index: Option<usize>,
     pub environment: Arc<Environment>,
@@ -52,7 +52,7 @@ pub struct Defined {
     unusable: Vec<Problem>,
 }
 
-impl Defined {
+impl DefinedEnvironment {
     pub fn empty(name: Option<&str>, sandbox: Option<Arc<dyn Provider>>) -> Self {
         let mut empty = Self { sandbox, ..Self::default() };
         let mut environment = Environment { name: name.map(Into::into), ..Default::default() };

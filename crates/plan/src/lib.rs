@@ -15,7 +15,7 @@ mod egress;
 pub mod environment;
 mod environments;
 mod evals;
-pub mod handback;
+mod handback;
 mod inherit;
 mod lists;
 mod mcp;
@@ -32,22 +32,23 @@ mod routes;
 mod select;
 mod settings;
 mod site;
-pub mod suite;
+mod storage;
+mod suite;
 mod team_keys;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 #[cfg(test)]
 mod tests;
-pub mod values;
+mod values;
 mod variables;
 
-pub use config::record_mode;
 pub use credentials::{Credential, CredentialFault, CredentialUser};
-pub use discover::{discover, find_config, history_dir};
+pub use discover::{discover, find_config};
 pub use handback::{Question, SdkOptions};
-pub use options::{Budget, RecordMode};
+pub use options::Budget;
 pub use planned::*;
 pub use planner::plan;
+pub use storage::{History, Storage};
 pub use suite::{Handle, Suite};
 pub use team_keys::TeamKeys;
 pub use values::{Snapshot, SnapshotWhen};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::environments::Defined;
+use super::environments::DefinedEnvironment;
 use super::planner::Planner;
 use super::settings::Level;
 use super::site::Site;
@@ -14,22 +14,23 @@ use super::suite::Handle;
 use super::values::wrong;
 use agents::Harness;
 use agents::model::Router;
+use base::errors::Problem;
 use base::host::HostPattern;
 use base::host_env::HostEnv;
 use base::shape;
 use gateway::lease::TeamKey;
 
 /// A harness, with what every cell asks of it worked out once.
-pub struct Choice {
+pub struct RoutedHarness {
     data: Value,
     pub harness: Arc<Harness>,
     /// Why no gateway serves it, which matters only if it is to run.
-    pub unserved: Option<String>,
+    pub unserved: Option<Problem>,
     pub hosts: Vec<HostPattern>,
     pub keys: Vec<String>,
 }
 
-impl Choice {
+impl RoutedHarness {
     pub fn new(
         harness: Harness,
         data: Value,
@@ -58,7 +59,7 @@ pub trait Listed {
     fn data(&self) -> Value;
 }
 
-impl Listed for Choice {
+impl Listed for RoutedHarness {
     const NOUN: &'static str = "harness";
     const RENAME: &'static str = "Remove one, or give it an `id`.";
 
@@ -71,7 +72,7 @@ impl Listed for Choice {
     }
 }
 
-impl Listed for Defined {
+impl Listed for DefinedEnvironment {
     const NOUN: &'static str = "environment";
     const RENAME: &'static str = "Remove one, or rename it.";
 
@@ -90,24 +91,28 @@ impl Planner<'_> {
     pub fn harnesses(
         &self,
         value: &Value,
-        inherited: &[Rc<Choice>],
+        inherited: &[Rc<RoutedHarness>],
         level: Level,
         site: &Site,
-    ) -> Option<Vec<Rc<Choice>>> {
+    ) -> Option<Vec<Rc<RoutedHarness>>> {
         self.list(value, inherited, level, &|data, site| self.harness(data, site), site)
     }
 
     pub fn environments(
         &self,
         value: &Value,
-        inherited: &[Rc<Defined>],
+        inherited: &[Rc<DefinedEnvironment>],
         level: Level,
         site: &Site,
-    ) -> Option<Vec<Rc<Defined>>> {
+    ) -> Option<Vec<Rc<DefinedEnvironment>>> {
         self.list(value, inherited, level, &|data, site| self.environment(data, site), site)
     }
 
-    pub fn one_environment(&self, value: &Value, site: &Site) -> Option<Vec<Rc<Defined>>> {
+    pub fn one_environment(
+        &self,
+        value: &Value,
+        site: &Site,
+    ) -> Option<Vec<Rc<DefinedEnvironment>>> {
         if value.is_array() {
             return site.refuse("got a list. Use `environments` for a cell each, or `compare`.");
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use super::environments::Defined;
+use super::environments::DefinedEnvironment;
 use super::inherit::Folder;
 use super::planned::{Cell, Var};
 use super::planner::Planner;
@@ -48,7 +48,7 @@ pub fn about_cells(cells: &[Arc<Cell>]) -> Vec<String> {
 }
 
 impl Planner<'_> {
-    pub fn remark_on(&self, cell: &Cell, defined: &Defined, settings: &Settings) {
+    pub fn remark_on(&self, cell: &Cell, defined: &DefinedEnvironment, settings: &Settings) {
         cell.sandbox.warnings().into_iter().for_each(|warning| self.warn(warning));
         cell.environment.contents.warnings().into_iter().for_each(|warning| self.warn(warning));
         for secret in cell.secrets().filter(|secret| secret.hosts.is_empty()) {

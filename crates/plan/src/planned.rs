@@ -7,13 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use record::{Artifacts, Gate, Role, Run, Shard, Slot, Store};
+use record::{Gate, Role, Run, Shard, Slot, Store};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::credentials::Credential;
 use super::handback::{Question, SdkOptions};
 use super::options::{Budget, RecordMode};
+use super::storage::History;
 use super::suite::Handle;
 use super::team_keys::TeamKeys;
 use super::values::Snapshot;
@@ -97,8 +98,6 @@ pub struct Plan {
     pub credentials: Vec<Credential>,
     /// The entries of `DEFAULT_EGRESS_ALLOW` that this build lacks.
     pub missing_default_hosts: Vec<String>,
-    #[serde(skip)]
-    pub(super) secret_values: Vec<String>,
 }
 
 impl Plan {
@@ -124,11 +123,6 @@ impl Plan {
             }
         }
         slots
-    }
-
-    /// What must be redacted: declared secrets, keys, and inherited values under secret-like names.
-    pub fn secret_values(&self) -> Vec<String> {
-        self.secret_values.clone()
     }
 
     /// A fresh count against `budget.tokens` and `budget.usd`.
@@ -195,14 +189,6 @@ impl Request {
         let replay = run.replay_of.is_some();
         Self { filters, tags, traits, profile, runs, local, force, replay, ..Self::default() }
     }
-}
-
-#[derive(Debug, Clone, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct History {
-    /// Absolute.
-    pub dir: PathBuf,
-    pub artifacts: Artifacts,
 }
 
 #[derive(Clone, Default, Serialize)]

@@ -8,9 +8,9 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::config::Config;
-use super::environments::Defined;
+use super::environments::DefinedEnvironment;
 use super::inherit::EnvFiles;
-use super::lists::Choice;
+use super::lists::RoutedHarness;
 use super::planned::{Callbacks, CellId, Plan, Request};
 use super::select::Selector;
 use super::settings::Settings;
@@ -42,7 +42,7 @@ pub fn plan(
         js,
         refusals: &refusals,
         config: Config::read(suite, request, env, &refusals),
-        no_environment: Rc::new(Defined::empty(None, None)),
+        no_environment: Rc::new(DefinedEnvironment::empty(None, None)),
         harnesses: RefCell::default(),
         environments: RefCell::default(),
         env_files: RefCell::default(),
@@ -63,9 +63,9 @@ pub struct Planner<'a> {
     pub js: &'a dyn Callbacks,
     pub refusals: &'a Refusals,
     pub config: Config,
-    pub no_environment: Rc<Defined>,
-    harnesses: RefCell<HashMap<String, Rc<Choice>>>,
-    environments: RefCell<HashMap<usize, Option<Rc<Defined>>>>,
+    pub no_environment: Rc<DefinedEnvironment>,
+    harnesses: RefCell<HashMap<String, Rc<RoutedHarness>>>,
+    environments: RefCell<HashMap<usize, Option<Rc<DefinedEnvironment>>>>,
     pub env_files: RefCell<EnvFiles>,
     pub root_files: OnceCell<redirects::RootFiles>,
     cells_made: Cell<usize>,
@@ -145,7 +145,7 @@ impl Planner<'_> {
     }
 
     /// Parses each distinct harness once.
-    pub fn harness(&self, data: &Value, site: &Site) -> Option<Rc<Choice>> {
+    pub fn harness(&self, data: &Value, site: &Site) -> Option<Rc<RoutedHarness>> {
         let text = data.to_string();
         if let Some(known) = self.harnesses.borrow().get(&text) {
             return Some(known.clone());
@@ -156,20 +156,22 @@ impl Planner<'_> {
         Some(choice)
     }
 
-    pub fn choice(&self, harness: Harness, data: Value) -> Rc<Choice> {
+    pub fn choice(&self, harness: Harness, data: Value) -> Rc<RoutedHarness> {
         let routers = self.config.routers.as_deref().unwrap_or(&[Router::DIRECT]);
         let team = self.request.team_keys.as_ref().and_then(|keys| keys.held.as_deref().ok());
-        Rc::new(Choice::new(harness, data, routers, self.env, team.unwrap_or_default()))
+        Rc::new(RoutedHarness::new(harness, data, routers, self.env, team.unwrap_or_default()))
     }
 
     /// Reads each environment once, when something first names it.
-    pub fn environment(&self, data: &Value, site: &Site) -> Option<Rc<Defined>> {
+    pub fn environment(&self, data: &Value, site: &Site) -> Option<Rc<DefinedEnvironment>> {
         let index = data["$environment"].as_u64().map(|index| index as usize);
         let Some(index) = index.filter(|index| *index < self.suite.environments.len()) else {
             return site.refuse(wrong(data, "what defineEnvironment() returns"));
         };
         let mut known = self.environments.borrow_mut();
-        let read = || Defined::read(index, self.suite, self.providers, self.refusals).map(Rc::new);
+        let read = || {
+            DefinedEnvironment::read(index, self.suite, self.providers, self.refusals).map(Rc::new)
+        };
         known.entry(index).or_insert_with(read).clone()
     }
 }

@@ -15,8 +15,8 @@ use serde_json::{Map, Value, json};
 use super::compare::Comparison;
 use super::config::only_config_keys;
 use super::egress::Egress;
-use super::environments::{Defined, read_sandbox};
-use super::lists::Choice;
+use super::environments::{DefinedEnvironment, read_sandbox};
+use super::lists::RoutedHarness;
 use super::models::Models;
 use super::options::{Pin, ScopedOptions, SharedOptions};
 use super::planned::{Defaults, Var};
@@ -53,8 +53,8 @@ impl<T> Around<T> {
 
 #[derive(Clone)]
 pub struct Settings {
-    pub harnesses: Vec<Rc<Choice>>,
-    pub environments: Vec<Rc<Defined>>,
+    pub harnesses: Vec<Rc<RoutedHarness>>,
+    pub environments: Vec<Rc<DefinedEnvironment>>,
     sandbox: Arc<dyn Provider>,
     pub runs: Runs,
     pub gate: GateOption,
@@ -81,7 +81,7 @@ pub struct Settings {
 }
 
 /// The settings that depend on a cell's environment.
-pub struct Within {
+pub struct CellSettings {
     pub vars: BTreeMap<String, Var>,
     pub policies: Policies,
     pub web_tools: Option<bool>,
@@ -208,12 +208,12 @@ impl Settings {
 
     /// An environment beats the config and the profile. Groups and evals beat it, except that
     /// among their variables only a `null` does.
-    pub fn within(&self, defined: &Defined) -> Within {
+    pub fn within(&self, defined: &DefinedEnvironment) -> CellSettings {
         let removed = self.env.scope.iter().filter(|(_, var)| **var == Var::Unset);
         let vars = self.env.suite.iter().chain(&self.env.scope);
         let vars = vars.chain(&defined.environment.vars).chain(removed);
         let web_tools = self.web_tools.scope.or(defined.web_tools).or(self.web_tools.suite);
-        Within {
+        CellSettings {
             vars: vars.map(|(name, var)| (name.clone(), var.clone())).collect(),
             policies: self.egress.scope.over(&defined.egress.over(&self.egress.suite)).policies(),
             web_tools,
@@ -221,13 +221,13 @@ impl Settings {
     }
 
     /// Those of every arm, whether or not it is selected.
-    pub fn every_environment(&self) -> impl Iterator<Item = &Rc<Defined>> {
+    pub fn every_environment(&self) -> impl Iterator<Item = &Rc<DefinedEnvironment>> {
         let compared = self.compare.iter().flat_map(|it| it.baseline.iter().chain(&it.variants));
         self.environments.iter().chain(compared)
     }
 
     /// The environment's sandbox beats every level's.
-    pub fn sandbox_for<'a>(&'a self, defined: &'a Defined) -> &'a Arc<dyn Provider> {
+    pub fn sandbox_for<'a>(&'a self, defined: &'a DefinedEnvironment) -> &'a Arc<dyn Provider> {
         defined.sandbox.as_ref().unwrap_or(&self.sandbox)
     }
 

@@ -98,14 +98,14 @@ impl Site<'_> {
     }
 
     /// Takes another module's result, whose errors start with `field` where this site belongs.
-    pub fn accept<T>(&self, field: &str, parsed: Result<T, Vec<String>>) -> Option<T> {
+    pub fn accept<T>(&self, field: &str, parsed: Result<T, Vec<impl ToString>>) -> Option<T> {
         let refuse = |error: String| match error.strip_prefix(field) {
             Some(rest) if rest.starts_with([':', '.', '[']) => {
                 self.add(format_args!("{}{rest}", self.path));
             }
             _ => self.reject(error),
         };
-        parsed.map_err(|errors| errors.into_iter().for_each(refuse)).ok()
+        parsed.map_err(|errors| errors.iter().map(ToString::to_string).for_each(refuse)).ok()
     }
 
     pub fn read<T: DeserializeOwned>(&self, value: &Value) -> Option<T> {
@@ -169,9 +169,9 @@ impl Site<'_> {
 
 /// The keys of a struct, which serde tells the deserializer that it asks for one.
 pub fn keys<T: DeserializeOwned>() -> &'static [&'static str] {
-    struct Listener<'a>(&'a mut &'static [&'static str]);
+    struct KeyCollector<'a>(&'a mut &'static [&'static str]);
 
-    impl<'de> de::Deserializer<'de> for Listener<'_> {
+    impl<'de> de::Deserializer<'de> for KeyCollector<'_> {
         type Error = de::value::Error;
 
         fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
@@ -195,6 +195,6 @@ pub fn keys<T: DeserializeOwned>() -> &'static [&'static str] {
     }
 
     let mut fields: &[&str] = &[];
-    T::deserialize(Listener(&mut fields)).ok();
+    T::deserialize(KeyCollector(&mut fields)).ok();
     fields
 }

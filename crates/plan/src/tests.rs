@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use crate::options::RecordMode;
 use crate::testing::plan_of;
-use crate::{Plan, PlannedEval, RecordMode, Request};
+use crate::{Plan, PlannedEval, Request};
 use base::errors::Problem;
 use base::host_env::HostEnv;
 

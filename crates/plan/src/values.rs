@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use ts_rs::TS;
 
+use base::errors::{Problem, problem};
 use base::shape;
 
 /// A value as a message shows it.
@@ -43,8 +44,8 @@ pub fn in_users_words(message: &str) -> String {
     MARKER.replace_all(message, words).into_owned()
 }
 
-pub fn wrong(value: &Value, expected: &str) -> String {
-    format!("got {}, expected {expected}", shown(value))
+pub fn wrong(value: &Value, expected: &str) -> Problem {
+    problem!("got {}, expected {expected}", shown(value))
 }
 
 pub fn is_plain_object(value: &Value) -> bool {
@@ -71,9 +72,9 @@ impl Runs {
 }
 
 impl TryFrom<Value> for Runs {
-    type Error = String;
+    type Error = Problem;
 
-    fn try_from(value: Value) -> Result<Self, String> {
+    fn try_from(value: Value) -> Result<Self, Problem> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields, rename_all = "camelCase")]
         struct Majority {
@@ -85,7 +86,7 @@ impl TryFrom<Value> for Runs {
         }
         match shape::read::<Majority>("", &value)?.best_of {
             n if n >= 3 && n % 2 == 1 => Ok(Self::BestOf(n)),
-            n => Err(format!("bestOf is {n}. Use an odd number, 3 or more.")),
+            n => Err(problem!("bestOf is {n}. Use an odd number, 3 or more.")),
         }
     }
 }
@@ -102,9 +103,9 @@ pub enum GateOption {
 }
 
 impl TryFrom<Value> for GateOption {
-    type Error = String;
+    type Error = Problem;
 
-    fn try_from(value: Value) -> Result<Self, String> {
+    fn try_from(value: Value) -> Result<Self, Problem> {
         #[derive(Deserialize)]
         #[serde(rename_all = "lowercase")]
         enum Over {
@@ -125,7 +126,7 @@ impl TryFrom<Value> for GateOption {
         }
         let Rate { pass_rate, over } = shape::read("", &value)?;
         if pass_rate <= 0.0 || pass_rate > 1.0 {
-            return Err(format!("passRate is {pass_rate}. Use a number above 0, at most 1."));
+            return Err(problem!("passRate is {pass_rate}. Use a number above 0, at most 1."));
         }
         Ok(match over {
             Some(Over::Suite) => Self::Suite(pass_rate),
@@ -145,9 +146,9 @@ pub enum InheritEnv {
 }
 
 impl TryFrom<Value> for InheritEnv {
-    type Error = String;
+    type Error = Problem;
 
-    fn try_from(value: Value) -> Result<Self, String> {
+    fn try_from(value: Value) -> Result<Self, Problem> {
         match value.as_str() {
             Some("none") => Ok(Self::None),
             Some("addresses") => Ok(Self::Addresses),
@@ -169,9 +170,9 @@ pub enum CompareLimit {
 }
 
 impl TryFrom<Value> for CompareLimit {
-    type Error = String;
+    type Error = Problem;
 
-    fn try_from(value: Value) -> Result<Self, String> {
+    fn try_from(value: Value) -> Result<Self, Problem> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields, rename_all = "camelCase")]
         struct Most {
@@ -195,9 +196,9 @@ impl TryFrom<Value> for CompareLimit {
 pub struct Fraction(pub f64);
 
 impl TryFrom<Value> for Fraction {
-    type Error = String;
+    type Error = Problem;
 
-    fn try_from(value: Value) -> Result<Self, String> {
+    fn try_from(value: Value) -> Result<Self, Problem> {
         let number = value.as_f64().filter(|number| (0.0..=1.0).contains(number));
         number.map(Self).ok_or_else(|| wrong(&value, "a number from 0 to 1"))
     }
@@ -222,9 +223,9 @@ impl Selection {
 }
 
 impl TryFrom<Value> for Selection {
-    type Error = String;
+    type Error = Problem;
 
-    fn try_from(value: Value) -> Result<Self, String> {
+    fn try_from(value: Value) -> Result<Self, Problem> {
         match value {
             Value::Bool(on) => Ok(Self::Whole(on)),
             _ => Vec::deserialize(&value)
@@ -240,9 +241,9 @@ impl TryFrom<Value> for Selection {
 pub struct Transcript(pub Value);
 
 impl TryFrom<Value> for Transcript {
-    type Error = String;
+    type Error = Problem;
 
-    fn try_from(value: Value) -> Result<Self, String> {
+    fn try_from(value: Value) -> Result<Self, Problem> {
         if value.is_boolean() || value == "tools" || value == "full" {
             return Ok(Self(value));
         }
@@ -264,9 +265,9 @@ pub enum Turns {
 pub struct Viewport(pub Value);
 
 impl TryFrom<Value> for Viewport {
-    type Error = String;
+    type Error = Problem;
 
-    fn try_from(value: Value) -> Result<Self, String> {
+    fn try_from(value: Value) -> Result<Self, Problem> {
         let is_size = value.as_object().is_some_and(|size| size.len() == 2)
             && ["width", "height"].iter().all(|side| whole(&value[side]).is_some());
         if is_size || value == "full-page" {
@@ -291,9 +292,9 @@ pub enum Factor {
 pub struct Across(pub Vec<Factor>);
 
 impl TryFrom<Value> for Across {
-    type Error = String;
+    type Error = Problem;
 
-    fn try_from(value: Value) -> Result<Self, String> {
+    fn try_from(value: Value) -> Result<Self, Problem> {
         match &value {
             Value::Array(list) if list.is_empty() => Err("the list is empty. Remove it.".into()),
             Value::Array(_) => shape::read("", &value).map(Self),
@@ -324,9 +325,9 @@ pub enum SnapshotWhen {
 pub struct SnapshotOption(pub Option<Snapshot>);
 
 impl TryFrom<Value> for SnapshotOption {
-    type Error = String;
+    type Error = Problem;
 
-    fn try_from(value: Value) -> Result<Self, String> {
+    fn try_from(value: Value) -> Result<Self, Problem> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]
         struct Long {

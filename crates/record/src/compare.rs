@@ -46,8 +46,9 @@ pub(super) fn measure(cells: &mut [Cell], attempts: &[Vec<&Attempt>], holds_min_
         (cell.checks, cell.lift) = (checks.collect(), lift);
         let min_lift = cell.min_lift.filter(|_| holds_min_lift && cell.share.is_none());
         if let Some((min_lift, other)) = min_lift.zip(other) {
-            let by_lift = gate::decide([own, other].into_iter().sum(), |luck| {
-                stats::newcombe(own.with(luck), other.with(luck.reversed())).lo >= min_lift
+            let by_lift = gate::decide([own, other].into_iter().sum(), |assumption| {
+                stats::newcombe(own.with(assumption), other.with(assumption.reversed())).lo
+                    >= min_lift
             });
             cell.outcome =
                 worst([by_lift].into_iter().chain(cell.has_own_gate().then_some(cell.outcome)));

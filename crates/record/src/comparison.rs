@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::gate::{self, Luck, Results, worst};
+use super::gate::{self, Assumption, Results, worst};
 use super::regression::{self, Shift, ShiftVerdict, Sides};
 use super::{Attempt, Cell, Count, Eval, Gate, Outcome, Run};
 
@@ -189,10 +189,13 @@ impl<'a> Tested<'a> {
         rows.zip(shifts).for_each(|(row, shift)| row.shift = Some(shift));
 
         let all: Results = self.sides.iter().map(|(_, head)| *head).sum();
-        let unlucky = self.holding(Luck::Worst);
-        let lucky = if all.unscored() > 0 { self.holding(Luck::Best) } else { unlucky.clone() };
+        let unlucky = self.holding(Assumption::Worst);
+        let lucky =
+            if all.unscored() > 0 { self.holding(Assumption::Best) } else { unlucky.clone() };
         let verdict = |results, at: usize| {
-            gate::decide(results, |luck| if luck == Luck::Best { lucky[at] } else { unlucky[at] })
+            gate::decide(results, |assumption| {
+                if assumption == Assumption::Best { lucky[at] } else { unlucky[at] }
+            })
         };
         let of_suite = verdict(all, self.rows.len());
         if let Some(suite) = &mut suite {
@@ -219,9 +222,9 @@ impl<'a> Tested<'a> {
     }
 
     /// Whether each cell would be no regression with that luck, and last, whether the suite would.
-    fn holding(&self, luck: Luck) -> Vec<bool> {
+    fn holding(&self, assumption: Assumption) -> Vec<bool> {
         let sides: Vec<Sides> =
-            self.sides.iter().map(|(base, head)| (*base, head.with(luck))).collect();
+            self.sides.iter().map(|(base, head)| (*base, head.with(assumption))).collect();
         let suite = (!sides.is_empty()).then(|| regression::of_suite(&sides));
         let shifts = regression::of_cells(&sides).into_iter().chain([suite.unwrap_or_default()]);
         shifts.map(|shift| shift.verdict != ShiftVerdict::Regressed).collect()

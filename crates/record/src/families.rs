@@ -160,8 +160,10 @@ fn by_lift(cases: &[&Eval], keys: [&String; 2], min_lift: f64) -> Outcome {
         Some([cell_of(case, keys[0])?.results(), cell_of(case, keys[1])?.results()])
     });
     let pairs: Vec<_> = pairs.collect();
-    gate::decide(pairs.iter().flatten().copied().sum(), |luck| {
-        let counts = pairs.iter().map(|[own, other]| (own.with(luck), other.with(luck.reversed())));
+    gate::decide(pairs.iter().flatten().copied().sum(), |assumption| {
+        let counts = pairs
+            .iter()
+            .map(|[own, other]| (own.with(assumption), other.with(assumption.reversed())));
         interval(&counts.collect::<Vec<_>>()).lo >= min_lift
     })
 }

@@ -18,19 +18,19 @@ pub(super) struct Results {
 
 /// How the attempts with no score are taken to have gone, for the gate.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Luck {
+pub(super) enum Assumption {
     Worst,
     Best,
 }
 
-/// `holds` says whether the gate is met, given that luck. `results` are all that it looks at.
+/// `holds` says whether the gate is met, on that assumption. `results` are all that it looks at.
 ///
 /// An undecided gate is an infra error or, if only unfinished attempts leave it open, skipped.
-pub(super) fn decide(results: Results, holds: impl Fn(Luck) -> bool) -> Outcome {
+pub(super) fn decide(results: Results, holds: impl Fn(Assumption) -> bool) -> Outcome {
     if results.eval_error > 0 {
         return Outcome::EvalError;
     }
-    match (results.total() > 0).then(|| [Luck::Worst, Luck::Best].map(holds)) {
+    match (results.total() > 0).then(|| [Assumption::Worst, Assumption::Best].map(holds)) {
         Some([true, true]) => Outcome::Pass,
         Some([false, false]) => Outcome::Fail,
         _ if results.infra_error > 0 => Outcome::InfraError,
@@ -40,7 +40,9 @@ pub(super) fn decide(results: Results, holds: impl Fn(Luck) -> bool) -> Outcome 
 
 /// A gate on the pass rate.
 pub(super) fn at_least(floor: f64, results: Results) -> Outcome {
-    decide(results, |luck| results.with(luck).rate().is_some_and(|rate| rate >= floor - 1e-9))
+    decide(results, |assumption| {
+        results.with(assumption).rate().is_some_and(|rate| rate >= floor - 1e-9)
+    })
 }
 
 /// What a cell with no gate of its own is shown as. It needs only half of its attempts scored.
@@ -71,8 +73,8 @@ impl Results {
     }
 
     /// Their count, had every attempt been scored.
-    pub fn with(self, luck: Luck) -> Count {
-        let granted = if luck == Luck::Best { self.unscored() } else { 0 };
+    pub fn with(self, assumption: Assumption) -> Count {
+        let granted = if assumption == Assumption::Best { self.unscored() } else { 0 };
         Count { pass: self.pass + granted, counted: self.total() }
     }
 }
@@ -89,7 +91,7 @@ impl std::iter::Sum for Results {
     }
 }
 
-impl Luck {
+impl Assumption {
     /// A control's: what it passes counts against the variant.
     pub fn reversed(self) -> Self {
         match self {

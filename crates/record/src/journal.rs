@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::paths::{self, at};
-use super::{Answer, Attempt, Cell, Eval, Run, Slot, Spent, Status};
+use super::{Answer, Attempt, Cell, Eval, Run, Slot, Spent, Status, Unreadable};
 use base::inputs::ImageInfo;
 
 /// Every line but the first, which is the run with no attempts.
@@ -27,12 +27,12 @@ pub enum Entry {
 }
 
 /// What the entries so far add up to.
-pub struct Draft {
+pub struct UnfinishedRun {
     pub run: Run,
     pub attempts: BTreeMap<Slot, Attempt>,
 }
 
-impl Draft {
+impl UnfinishedRun {
     pub fn new(run: Run) -> Self {
         Self { run, attempts: BTreeMap::new() }
     }
@@ -115,17 +115,18 @@ impl Attempt {
     }
 }
 
-pub struct Journal {
+pub struct JournalWriter {
     file: File,
     path: PathBuf,
     length: u64,
 }
 
-impl Journal {
+impl JournalWriter {
     /// The file appears whole and locked, so that no reader takes it for a dead run's.
-    pub fn create(path: &Path, so_far: &Draft) -> io::Result<Self> {
-        let draft = path.with_extension("draft");
-        let mut journal = Self { file: paths::create(&draft)?, path: path.to_owned(), length: 0 };
+    pub fn create(path: &Path, so_far: &UnfinishedRun) -> io::Result<Self> {
+        let unfinished = path.with_extension("draft");
+        let mut journal =
+            Self { file: paths::create(&unfinished)?, path: path.to_owned(), length: 0 };
         // A network drive may have no locks. The run then reads as interrupted until it ends.
         let _ = journal.file.try_lock();
         journal.append(&so_far.run)?;
@@ -136,7 +137,7 @@ impl Journal {
         if !so_far.attempts.is_empty() {
             journal.file.sync_data().map_err(at(path))?;
         }
-        std::fs::rename(&draft, path).map_err(at(path))?;
+        std::fs::rename(&unfinished, path).map_err(at(path))?;
         Ok(journal)
     }
 
@@ -161,26 +162,26 @@ pub fn is_being_written(path: &Path) -> bool {
 }
 
 /// The run as far as it got, and how many whole lines could not be read.
-pub fn replay(path: &Path) -> Result<(Run, usize), String> {
-    let file = File::open(path).map_err(|error| error.to_string())?;
+pub fn replay(path: &Path) -> Result<(Run, usize), Unreadable> {
+    let file = File::open(path)?;
     let modified = file.metadata().and_then(|metadata| metadata.modified());
     let ended_at = modified.ok().and_then(|time| Timestamp::try_from(time).ok());
     let (mut file, mut line) = (BufReader::new(file), Vec::new());
     let mut next = |line: &mut Vec<u8>| {
         line.clear();
-        file.read_until(b'\n', line).map_err(|error| error.to_string())
+        file.read_until(b'\n', line)
     };
     next(&mut line)?;
-    let (mut draft, mut damaged) = (Draft::new(Run::parse(&line)?), 0);
+    let (mut unfinished, mut damaged) = (UnfinishedRun::new(Run::parse(&line)?), 0);
     while next(&mut line)? > 0 {
         match serde_json::from_slice(&line) {
-            Ok(entry) => draft.apply(entry),
+            Ok(entry) => unfinished.apply(entry),
             // A kill can cut the last line short, and that attempt was still in flight.
             Err(_) => damaged += usize::from(line.ends_with(b"\n")),
         }
     }
-    let ended_at = ended_at.unwrap_or_default().max(draft.run.started_at);
-    Ok((draft.seal(Status::Interrupted, ended_at), damaged))
+    let ended_at = ended_at.unwrap_or_default().max(unfinished.run.started_at);
+    Ok((unfinished.seal(Status::Interrupted, ended_at), damaged))
 }
 
 #[cfg(test)]
@@ -195,7 +196,8 @@ mod tests {
         let path = dir.path().join(paths::JOURNAL);
         let (cell, attempts) = arm("c", Gate::All, "ppp");
         let mut journal =
-            Journal::create(&path, &Draft::new(run([eval("e", [(cell, vec![])])]))).unwrap();
+            JournalWriter::create(&path, &UnfinishedRun::new(run([eval("e", [(cell, vec![])])])))
+                .unwrap();
         let mut ends = vec![journal.length];
         for attempt in attempts.into_iter().take(2) {
             let slot = Slot { eval: 0, cell: 0, n: attempt.n };

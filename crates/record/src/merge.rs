@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::journal::Draft;
+use super::journal::UnfinishedRun;
 use super::paths::{self, Scratch};
 use super::{Gating, Request, Run, Saved, Slot, Spent, Status, Stored, archive, origin};
 use base::errors::Problem;
@@ -117,7 +117,7 @@ pub fn merge(
 
     let scratch = Scratch::made(root)?;
     let staged = scratch.staging().join(&run.run_id);
-    let mut draft = Draft::new(run);
+    let mut draft = UnfinishedRun::new(run);
     for Stored { run, dir, .. } in shards {
         run.stored_paths().try_for_each(|path| paths::copy_if_kept(&dir, &staged, path))?;
         run.stack.images.into_iter().for_each(|image| draft.add_image(image));

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::connections::Connections;
 use super::debug::{self, DebugFiles};
-use super::journal::{Draft, Entry, Journal};
+use super::journal::{Entry, JournalWriter, UnfinishedRun};
 use super::paths::{self, JOURNAL, Scratch};
 use super::{
     Answer, Artifacts, Attempt, AttemptFile, FileRef, Gating, Git, Outcome, Run, Saved, Slot,
@@ -43,8 +43,8 @@ pub struct RecorderOptions {
 pub struct Recorder {
     scratch: Scratch,
     dir: PathBuf,
-    draft: Draft,
-    journal: Journal,
+    unfinished: UnfinishedRun,
+    journal: JournalWriter,
     /// Held while a run is taken up again.
     claim: Option<File>,
     options: RecorderOptions,
@@ -64,22 +64,22 @@ impl Recorder {
         if let Some(git) = run.git.as_mut().filter(|git| git.dirty) {
             keep_patch(git, patch, &dir, redactor)?;
         }
-        let draft = Draft::new(run);
-        let journal = Journal::create(&dir.join(JOURNAL), &draft)?;
-        Self::writing(options, draft, journal, None)
+        let unfinished = UnfinishedRun::new(run);
+        let journal = JournalWriter::create(&dir.join(JOURNAL), &unfinished)?;
+        Self::writing(options, unfinished, journal, None)
     }
 
     pub(super) fn writing(
         options: RecorderOptions,
-        draft: Draft,
-        journal: Journal,
+        unfinished: UnfinishedRun,
+        journal: JournalWriter,
         claim: Option<File>,
     ) -> io::Result<Self> {
-        let (scratch, id) = (Scratch::of(&options.root), &draft.run.run_id);
+        let (scratch, id) = (Scratch::of(&options.root), &unfinished.run.run_id);
         paths::write(&scratch.current(), id)?;
         let debug = DebugFiles::new(&scratch, id, options.debug_keep, options.trace_buffer_bytes);
         let (dir, connections) = (scratch.staging().join(id), HashMap::new());
-        Ok(Self { dir, scratch, draft, journal, claim, debug, options, connections })
+        Ok(Self { dir, scratch, unfinished, journal, claim, debug, options, connections })
     }
 
     /// Records a try, which ends its attempt unless there is a `next_try_in`. If its files cannot
@@ -91,16 +91,16 @@ impl Recorder {
         files: Vec<(AttemptFile, Bytes)>,
         next_try_in: Option<Duration>,
     ) -> io::Result<&Attempt> {
-        let eval = &self.draft.run.evals[slot.eval];
+        let eval = &self.unfinished.run.evals[slot.eval];
         let mut attempt = attempt.placed(eval, &eval.cells[slot.cell], slot.n);
         attempt.shorten();
         for (index, judgement) in attempt.judgements.iter_mut().enumerate() {
             judgement.key = format!("{index}:{}", &sha256(&judgement.question)[..12]);
         }
-        if let Some(waiting) = self.draft.attempts.get(&slot) {
+        if let Some(waiting) = self.unfinished.attempts.get(&slot) {
             attempt = attempt.after(waiting);
         }
-        let mut folder = self.draft.run.folder(slot);
+        let mut folder = self.unfinished.run.folder(slot);
         match next_try_in {
             Some(_) => folder = tries::folder_of_try(&folder, attempt.retries.len() + 1),
             None => self.debug.close(slot, &folder, attempt.outcome != Outcome::Pass),
@@ -115,7 +115,7 @@ impl Recorder {
             attempt = attempt.into_waiting(units::millis(wait));
         }
         let noted = self.note(Entry::Attempt(slot, attempt.into()));
-        stored.and(noted).map(|()| &self.draft.attempts[&slot])
+        stored.and(noted).map(|()| &self.unfinished.attempts[&slot])
     }
 
     // These three reach the record through `finish` even if the journal cannot take them.
@@ -134,14 +134,14 @@ impl Recorder {
 
     fn note(&mut self, entry: Entry) -> io::Result<()> {
         let written = self.journal.append(&entry);
-        self.draft.apply(entry);
+        self.unfinished.apply(entry);
         written
     }
 
     /// Called on every sign of life, so that a kill does not hide what running attempts have spent.
     fn note_spending(&mut self) {
         if let Some(spent) =
-            (self.options.spent)().filter(|spent| self.draft.run.spent != Some(*spent))
+            (self.options.spent)().filter(|spent| self.unfinished.run.spent != Some(*spent))
         {
             let _ = self.note(Entry::Spent(spent));
         }
@@ -163,12 +163,15 @@ impl Recorder {
         self.note_spending();
         // A connection can outlive its attempt by a moment, and must not start the file afresh.
         if !self.has_ended(slot) {
-            self.debug.append(slot, name, || self.draft.run.folder(slot), line);
+            self.debug.append(slot, name, || self.unfinished.run.folder(slot), line);
         }
     }
 
     fn has_ended(&self, slot: Slot) -> bool {
-        self.draft.attempts.get(&slot).is_some_and(|attempt| attempt.outcome != Outcome::Skipped)
+        self.unfinished
+            .attempts
+            .get(&slot)
+            .is_some_and(|attempt| attempt.outcome != Outcome::Skipped)
     }
 
     /// Kept in a ring, which is written if the attempt does not pass.
@@ -178,7 +181,7 @@ impl Recorder {
 
     /// Without its attempts.
     pub fn run(&self) -> &Run {
-        &self.draft.run
+        &self.unfinished.run
     }
 
     /// For baselines that could not be had when the run began.
@@ -194,8 +197,8 @@ impl Recorder {
     /// An error here loses no result: the run then reads as interrupted.
     pub fn finish(mut self, status: Status, summary: impl Fn(&Run) -> String) -> io::Result<Saved> {
         self.note_spending();
-        let Self { scratch, draft, journal, options, .. } = self;
-        let mut run = draft.seal(status, Timestamp::now());
+        let Self { scratch, unfinished, journal, options, .. } = self;
+        let mut run = unfinished.seal(status, Timestamp::now());
         let (id, warnings) = (run.run_id.clone(), options.gating.apply(&mut run));
         let saved = archive::save(&scratch, run, summary, journal).map_err(|error| {
             let way_out = format!("Its finished attempts are kept: `reeval run --resume {id}`");

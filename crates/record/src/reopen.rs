@@ -6,10 +6,10 @@ use std::collections::{HashMap, HashSet};
 use std::fs::{File, TryLockError};
 use std::io;
 
-use super::journal::{self, Draft, Journal};
+use super::journal::{self, JournalWriter, UnfinishedRun};
 use super::paths::{self, JOURNAL, Scratch, at};
 use super::{Attempt, Recorder, RecorderOptions, Run, Slot, Status, Stored, tries};
-use base::errors::Problem;
+use base::errors::{Problem, problem};
 
 /// An attempt that need not run again: its place, its score and its `seq`.
 pub type Kept = (Slot, Option<bool>, Option<u64>);
@@ -32,29 +32,31 @@ impl Recorder {
         if claim.is_none() || journal::is_being_written(&staged.join(JOURNAL)) {
             return Err(refuse("it is still running. Stop it, or wait for it to end.".into()));
         }
-        let (mut draft, again) = carry_over(stored.run, fresh, keep).map_err(refuse)?;
-        let kept = draft.attempts.iter().map(|(slot, it)| (*slot, it.score(), it.seq)).collect();
+        let (mut unfinished, again) =
+            carry_over(stored.run, fresh, keep).map_err(|why| refuse(why.message))?;
+        let kept =
+            unfinished.attempts.iter().map(|(slot, it)| (*slot, it.score(), it.seq)).collect();
         let to_run: Vec<Slot> =
-            draft.run.slots().filter(|slot| !draft.attempts.contains_key(slot)).collect();
+            unfinished.run.slots().filter(|slot| !unfinished.attempts.contains_key(slot)).collect();
         let swap = || {
             for (slot, attempt) in again {
-                let waiting = attempt.set_aside(&stored.dir, &draft.run.folder(slot))?;
-                draft.attempts.insert(slot, waiting);
+                let waiting = attempt.set_aside(&stored.dir, &unfinished.run.folder(slot))?;
+                unfinished.attempts.insert(slot, waiting);
             }
             if stored.dir != staged && stored.dir.exists() {
                 std::fs::rename(&stored.dir, &staged).map_err(at(&staged))?;
             }
-            let journal = Journal::create(&staged.join(JOURNAL), &draft)?;
+            let journal = JournalWriter::create(&staged.join(JOURNAL), &unfinished)?;
             if let Some(record) = &stored.record_file {
                 std::fs::remove_file(record).map_err(at(record))?;
             }
             for slot in to_run {
-                tries::clear_for_next_try(&staged.join(draft.run.folder(slot)));
+                tries::clear_for_next_try(&staged.join(unfinished.run.folder(slot)));
             }
             io::Result::Ok(journal)
         };
         let journal = swap().map_err(|error| refuse(error.to_string()))?;
-        let recorder = Self::writing(options, draft, journal, claim);
+        let recorder = Self::writing(options, unfinished, journal, claim);
         Ok((recorder.map_err(|error| refuse(error.to_string()))?, kept))
     }
 }
@@ -71,9 +73,9 @@ fn carry_over(
     old: Run,
     fresh: Run,
     keep: impl Fn(&Attempt) -> bool,
-) -> Result<(Draft, Vec<(Slot, Attempt)>), String> {
+) -> Result<(UnfinishedRun, Vec<(Slot, Attempt)>), Problem> {
     let mut again = Vec::new();
-    let mut draft = Draft::new(Run {
+    let mut unfinished = UnfinishedRun::new(Run {
         run_id: old.run_id,
         resumed_at: old.resumed_at.into_iter().chain([fresh.started_at.into()]).collect(),
         started_at: old.started_at,
@@ -85,15 +87,20 @@ fn carry_over(
         errors: if old.status == Status::Interrupted { Vec::new() } else { old.errors },
         ..fresh
     });
-    draft.run.stack.images = old.stack.images;
-    let places: HashMap<String, usize> =
-        draft.run.evals.iter().enumerate().map(|(index, eval)| (eval.id.clone(), index)).collect();
+    unfinished.run.stack.images = old.stack.images;
+    let places: HashMap<String, usize> = unfinished
+        .run
+        .evals
+        .iter()
+        .enumerate()
+        .map(|(index, eval)| (eval.id.clone(), index))
+        .collect();
     for eval in old.evals {
         let mut kept_ids = HashSet::new();
         let place = places.get(&eval.id).copied();
         for attempt in eval.attempts {
             let now = place.and_then(|at| {
-                let mut cells = draft.run.evals[at].cells.iter().enumerate();
+                let mut cells = unfinished.run.evals[at].cells.iter().enumerate();
                 let (cell, planned) = cells.find(|(_, cell)| cell.key == attempt.cell)?;
                 planned.has(attempt.n).then_some((Slot { eval: at, cell, n: attempt.n }, planned))
             });
@@ -103,25 +110,25 @@ fn carry_over(
                 continue;
             }
             let Some((slot, planned)) = now else {
-                return Err(format!("the plan no longer has {}. Start a new run.", attempt.key));
+                return Err(problem!("the plan no longer has {}. Start a new run.", attempt.key));
             };
             let before = eval.cells.iter().find(|cell| cell.key == attempt.cell);
             if let Some(part) = before.and_then(|before| before.differs_from(planned)) {
-                return Err(format!(
+                return Err(problem!(
                     "{part} of \"{}\" changed since, so its results would not belong together. \
                      Undo that, or start a new run.",
                     eval.id
                 ));
             }
             kept_ids.insert(attempt.id.clone());
-            draft.attempts.insert(slot, attempt);
+            unfinished.attempts.insert(slot, attempt);
         }
         if let Some(at) = place {
             let answers = eval.answers.into_iter();
             let about_kept =
                 answers.filter(|it| it.attempts.iter().all(|id| kept_ids.contains(id)));
-            draft.run.evals[at].answers = about_kept.collect();
+            unfinished.run.evals[at].answers = about_kept.collect();
         }
     }
-    Ok((draft, again))
+    Ok((unfinished, again))
 }

@@ -38,9 +38,23 @@ pub struct Listed {
     pub file: PathBuf,
 }
 
+/// Why a file is no record that can be read.
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("it is not a reeval record")]
+    NoRecord,
+    #[error("its format is version {0}. Upgrade reeval to read it")]
+    Newer(u32),
+    #[error("it is cut short")]
+    CutShort,
+    #[error("it is damaged ({0})")]
+    Damaged(serde_json::Error),
+}
+
 impl Run {
-    /// The error says why this is no record that can be read.
-    pub fn parse(json: &[u8]) -> Result<Self, String> {
+    pub fn parse(json: &[u8]) -> Result<Self, Unreadable> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Label {
@@ -48,18 +62,18 @@ impl Run {
             schema_version: u32,
         }
         let check = |kind: &str, version| match version {
-            _ if kind != KIND => Err("it is not a reeval record".to_owned()),
+            _ if kind != KIND => Err(Unreadable::NoRecord),
             ..=SCHEMA_VERSION => Ok(()),
-            _ => Err(format!("its format is version {version}. Upgrade reeval to read it")),
+            _ => Err(Unreadable::Newer(version)),
         };
         let json = json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json);
         match serde_json::from_slice::<Self>(json) {
             Ok(run) => check(&run.kind, run.schema_version).map(|()| run),
-            Err(error) if error.is_eof() => Err("it is cut short".into()),
+            Err(error) if error.is_eof() => Err(Unreadable::CutShort),
             Err(error) => {
                 let label = serde_json::from_slice::<Label>(json).ok();
                 label.map_or(check("", 0), |label| check(&label.kind, label.schema_version))?;
-                Err(format!("it is damaged ({error})"))
+                Err(Unreadable::Damaged(error))
             }
         }
     }
@@ -141,7 +155,8 @@ impl Store {
     pub fn find(&self, reference: &str, warnings: &mut Vec<String>) -> Result<Stored, Problem> {
         if Self::is_file(reference) {
             let listed = self.listed(self.root.join(reference));
-            return self.read(&listed, warnings).map_err(|why| Problem::in_file(reference, why));
+            let read = self.read(&listed, warnings);
+            return read.map_err(|why| Problem::in_file(reference, why.to_string()));
         }
         let runs = self.list();
         let back = match reference.strip_prefix("latest") {
@@ -200,7 +215,7 @@ impl Store {
         })
     }
 
-    pub fn read(&self, listed: &Listed, warnings: &mut Vec<String>) -> Result<Stored, String> {
+    pub fn read(&self, listed: &Listed, warnings: &mut Vec<String>) -> Result<Stored, Unreadable> {
         if listed.file.ends_with(JOURNAL) {
             let (run, damaged) = journal::replay(&listed.file)?;
             if damaged > 0 {
@@ -209,7 +224,7 @@ impl Store {
             }
             return Ok(Stored { run, dir: listed.dir.clone(), record_file: None });
         }
-        let run = Run::parse(&std::fs::read(&listed.file).map_err(|error| error.to_string())?)?;
+        let run = Run::parse(&std::fs::read(&listed.file)?)?;
         // A kill between writing the record and moving its folder leaves the folder behind.
         let staged = self.scratch.staging().join(&listed.id);
         let dir = if !listed.dir.exists() && staged.exists() { staged } else { listed.dir.clone() };

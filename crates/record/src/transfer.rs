@@ -15,7 +15,7 @@ pub use super::paths::{JOURNAL, at, create};
 pub type Manifest = BTreeMap<String, Option<String>>;
 
 /// Written as the run ends, and named nowhere in it.
-pub const REPORTS: [&str; 3] = [SUMMARY, INSIGHTS, DURATIONS];
+pub(crate) const REPORTS: [&str; 3] = [SUMMARY, INSIGHTS, DURATIONS];
 
 /// The files that a server keeps, if it is sent them.
 pub fn manifest(run: &Run) -> Manifest {
@@ -51,6 +51,6 @@ pub fn open(dir: &Path, path: &str) -> io::Result<File> {
 }
 
 /// The run as far as its journal goes.
-pub fn replay(journal: &Path) -> Result<Run, String> {
+pub fn replay(journal: &Path) -> Result<Run, crate::Unreadable> {
     journal::replay(journal).map(|(run, _)| run)
 }

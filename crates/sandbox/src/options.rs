@@ -15,11 +15,11 @@ const LEAST_CPUS: f64 = 0.01;
 pub fn read<T: serde::de::DeserializeOwned>(options: Map<String, Value>) -> Result<T, Vec<String>> {
     let alone = |(key, value): (&String, &Value)| serde_json::json!({ key: value });
     let errors = options.iter().filter_map(|entry| shape::read::<T>(FIELD, &alone(entry)).err());
-    let errors: Vec<String> = errors.collect();
+    let errors: Vec<String> = errors.map(|error| error.message).collect();
     if !errors.is_empty() {
         return Err(errors);
     }
-    shape::read(FIELD, &Value::Object(options)).map_err(|error| vec![error])
+    shape::read(FIELD, &Value::Object(options)).map_err(|error| vec![error.message])
 }
 
 /// For [`Provider::options`](crate::Provider::options): `kind`, then the fields of `spec`.

@@ -10,6 +10,7 @@ use std::time::{Instant, SystemTime};
 use parking_lot::Mutex;
 
 use super::listing::{self, Listing, State};
+use super::team::ApiError;
 use super::trend::{Sample, Trend};
 use super::views::{Manifest, RunView};
 use record::{Comparison, FileRef, Listed, Run, Scratch, Store, Stored, is_plain, slug};
@@ -32,11 +33,31 @@ pub struct Remote {
 /// By run id.
 type Remotes = HashMap<String, Remote>;
 
+/// What the studio cannot show, as a sentence for the reader of the page.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum NotFound {
+    #[error("There is nothing at this address.")]
+    Path,
+    #[error("There is no run {0}.")]
+    Run(String),
+    /// With the warning that names the file.
+    #[error("{0}")]
+    Unreadable(String),
+    #[error("A local run never gets a baseline, and is never one.")]
+    Comparison,
+    #[error("No finished run has this eval, replays and shards aside.")]
+    Trend,
+    #[error("This file was not kept with the run.")]
+    File,
+    #[error("Debug logs are kept only for the newest runs of this machine.")]
+    DebugLog,
+}
+
 /// Its calls block.
 pub struct Library {
     store: Store,
     scope: Scope,
-    remotes: Option<Box<dyn Fn() -> Result<Remotes, String> + Send + Sync>>,
+    remotes: Option<Box<dyn Fn() -> Result<Remotes, ApiError> + Send + Sync>>,
     /// With the moment at which the search for it began.
     latest: Mutex<(Option<Instant>, Arc<Snapshot>)>,
 }
@@ -46,7 +67,7 @@ pub struct Library {
 pub struct Snapshot {
     /// Newest first, with the files that are no record.
     entries: Vec<Arc<Entry>>,
-    trouble: Option<String>,
+    trouble: Option<ApiError>,
     months: OnceLock<BTreeMap<String, Month>>,
 }
 
@@ -58,7 +79,7 @@ pub struct Month {
 }
 
 /// A snapshot, and the means to read its runs.
-pub struct Shelf<'a> {
+pub struct Reader<'a> {
     library: &'a Library,
     snapshot: Arc<Snapshot>,
 }
@@ -75,8 +96,7 @@ struct Stamp {
 struct Entry {
     listed: Listed,
     stamp: Stamp,
-    /// The error is a warning that names the file.
-    head: Result<Head, String>,
+    head: Result<Head, NotFound>,
     /// By eval slug.
     samples: OnceLock<HashMap<String, Sample>>,
 }
@@ -94,7 +114,7 @@ impl Library {
     /// A project of a team server.
     pub fn uploaded(
         store: Store,
-        remotes: impl Fn() -> Result<Remotes, String> + Send + Sync + 'static,
+        remotes: impl Fn() -> Result<Remotes, ApiError> + Send + Sync + 'static,
     ) -> Self {
         Self { remotes: Some(Box::new(remotes)), ..Self::new(store, Scope::All) }
     }
@@ -103,8 +123,8 @@ impl Library {
         self.store.root().file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
-    pub fn shelf(&self) -> Shelf<'_> {
-        Shelf { library: self, snapshot: self.snapshot() }
+    pub fn reader(&self) -> Reader<'_> {
+        Reader { library: self, snapshot: self.snapshot() }
     }
 
     /// No older than this call. All who ask during one search share the next.
@@ -155,7 +175,7 @@ impl Library {
         (runs.len(), runs.iter().filter(is_running).count(), newest.map(|head| head.listing))
     }
 
-    fn remotes(&self) -> Result<Remotes, String> {
+    fn remotes(&self) -> Result<Remotes, ApiError> {
         self.remotes.as_ref().map_or_else(|| Ok(Remotes::new()), |remotes| remotes())
     }
 
@@ -168,7 +188,7 @@ impl Library {
         }
     }
 
-    fn head(&self, listed: &Listed, stamp: &Stamp) -> Result<Head, String> {
+    fn head(&self, listed: &Listed, stamp: &Stamp) -> Result<Head, NotFound> {
         let (run, is_saved) = match listing::head(&listed.file) {
             Some(run) => (run, true),
             None => self.read(listed).map(|it| (it.run, it.record_file.is_some()))?,
@@ -183,10 +203,10 @@ impl Library {
         Ok(Head { listing, versions: listing::versions(&run) })
     }
 
-    fn read(&self, listed: &Listed) -> Result<Stored, String> {
+    fn read(&self, listed: &Listed) -> Result<Stored, NotFound> {
         let mut warnings = Vec::new();
         let stored = self.store.readable(std::iter::once(listed), &mut warnings).next();
-        stored.ok_or_else(|| warnings.concat())
+        stored.ok_or_else(|| NotFound::Unreadable(warnings.concat()))
     }
 }
 
@@ -206,16 +226,15 @@ impl Snapshot {
     }
 }
 
-/// An error is a sentence for the reader of the page.
-impl Shelf<'_> {
+impl Reader<'_> {
     fn runs(&self) -> impl DoubleEndedIterator<Item = (&Entry, &Head)> {
         self.snapshot.entries.iter().filter_map(|entry| Some((&**entry, entry.head.as_ref().ok()?)))
     }
 
-    fn find(&self, id: &str) -> Result<(&Entry, &Head), String> {
+    fn find(&self, id: &str) -> Result<(&Entry, &Head), NotFound> {
         let entry = self.snapshot.entries.iter().find(|entry| entry.listed.id == id);
-        let entry = entry.ok_or_else(|| format!("There is no run {id}."))?;
-        Ok((entry, entry.head.as_ref()?))
+        let entry = entry.ok_or_else(|| NotFound::Run(id.into()))?;
+        Ok((entry, entry.head.as_ref().map_err(NotFound::clone)?))
     }
 
     /// Newest first.
@@ -226,7 +245,7 @@ impl Shelf<'_> {
     pub fn warnings(&self) -> Vec<String> {
         let Snapshot { entries, trouble, .. } = &*self.snapshot;
         let unread = entries.iter().filter_map(|entry| entry.head.as_ref().err());
-        trouble.iter().chain(unread).cloned().collect()
+        trouble.iter().map(ApiError::to_string).chain(unread.map(NotFound::to_string)).collect()
     }
 
     pub fn manifest(&self) -> Manifest {
@@ -261,26 +280,26 @@ impl Shelf<'_> {
         months
     }
 
-    fn stored(&self, id: &str) -> Result<Stored, String> {
+    fn stored(&self, id: &str) -> Result<Stored, NotFound> {
         self.library.read(&self.find(id)?.0.listed)
     }
 
     /// With the folder that its files are in.
-    pub fn view(&self, id: &str) -> Result<(RunView, PathBuf), String> {
+    pub fn view(&self, id: &str) -> Result<(RunView, PathBuf), NotFound> {
         let Stored { run, dir, .. } = self.stored(id)?;
         Ok((RunView::of(run, &self.find(id)?.1.listing), dir))
     }
 
-    pub fn comparison(&self, base: &str, head: &str) -> Result<Comparison, String> {
+    pub fn comparison(&self, base: &str, head: &str) -> Result<Comparison, NotFound> {
         let (base, head) = (self.stored(base)?.run, self.stored(head)?.run);
         if base.local || head.local {
-            return Err("A local run never gets a baseline, and is never one.".into());
+            return Err(NotFound::Comparison);
         }
         Ok(Comparison::of(&head, [base]))
     }
 
     /// It leaves out replays, shards and runs that are still going: none is a whole result.
-    pub fn trend(&self, slug: &str) -> Result<Trend, String> {
+    pub fn trend(&self, slug: &str) -> Result<Trend, NotFound> {
         let ended = self.runs().filter(|(entry, _)| !entry.stamp.running);
         let samples = ended.filter_map(|(entry, head)| {
             let samples = entry.samples.get_or_init(|| {
@@ -291,22 +310,20 @@ impl Shelf<'_> {
             });
             samples.get(slug)
         });
-        Trend::of(samples)
-            .ok_or_else(|| "No finished run has this eval, replays and shards aside.".into())
+        Trend::of(samples).ok_or(NotFound::Trend)
     }
 
     /// `path` starts from the run's folder, and cannot leave it.
-    pub fn file(&self, id: &str, path: &str) -> Result<Vec<u8>, String> {
+    pub fn file(&self, id: &str, path: &str) -> Result<Vec<u8>, NotFound> {
         let listed = &self.find(id)?.0.listed;
         let dir = if listed.dir.exists() { listed.dir.clone() } else { self.stored(id)?.dir };
-        read_within(&dir, path).ok_or_else(|| "This file was not kept with the run.".into())
+        read_within(&dir, path).ok_or(NotFound::File)
     }
 
-    pub fn debug_log(&self, id: &str, eval: &str, cell: &str, n: u32) -> Result<Vec<u8>, String> {
+    pub fn debug_log(&self, id: &str, eval: &str, cell: &str, n: u32) -> Result<Vec<u8>, NotFound> {
         let run = &self.find(id)?.0.listed.id;
         let dir = Scratch::of(self.library.store.root()).debug().join(run);
-        read_within(&dir, &format!("{eval}/{}/{n}/debug.log", slug(cell)))
-            .ok_or_else(|| "Debug logs are kept only for the newest runs of this machine.".into())
+        read_within(&dir, &format!("{eval}/{}/{n}/debug.log", slug(cell))).ok_or(NotFound::DebugLog)
     }
 }
 

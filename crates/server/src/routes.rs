@@ -14,11 +14,10 @@ use futures_util::stream;
 use serde::{Deserialize, Serialize};
 
 use super::changes::Changes;
-use super::library::{Library, Shelf, read_within};
+use super::library::{Library, NotFound, Reader, read_within};
 use super::views::Site;
 
 const TEXT: &str = "text/plain; charset=utf-8";
-const NO_SUCH_PATH: &str = "There is nothing at this address.";
 
 struct Studio {
     library: Arc<Library>,
@@ -30,7 +29,13 @@ struct Studio {
 pub struct Viewer(pub String);
 
 type Shared = State<Arc<Studio>>;
-type Answer = Result<Response, String>;
+type Answer = Result<Response, NotFound>;
+
+impl IntoResponse for NotFound {
+    fn into_response(self) -> Response {
+        (StatusCode::NOT_FOUND, self.to_string()).into_response()
+    }
+}
 
 /// `page` is the folder of the built page. Nothing here checks who is asking.
 pub fn routes(library: Library, page: PathBuf) -> Router {
@@ -53,7 +58,7 @@ pub fn page_routes(page: PathBuf) -> Router {
     Router::new()
         .route("/", get(|page| page_file(page, "index.html".into())))
         .route("/assets/{name}", get(asset))
-        .fallback(async || (StatusCode::NOT_FOUND, NO_SUCH_PATH))
+        .fallback(async || NotFound::Path)
         .with_state(page)
 }
 
@@ -92,27 +97,27 @@ fn json(value: impl Serialize) -> Response {
     Json(value).into_response()
 }
 
-fn stem(name: &str) -> Result<&str, String> {
-    name.strip_suffix(".json").ok_or_else(|| NO_SUCH_PATH.into())
+fn stem(name: &str) -> Result<&str, NotFound> {
+    name.strip_suffix(".json").ok_or(NotFound::Path)
 }
 
 async fn off_thread(work: impl FnOnce() -> Answer + Send + 'static) -> Response {
     match tokio::task::spawn_blocking(work).await {
-        Ok(answer) => answer.map_err(|why| (StatusCode::NOT_FOUND, why)).into_response(),
+        Ok(answer) => answer.into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
 }
 
-async fn from_shelf(
+async fn from_library(
     State(studio): Shared,
-    read: impl FnOnce(Shelf) -> Answer + Send + 'static,
+    read: impl FnOnce(Reader) -> Answer + Send + 'static,
 ) -> Response {
-    off_thread(move || read(studio.library.shelf())).await
+    off_thread(move || read(studio.library.reader())).await
 }
 
 async fn page_file(State(page): State<PathBuf>, path: String) -> Response {
     let read = move || Some(typed(media_type(&path), read_within(&page, &path)?));
-    off_thread(move || read().ok_or_else(|| NO_SUCH_PATH.into())).await
+    off_thread(move || read().ok_or(NotFound::Path)).await
 }
 
 /// Its name has a hash of its contents, so a browser may keep it.
@@ -129,31 +134,31 @@ async fn site(State(studio): Shared, viewer: Option<Extension<Viewer>>) -> Respo
 }
 
 async fn index(studio: Shared, Path(name): Path<String>) -> Response {
-    from_shelf(studio, move |shelf| {
+    from_library(studio, move |reader| {
         Ok(match stem(&name)? {
-            "manifest" => json(shelf.manifest()),
-            month => json(shelf.months().get(month).map_or(&[][..], |month| &month.rows)),
+            "manifest" => json(reader.manifest()),
+            month => json(reader.months().get(month).map_or(&[][..], |month| &month.rows)),
         })
     })
     .await
 }
 
 async fn run(studio: Shared, Path(name): Path<String>) -> Response {
-    from_shelf(studio, move |shelf| Ok(json(shelf.view(stem(&name)?)?.0))).await
+    from_library(studio, move |reader| Ok(json(reader.view(stem(&name)?)?.0))).await
 }
 
 /// An agent may have written it, so it is never given a type that a browser would run.
 async fn run_file(studio: Shared, Path((id, path)): Path<(String, String)>) -> Response {
     let media_type = if path.ends_with(".png") { "image/png" } else { TEXT };
-    from_shelf(studio, move |shelf| Ok(typed(media_type, shelf.file(&id, &path)?))).await
+    from_library(studio, move |reader| Ok(typed(media_type, reader.file(&id, &path)?))).await
 }
 
 async fn trend(studio: Shared, Path(name): Path<String>) -> Response {
-    from_shelf(studio, move |shelf| shelf.trend(stem(&name)?).map(json)).await
+    from_library(studio, move |reader| reader.trend(stem(&name)?).map(json)).await
 }
 
 async fn comparison(studio: Shared, Path((base, name)): Path<(String, String)>) -> Response {
-    from_shelf(studio, move |shelf| shelf.comparison(&base, stem(&name)?).map(json)).await
+    from_library(studio, move |reader| reader.comparison(&base, stem(&name)?).map(json)).await
 }
 
 #[derive(Deserialize)]
@@ -165,8 +170,8 @@ struct AttemptName {
 }
 
 async fn debug_log(studio: Shared, Query(it): Query<AttemptName>) -> Response {
-    from_shelf(studio, move |shelf| {
-        Ok(typed(TEXT, shelf.debug_log(&it.run, &it.eval, &it.cell, it.n)?))
+    from_library(studio, move |reader| {
+        Ok(typed(TEXT, reader.debug_log(&it.run, &it.eval, &it.cell, it.n)?))
     })
     .await
 }

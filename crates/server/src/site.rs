@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use serde::Serialize;
 
-use super::library::{Library, Shelf, read_within};
+use super::library::{Library, Reader, read_within};
 use super::views::{Built, RunView, Site};
 use record::{Attempt, Comparison, Run, is_plain};
 
@@ -34,10 +34,10 @@ pub fn build(library: &Library, page: &Path, out: &Path, artifacts: bool) -> io:
         out.write(&format!("assets/{}", asset.file_name().display()), &fs::read(asset.path())?)?;
     }
 
-    let shelf = library.shelf();
-    let report = write_runs(&shelf, &out, artifacts)?;
-    out.json("data/index/manifest.json", &shelf.manifest())?;
-    for (name, month) in shelf.months() {
+    let reader = library.reader();
+    let report = write_runs(&reader, &out, artifacts)?;
+    out.json("data/index/manifest.json", &reader.manifest())?;
+    for (name, month) in reader.months() {
         out.json(&format!("data/index/{name}.json"), &month.rows)?;
     }
     Ok(report)
@@ -56,17 +56,17 @@ fn clear(out: &Path) -> io::Result<()> {
     }
 }
 
-fn write_runs(shelf: &Shelf, out: &Folder, artifacts: bool) -> io::Result<Report> {
-    let mut report = Report { runs: 0, warnings: shelf.warnings() };
+fn write_runs(reader: &Reader, out: &Folder, artifacts: bool) -> io::Result<Report> {
+    let mut report = Report { runs: 0, warnings: reader.warnings() };
     let mut slugs = BTreeSet::new();
     // The runs that the next, older one is the base of.
     let mut heads: Vec<(&str, Run)> = Vec::new();
     let mut comparable = 0;
-    for id in shelf.ids() {
-        let (view, dir) = match shelf.view(id) {
+    for id in reader.ids() {
+        let (view, dir) = match reader.view(id) {
             Ok(read) => read,
             Err(warning) => {
-                report.warnings.push(warning);
+                report.warnings.push(warning.to_string());
                 continue;
             }
         };
@@ -95,7 +95,7 @@ fn write_runs(shelf: &Shelf, out: &Folder, artifacts: bool) -> io::Result<Report
         comparable += 1;
     }
     for slug in slugs {
-        if let Ok(trend) = shelf.trend(&slug) {
+        if let Ok(trend) = reader.trend(&slug) {
             out.json(&format!("data/evals/{slug}.json"), &trend)?;
         }
     }

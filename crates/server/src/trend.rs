@@ -5,7 +5,7 @@ use serde::Serialize;
 use ts_rs::TS;
 
 use super::listing::Listing;
-use record::report::Verdict;
+use record::report::StatusLabel;
 use record::{Count, Eval, Interval};
 
 /// How many runs a trend goes back.
@@ -74,7 +74,7 @@ impl Sample {
             commit: listing.commit.clone(),
             branch: listing.branch.clone(),
             local: listing.local,
-            verdict: Verdict::of_eval(eval).word(),
+            verdict: StatusLabel::of_eval(eval).word(),
             cells: cells.collect(),
         };
         Self { file: eval.file.clone(), group: eval.group.clone(), name: eval.name.clone(), point }

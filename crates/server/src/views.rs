@@ -6,7 +6,7 @@ use serde::Serialize;
 use ts_rs::TS;
 
 use super::listing::{Listing, State};
-use record::report::{Effect, Verdict, cell_labels};
+use record::report::{Effect, StatusLabel, cell_labels};
 use record::{Eval, Run, remarks};
 
 /// `studio.json`.
@@ -112,7 +112,7 @@ impl EvalReading {
     fn of(eval: &Eval) -> Self {
         let lifts = eval.cells.iter().map(|cell| cell.lift.as_ref());
         Self {
-            verdict: Verdict::of_eval(eval).word(),
+            verdict: StatusLabel::of_eval(eval).word(),
             labels: cell_labels(eval),
             effects: lifts.map(|lift| Some(Effect::of(lift?).words())).collect(),
         }

@@ -101,7 +101,7 @@ async fn attempt(
 
 /// Allows one host, which tells whether it got `key` and sends back what it got.
 fn gateway(network: &Arc<Network>, key: &str) -> Result<(Arc<Gateway>, String), InfraError> {
-    let host: HostPattern = "allowed.test".parse().map_err(InfraError::permanent)?;
+    let host: HostPattern = "allowed.test".parse().map_err(InfraError::from)?;
     let places = vec![Place::Header];
     let secret =
         Brokered::secret("SMOKE_TOKEN", key, vec![host.clone()], places, Audience::Agent, None);

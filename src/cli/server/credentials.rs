@@ -89,7 +89,9 @@ fn set(args: SetArgs, folder: &Folder, db: &Database, cx: &Context) -> Outcome {
     let value = cleaned(&text, name).map_err(|why| Problem::new(format!("the value {why}.")))?;
     let shown: Vec<String> = hosts.iter().cloned().map(String::from).collect();
     let credential = Credential { value: value.into(), hosts };
-    vault.set(db, name, &credential, Timestamp::now().as_millisecond()).map_err(Problem::new)?;
+    vault
+        .set(db, name, &credential, Timestamp::now().as_millisecond())
+        .map_err(|error| Problem::new(error.to_string()))?;
     print(&format!("Stored {name}. It is sent only to {}.\n", shown.join(", ")));
     Ok(exit::OK)
 }
@@ -143,7 +145,7 @@ fn list(vault: &Vault, db: &Database, cx: &Context) -> Outcome {
         false => print_table(["Name", "Set", "Sent only to"], rows, cx),
     }
     if let Err(why) = vault.check(db) {
-        record::report::warn(&[why]);
+        record::report::warn(&[why.to_string()]);
     }
     Ok(exit::OK)
 }

@@ -80,7 +80,7 @@ fn vault(
         Some(file) => vault.keep_key_in(db, &cx.cwd.join(file)),
         None => vault.check(db),
     };
-    checked.map(|()| vault).map_err(Problem::new)
+    checked.map(|()| vault).map_err(|error| Problem::new(error.to_string()))
 }
 
 impl From<rusqlite::Error> for Failure {

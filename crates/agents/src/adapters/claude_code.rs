@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use crate::McpServer;
 use crate::adapter::{Adapter, Layout, bare};
 use crate::install::{Release, libc_suffix, npm};
-use crate::launch::{Launch, Setting};
-use crate::log::{Log, Voice, list, text};
+use crate::launch::{Launch, LaunchContext};
+use crate::log::{Log, TextKind, list, text};
 use crate::model::{Provider, RouterKind, Wire, providers};
 use crate::permissions::{Block, BlockType};
 use base::errors::InfraError;
@@ -85,14 +85,14 @@ const CLOUDS: [&str; 7] = [
 
 const MCP_CONFIG: &str = "~/.reeval/claude-mcp.json";
 
-fn launch(setting: &Setting) -> Result<Launch, InfraError> {
-    let mut launch = Launch::lines(setting.installed("claude/claude"), "--resume", read);
+fn launch(context: &LaunchContext) -> Result<Launch, InfraError> {
+    let mut launch = Launch::lines(context.installed("claude/claude"), "--resume", read);
     launch
-        .args(["-p", "--output-format", "stream-json", "--verbose", "--model", &setting.model])
-        .flag("--effort", setting.harness.effort())
-        .flag("--plugin-dir", setting.plugin_roots())
+        .args(["-p", "--output-format", "stream-json", "--verbose", "--model", &context.model])
+        .flag("--effort", context.harness.effort())
+        .flag("--plugin-dir", context.plugin_roots())
         .args(["--disallowed-tools", "AskUserQuestion"])
-        .args(setting.web_tools_off(["WebSearch", "WebFetch"]))
+        .args(context.web_tools_off(["WebSearch", "WebFetch"]))
         .unset([
             "ANTHROPIC_API_KEY",
             "ANTHROPIC_AUTH_TOKEN",
@@ -102,17 +102,17 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         .unset(CLOUDS)
         .unset(["CLAUDE_CONFIG_DIR", "CLAUDECODE"])
         .set([("IS_SANDBOX", "1"), ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")]);
-    let provider = setting.provider();
+    let provider = context.provider();
     if provider.host == ANTHROPIC.host {
-        launch.set([(setting.key_name, setting.key)]);
+        launch.set([(context.key_name, context.key)]);
     } else {
         let url = provider.base_url();
         launch.set([
             ("ANTHROPIC_BASE_URL", url.trim_end_matches("/v1")),
-            ("ANTHROPIC_AUTH_TOKEN", setting.key),
+            ("ANTHROPIC_AUTH_TOKEN", context.key),
         ]);
     }
-    match &setting.permissions::<ClaudeCodePermissions>() {
+    match &context.permissions::<ClaudeCodePermissions>() {
         None => launch.args(["--permission-mode", "bypassPermissions"]),
         Some(block) => {
             let allowed = block.allowed_tools.iter().flatten();
@@ -122,17 +122,17 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
                 .flag("--allowed-tools", allowed.map(String::as_str).chain(skill))
         }
     };
-    if !setting.mcp.is_empty() {
-        let config = json!({ "mcpServers": setting.mcp_json(McpServer::standard_json) });
+    if !context.mcp.is_empty() {
+        let config = json!({ "mcpServers": context.mcp_json(McpServer::standard_json) });
         launch
             .file(MCP_CONFIG, config)
-            .flag("--mcp-config", [setting.folders.absolute(MCP_CONFIG)]);
+            .flag("--mcp-config", [context.folders.absolute(MCP_CONFIG)]);
     }
-    if setting.offline {
+    if context.offline {
         // Before a fetch it asks its provider about the domain.
         launch.flag("--settings", [json!({ "skipWebFetchPreflight": true }).to_string()]);
     }
-    if setting.harness.is_scripted() {
+    if context.harness.is_scripted() {
         // A script calls only the tools that a request offers.
         launch.set([("ENABLE_TOOL_SEARCH", "false")]);
     }
@@ -155,8 +155,8 @@ fn read(event: &Value, log: &mut Log) {
                 event["parent_tool_use_id"].is_null() && event["message"]["model"] != "<synthetic>";
             for block in blocks {
                 match text(&block["type"]) {
-                    "text" if is_own => log.say(Voice::Text, text(&block["text"])),
-                    "thinking" if is_own => log.say(Voice::Reasoning, text(&block["thinking"])),
+                    "text" if is_own => log.say(TextKind::Text, text(&block["text"])),
+                    "thinking" if is_own => log.say(TextKind::Reasoning, text(&block["thinking"])),
                     "tool_use" => {
                         _ = log
                             .call(text(&block["id"]))

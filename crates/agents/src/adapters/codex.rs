@@ -10,10 +10,10 @@ use crate::McpServer;
 use crate::adapter::{Adapter, bare};
 use crate::calls::Edit;
 use crate::install::{Release, npm};
-use crate::launch::{Launch, Setting};
-use crate::log::{Log, Voice, list, text};
+use crate::launch::{Launch, LaunchContext};
+use crate::log::{Log, TextKind, list, text};
 use crate::permissions::{Block, BlockType};
-use base::errors::InfraError;
+use base::errors::{InfraError, Problem, problem};
 use base::transcript::EditKind;
 
 use crate::model::{ModelCall, RouterKind, Wire, providers};
@@ -51,37 +51,37 @@ const READ_ONLY: &str = "Read-only file system";
 /// The program is under a folder named for its Rust target.
 const START: &str = r#"exec "$0"/vendor/*/bin/codex "$@""#;
 
-fn launch(setting: &Setting) -> Result<Launch, InfraError> {
+fn launch(context: &LaunchContext) -> Result<Launch, InfraError> {
     let unconfined =
         CodexPermissions { sandbox: Some(CodexSandbox::DangerFullAccess), ..Default::default() };
-    let block = setting.permissions().unwrap_or(unconfined);
-    let roots = block.writable_roots.iter().flatten().map(|root| setting.folders.absolute(root));
+    let block = context.permissions().unwrap_or(unconfined);
+    let roots = block.writable_roots.iter().flatten().map(|root| context.folders.absolute(root));
     let config = json!({
-        "model": setting.model,
-        "model_reasoning_effort": setting.harness.effort(),
+        "model": context.model,
+        "model_reasoning_effort": context.harness.effort(),
         "model_provider": "reeval",
         "approval_policy": "never",
         "sandbox_mode": block.sandbox.unwrap_or_default(),
-        "web_search": (!setting.has_web_tool("search")).then_some("disabled"),
+        "web_search": (!context.has_web_tool("search")).then_some("disabled"),
         "check_for_update_on_startup": false,
         "analytics": { "enabled": false },
         "features": { "plugins": false, "api_key_model_discovery": false, "unbounded_connection_retries": false },
         // A provider of our own uses no WebSocket, so the gateway can read each response.
         "model_providers": { "reeval": {
             "name": "reeval",
-            "base_url": setting.provider().base_url(),
+            "base_url": context.provider().base_url(),
             "env_key": "OPENAI_API_KEY",
             "wire_api": "responses",
-            "supports_standalone_web_search": setting.provider() == providers::OPENAI,
+            "supports_standalone_web_search": context.provider() == providers::OPENAI,
         } },
         "sandbox_workspace_write": {
             "network_access": block.network_access.unwrap_or(false),
             "writable_roots": roots.collect::<Vec<_>>(),
         },
-        "mcp_servers": setting.mcp_json(server_json),
+        "mcp_servers": context.mcp_json(server_json),
     });
     let mut launch = Launch::lines("/bin/sh".into(), "resume", read);
-    launch.args(["-c", START, &setting.installed("codex")]);
+    launch.args(["-c", START, &context.installed("codex")]);
     if block.starts_sandbox() {
         let probe = launch
             .argv
@@ -94,14 +94,14 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         ));
     }
     launch
-        .args(["exec", "--json", "--skip-git-repo-check", "--model", &setting.model])
+        .args(["exec", "--json", "--skip-git-repo-check", "--model", &context.model])
         .settings("~/.codex/config.toml", config)
         .file(
             "~/.codex/rules/reeval.rules",
             block.prefix_rules.iter().flatten().map(rule).collect::<String>(),
         )
         .unset(["CODEX_HOME", "CODEX_API_KEY"])
-        .set([("OPENAI_API_KEY", setting.key)]);
+        .set([("OPENAI_API_KEY", context.key)]);
     Ok(launch)
 }
 
@@ -139,8 +139,8 @@ fn read(event: &Value, log: &mut Log) {
 fn read_item(item: &Value, done: bool, log: &mut Log) {
     let (id, kind) = (text(&item["id"]), text(&item["type"]));
     let (record, output) = match kind {
-        "agent_message" if done => return log.say(Voice::Text, text(&item["text"])),
-        "reasoning" if done => return log.say(Voice::Reasoning, text(&item["text"])),
+        "agent_message" if done => return log.say(TextKind::Text, text(&item["text"])),
+        "reasoning" if done => return log.say(TextKind::Reasoning, text(&item["text"])),
         "command_execution" => {
             let input = json!({ "command": without_shell(text(&item["command"])) });
             (log.call(id).begin(kind, &input), &item["aggregated_output"])
@@ -297,7 +297,7 @@ impl Block for CodexPermissions {
         self.sandbox != Some(CodexSandbox::DangerFullAccess)
     }
 
-    fn problems(&self) -> Vec<String> {
+    fn problems(&self) -> Vec<Problem> {
         let rules = self.prefix_rules.iter().flatten().enumerate();
         let has_roots = self.writable_roots.as_ref().is_some_and(|roots| !roots.is_empty());
         let overruled = match (self.sandbox, self.network_access) {
@@ -307,7 +307,7 @@ impl Block for CodexPermissions {
             _ => None,
         };
         let overruled = overruled.map(|field| {
-            format!(
+            problem!(
                 "permissions.codex.{field}: it has no effect with this sandbox. Remove it, or use \
                  sandbox: 'workspace-write'."
             )
@@ -317,7 +317,7 @@ impl Block for CodexPermissions {
                 rule.pattern.is_empty() || rule.pattern.contains(&Token::AnyOf(Vec::new()))
             })
             .map(|(index, _)| {
-                format!(
+                problem!(
                     "permissions.codex.prefixRules[{index}].pattern: an empty list matches nothing. \
                      Name the command's first tokens, such as ['git', ['push', 'pull']]."
                 )

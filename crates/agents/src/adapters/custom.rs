@@ -5,10 +5,10 @@ use serde_json::Value;
 
 use crate::adapter::Adapter;
 use crate::descriptor::{Kind, Read};
-use crate::launch::{AcpDialect, Launch, Protocol, Setting};
+use crate::launch::{AcpDialect, Launch, LaunchContext, Protocol};
 use crate::options::{AcpOptions, HarnessOptions, Words};
 use crate::refusals::EXACT_VERSION;
-use base::errors::InfraError;
+use base::errors::{InfraError, Problem, problem};
 use base::host::HostPattern;
 use base::shape;
 
@@ -23,21 +23,21 @@ pub static ADAPTER: Adapter = Adapter {
     ..Adapter::BASE
 };
 
-fn launch(setting: &Setting) -> Result<Launch, InfraError> {
-    let Kind::Custom(custom) = &setting.harness.kind else {
+fn launch(context: &LaunchContext) -> Result<Launch, InfraError> {
+    let Kind::Custom(custom) = &context.harness.kind else {
         unreachable!("only acp() has this adapter")
     };
     let model =
-        (!custom.argv.iter().any(|word| word.contains("{model}"))).then(|| setting.model.clone());
-    let dialect = AcpDialect { mcp: setting.mcp.clone(), model, ..AcpDialect::default() };
-    let mut words = custom.argv.iter().map(|word| word.replace("{model}", &setting.model));
+        (!custom.argv.iter().any(|word| word.contains("{model}"))).then(|| context.model.clone());
+    let dialect = AcpDialect { mcp: context.mcp.clone(), model, ..AcpDialect::default() };
+    let mut words = custom.argv.iter().map(|word| word.replace("{model}", &context.model));
     let mut launch = Launch::new(Protocol::Acp(dialect.into()), words.next().unwrap_or_default());
-    launch.args(words).set(custom.options.key.iter().map(|key| (key.env.as_str(), setting.key)));
+    launch.args(words).set(custom.options.key.iter().map(|key| (key.env.as_str(), context.key)));
     if !custom.packages.is_empty() {
         // The agent's own Node comes last, so that its commands keep the image's.
         let [programs, node] =
-            ["app/node_modules/.bin", "node/bin"].map(|folder| setting.installed(folder));
-        let path = setting.env.get("PATH").map_or("", String::as_str);
+            ["app/node_modules/.bin", "node/bin"].map(|folder| context.installed(folder));
+        let path = context.env.get("PATH").map_or("", String::as_str);
         launch.set([("PATH", format!("{programs}:{path}:{node}").as_str())]);
     }
     Ok(launch)
@@ -68,7 +68,7 @@ impl Custom {
         Ok((options, Kind::Custom(Box::new(custom))))
     }
 
-    fn new(options: AcpOptions) -> Result<Self, String> {
+    fn new(options: AcpOptions) -> Result<Self, Problem> {
         let argv = split("command", &options.command)?;
         let install = options.install.iter().map(|words| split("install", words)).next();
         let packages = install
@@ -102,32 +102,32 @@ fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
-fn split(field: &str, words: &Words) -> Result<Vec<String>, String> {
+fn split(field: &str, words: &Words) -> Result<Vec<String>, Problem> {
     let words = match words {
         Words::Line(line) => {
-            shell_words::split(line).map_err(|error| format!("{field}: {error}."))?
+            shell_words::split(line).map_err(|error| problem!("{field}: {error}."))?
         }
         Words::List(list) => list.clone(),
     };
     if words.is_empty() {
-        Err(format!("{field}: it is empty. Give it a value."))
+        Err(problem!("{field}: it is empty. Give it a value."))
     } else {
         Ok(words)
     }
 }
 
-fn package(spec: &str) -> Result<(String, String), String> {
+fn package(spec: &str) -> Result<(String, String), Problem> {
     match spec.rsplit_once('@') {
         Some((name, version)) if !name.is_empty() && EXACT_VERSION.is_match(version) => {
             Ok((name.into(), version.into()))
         }
-        _ => Err(format!(
+        _ => Err(problem!(
             "install: \"{spec}\" is not an npm package with an exact version, such as \
              '@acme/agent@1.2.3'. To install the agent another way, use docker({{ install }})."
         )),
     }
 }
 
-fn patterns(field: &str, hosts: &[String]) -> Result<Vec<HostPattern>, String> {
-    hosts.iter().map(|host| host.parse().map_err(|error| format!("{field}: {error}"))).collect()
+fn patterns(field: &str, hosts: &[String]) -> Result<Vec<HostPattern>, Problem> {
+    hosts.iter().map(|host| host.parse().map_err(|error| problem!("{field}: {error}"))).collect()
 }

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use crate::adapter::Adapter;
 use crate::calls::Edit;
 use crate::descriptor::Kind;
-use crate::log::{Log, Voice};
+use crate::log::{Log, TextKind};
 use crate::model::{Ledger, SCRIPTED_USAGE, Script, Step};
 use crate::options::{FakeHarnessOptions, Hangs};
-use crate::session::{Ending, Halt, Session, Site, Starts};
+use crate::session::{Ending, Executor, Session, StartLimit, StopSignal};
 use crate::{AgentOptions, Harness, McpServer, mcp};
 use base::errors::InfraError;
 use base::transcript::EditKind;
@@ -31,7 +31,7 @@ pub static ADAPTER: Adapter = Adapter {
 pub struct FakeSession {
     fake: FakeHarnessOptions,
     script: Script,
-    site: Site,
+    executor: Executor,
     skills: Vec<String>,
     servers: IndexMap<String, McpServer>,
     gives_up: bool,
@@ -42,8 +42,8 @@ impl FakeSession {
     pub async fn start(
         harness: &Harness,
         options: &AgentOptions,
-        site: Site,
-        starts: &Starts,
+        executor: Executor,
+        start_limit: &StartLimit,
     ) -> Result<Self, InfraError> {
         let Kind::Fake(fake, _) = &harness.kind else {
             unreachable!("only the fake has this session")
@@ -58,8 +58,8 @@ impl FakeSession {
             _ => 0,
         };
         for _ in 0..hangs {
-            tokio::time::sleep(starts.timeout).await;
-            starts.timed_out()?;
+            tokio::time::sleep(start_limit.timeout).await;
+            start_limit.timed_out()?;
         }
         if let Some(with_skill) = fake.with_skill.take().filter(|_| !options.skills.is_empty()) {
             fake.files = with_skill.files.or(fake.files);
@@ -69,7 +69,7 @@ impl FakeSession {
             gives_up: rand::random_bool(fake.flake_rate.unwrap_or(0.0)),
             fake,
             script: harness.script.clone().unwrap_or_default(),
-            site,
+            executor,
             skills: options.skills.clone(),
             servers: options.mcp.clone(),
             calls: 0,
@@ -83,16 +83,16 @@ impl FakeSession {
         ledger: &Arc<Ledger>,
     ) -> Result<(), InfraError> {
         log.model = Some(self.fake.served_model.clone().unwrap_or("fake".into()));
-        log.say(Voice::Text, &format!("Working on: {prompt}"));
+        log.say(TextKind::Text, &format!("Working on: {prompt}"));
         if !self.skills.is_empty() || !self.servers.is_empty() {
             let listed = |names: Vec<String>| {
                 if names.is_empty() { "none".into() } else { names.join(", ") }
             };
             let (skills, servers) =
                 (listed(self.skills.clone()), listed(self.servers.keys().cloned().collect()));
-            log.say(Voice::Text, &format!("Loaded skills: {skills}; mcp: {servers}"));
+            log.say(TextKind::Text, &format!("Loaded skills: {skills}; mcp: {servers}"));
         }
-        log.say(Voice::Reasoning, self.fake.reasoning.as_deref().unwrap_or_default());
+        log.say(TextKind::Reasoning, self.fake.reasoning.as_deref().unwrap_or_default());
         for call in self.fake.tools.clone().into_iter().flatten() {
             let record =
                 log.call(&self.next_id()).begin(&call.tool, &call.input.unwrap_or(json!({})));
@@ -102,7 +102,7 @@ impl FakeSession {
             tokio::time::sleep(Duration::from_millis(delay.into())).await;
         }
         if self.gives_up {
-            log.say(Voice::Text, "I gave up.");
+            log.say(TextKind::Text, "I gave up.");
             return Ok(());
         }
         let mut reply = self.fake.text.clone().unwrap_or("Done.".into());
@@ -135,7 +135,7 @@ impl FakeSession {
             }
         }
         ledger.pretend(200);
-        log.say(Voice::Text, &reply);
+        log.say(TextKind::Text, &reply);
         Ok(())
     }
 
@@ -146,7 +146,8 @@ impl FakeSession {
 
     async fn exec(&mut self, line: &str, log: &mut Log) -> Result<(), InfraError> {
         let record = log.call(&self.next_id()).begin("shell", &json!({ "command": line }));
-        let output = self.site.sandbox.exec(self.site.command(Command::shell(line).argv)).await?;
+        let output =
+            self.executor.sandbox.exec(self.executor.command(Command::shell(line).argv)).await?;
         record.end(output.exit_code == 0, &String::from_utf8_lossy(&output.stdout).into());
         Ok(())
     }
@@ -156,7 +157,7 @@ impl FakeSession {
         files: IndexMap<String, String>,
         log: &mut Log,
     ) -> Result<(), InfraError> {
-        let sandbox = self.site.sandbox.clone();
+        let sandbox = self.executor.sandbox.clone();
         let before = futures_util::future::join_all(
             files.keys().map(|path| sandbox.read_file(path)).collect::<Vec<_>>(),
         )
@@ -181,7 +182,7 @@ impl FakeSession {
     async fn call_mcp(&mut self, target: &str, log: &mut Log) -> Result<(), InfraError> {
         let (name, tool) = target.rsplit_once('/').unwrap_or_default();
         let client = match self.servers.get(name) {
-            Some(server) => mcp::Client::start(&self.site, name, server).await?,
+            Some(server) => mcp::Client::start(&self.executor, name, server).await?,
             None => None,
         };
         let (mut client, _) = client.ok_or_else(|| {
@@ -205,24 +206,24 @@ impl Session for FakeSession {
         &mut self,
         prompt: &str,
         log: &mut Log,
-        halt: &Halt,
+        stop_signal: &StopSignal,
     ) -> Result<Ending, InfraError> {
-        if halt.ledger.admit().is_err() {
-            return Ok(Ending::Halted);
+        if stop_signal.ledger.admit().is_err() {
+            return Ok(Ending::Stopped);
         }
         let stubborn = self.fake.ignore_abort == Some(true);
         let stopped = async {
-            let grace = halt.wait().await;
+            let grace = stop_signal.wait().await;
             if stubborn {
                 tokio::time::sleep(grace).await;
             }
         };
         tokio::select! {
             biased;
-            acted = self.act(prompt, log, &halt.ledger) => acted?,
-            () = stopped => return Ok(Ending::Halted),
+            acted = self.act(prompt, log, &stop_signal.ledger) => acted?,
+            () = stopped => return Ok(Ending::Stopped),
         }
-        halt.ledger.charge("fake", SCRIPTED_USAGE);
+        stop_signal.ledger.charge("fake", SCRIPTED_USAGE);
         Ok(Ending::ByItself)
     }
 }

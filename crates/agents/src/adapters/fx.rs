@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::adapter::{Adapter, Layout};
-use crate::launch::{AcpDialect, Launch, Protocol, Setting};
+use crate::launch::{AcpDialect, Launch, LaunchContext, Protocol};
 use crate::model::{Provider, RouterKind, Wire, providers};
 use base::errors::InfraError;
 
@@ -45,23 +45,23 @@ pub static ADAPTER: Adapter = Adapter {
     ..Adapter::BASE
 };
 
-fn launch(setting: &Setting) -> Result<Launch, InfraError> {
+fn launch(context: &LaunchContext) -> Result<Launch, InfraError> {
     let dialect =
-        AcpDialect { mcp: setting.mcp.clone(), mode: Some("full-access"), ..AcpDialect::default() };
+        AcpDialect { mcp: context.mcp.clone(), mode: Some("full-access"), ..AcpDialect::default() };
     let mut launch = Launch::new(Protocol::Acp(dialect.into()), "fx");
     launch
         .args(["acp"])
         .needs_program_on_path()
         .unset(["FX_HOME", "FX_GATEWAY_BASE_URL", "FX_GATEWAY_CHAT_URL", "VERCEL_OIDC_TOKEN"])
         .set([
-            ("FX_MODEL", setting.model.as_str()),
+            ("FX_MODEL", context.model.as_str()),
             ("FX_AUTO_UPGRADE", "0"),
             ("FX_SOUND", "0"),
             ("NO_COLOR", "1"),
         ]);
-    let provider = setting.provider();
+    let provider = context.provider();
     if provider.wire.is_none() {
-        launch.set([("FX_PROVIDER", "gateway"), ("AI_GATEWAY_API_KEY", setting.key)]);
+        launch.set([("FX_PROVIDER", "gateway"), ("AI_GATEWAY_API_KEY", context.key)]);
         return Ok(launch);
     }
     let connection = json!({
@@ -71,6 +71,6 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
     });
     launch
         .settings("~/.fx/settings.json", json!({ "providers": { "openai": connection } }))
-        .set([("FX_PROVIDER", "openai"), ("OPENAI_API_KEY", setting.key)]);
+        .set([("FX_PROVIDER", "openai"), ("OPENAI_API_KEY", context.key)]);
     Ok(launch)
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::McpServer;
 use crate::adapter::{Adapter, Layout};
-use crate::launch::{Launch, Protocol, Setting};
+use crate::launch::{Launch, LaunchContext, Protocol};
 use crate::model::{RouterKind, Wire, providers};
 use base::errors::InfraError;
 
@@ -28,11 +28,11 @@ pub static ADAPTER: Adapter = Adapter {
     ..Adapter::BASE
 };
 
-fn launch(setting: &Setting) -> Result<Launch, InfraError> {
+fn launch(context: &LaunchContext) -> Result<Launch, InfraError> {
     // Servers that are sent over ACP start disabled, so they go in the file, as JSON, which is YAML.
     let mut extensions =
         json!({ "developer": { "enabled": true, "type": "builtin", "name": "developer" } });
-    for (name, server) in &setting.mcp {
+    for (name, server) in &context.mcp {
         extensions[name.to_lowercase()] = extension(name, server);
     }
     let mut launch = Launch::new(Protocol::Acp(Box::default()), "goose");
@@ -41,27 +41,27 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         .needs_program_on_path()
         .settings("~/.config/goose/config.yaml", json!({ "extensions": extensions }))
         .unset(["XDG_CONFIG_HOME", "XDG_DATA_HOME", "OPENAI_BASE_URL"])
-        .set([("GOOSE_MODEL", setting.model.as_str()), ("GOOSE_MODE", "auto")])
-        .set(setting.harness.effort().map(|effort| ("GOOSE_THINKING_EFFORT", effort)))
+        .set([("GOOSE_MODEL", context.model.as_str()), ("GOOSE_MODE", "auto")])
+        .set(context.harness.effort().map(|effort| ("GOOSE_THINKING_EFFORT", effort)))
         .set(
             ["GOOSE_TELEMETRY_OFF", "GOOSE_DISABLE_KEYRING", "GOOSE_DISABLE_SESSION_NAMING"]
                 .map(|name| (name, "1")),
         );
-    let provider = setting.provider();
+    let provider = context.provider();
     match provider.wire {
         Some(Wire::Gemini) => launch.set([
             ("GOOSE_PROVIDER", "google"),
-            ("GOOGLE_API_KEY", setting.key),
+            ("GOOGLE_API_KEY", context.key),
             ("GOOGLE_HOST", provider.base_url().trim_end_matches("/v1beta")),
         ]),
         Some(Wire::Messages) => launch.set([
             ("GOOSE_PROVIDER", "anthropic"),
-            ("ANTHROPIC_API_KEY", setting.key),
+            ("ANTHROPIC_API_KEY", context.key),
             ("ANTHROPIC_HOST", provider.base_url().trim_end_matches("/v1")),
         ]),
         _ => launch.set([
             ("GOOSE_PROVIDER", "openai"),
-            ("OPENAI_API_KEY", setting.key),
+            ("OPENAI_API_KEY", context.key),
             ("OPENAI_HOST", &format!("https://{}", provider.host)),
             (
                 "OPENAI_BASE_PATH",

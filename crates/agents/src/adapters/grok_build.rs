@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::adapter::{Adapter, Layout, bare};
 use crate::calls::CallRecord;
 use crate::install::{Release, npm};
-use crate::launch::{AcpDialect, Launch, Protocol, Setting};
+use crate::launch::{AcpDialect, Launch, LaunchContext, Protocol};
 use crate::model::{RouterKind, providers};
 use base::errors::InfraError;
 use sandbox::Part;
@@ -56,12 +56,12 @@ pub static ADAPTER: Adapter = Adapter {
 
 const PROGRAM: &str = "grok/bin/grok";
 
-fn launch(setting: &Setting) -> Result<Launch, InfraError> {
+fn launch(context: &LaunchContext) -> Result<Launch, InfraError> {
     let (model, provider, web) =
-        (&setting.model, setting.provider(), setting.has_web_tool("search"));
+        (&context.model, context.provider(), context.has_web_tool("search"));
     let mut config = json!({
         "disable_web_search": !web,
-        "models": { "default": model, "session_summary": model, "default_reasoning_effort": setting.harness.effort() },
+        "models": { "default": model, "session_summary": model, "default_reasoning_effort": context.harness.effort() },
         "features": { "backend_tools": web },
         "cli": { "auto_update": false },
     });
@@ -87,25 +87,25 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
     // Otherwise the first prompt does not wait for MCP servers.
     let session_meta = Some(json!({ "startupHints": { "nonInteractive": true } }));
     let dialect =
-        AcpDialect { mcp: setting.mcp.clone(), prompt_meta, session_meta, ..AcpDialect::default() };
-    let mut launch = Launch::new(Protocol::Acp(dialect.into()), setting.installed(PROGRAM));
+        AcpDialect { mcp: context.mcp.clone(), prompt_meta, session_meta, ..AcpDialect::default() };
+    let mut launch = Launch::new(Protocol::Acp(dialect.into()), context.installed(PROGRAM));
     launch
         .args(["agent", "--always-approve", "--no-leader", "--model", model])
-        .flag("--plugin-dir", setting.plugin_roots())
+        .flag("--plugin-dir", context.plugin_roots())
         .args(["stdio"])
         .settings("~/.grok/config.toml", config)
         .unset(["GROK_HOME", "GROK_XAI_API_BASE_URL", "GROK_MODELS_BASE_URL"])
         .set([
-            ("XAI_API_KEY", setting.key),
+            ("XAI_API_KEY", context.key),
             ("GROK_FOLDER_TRUST", "false"),
             ("GROK_DISABLE_AUTOUPDATER", "1"),
         ]);
     // Over ACP it finds a plugin's hooks but does not run them, so they go with the user's own.
     for plugin in
-        setting.options.plugins.iter().filter(|it| it.parts.iter().any(|part| part == "hooks"))
+        context.options.plugins.iter().filter(|it| it.parts.iter().any(|part| part == "hooks"))
     {
         let copy = r#"mkdir -p ~/.grok/hooks && sed "s|\${CLAUDE_PLUGIN_ROOT}|$0|g" "$0/hooks/hooks.json" > ~/.grok/hooks/"$1.json""#;
-        let argv = ["/bin/sh", "-c", copy, &setting.folders.absolute(&plugin.root), &plugin.name];
+        let argv = ["/bin/sh", "-c", copy, &context.folders.absolute(&plugin.root), &plugin.name];
         launch.checks.push((
             argv.map(String::from).into(),
             "Grok Build takes a plugin's hooks only from hooks/hooks.json",

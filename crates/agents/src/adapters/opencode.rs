@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use crate::adapter::{Adapter, Layout};
 use crate::install::{Release, libc_suffix, npm};
-use crate::launch::{Dialect, Launch, Protocol, Setting, TurnArgs};
-use crate::log::{Log, Voice, text};
+use crate::launch::{Dialect, Launch, LaunchContext, Protocol, TurnArgs};
+use crate::log::{Log, TextKind, text};
 use crate::model::{RouterKind, providers};
 use crate::permissions::{Block, BlockType};
 use crate::{McpServer, recover};
-use base::errors::InfraError;
+use base::errors::{InfraError, Problem, problem};
 use base::shape;
 
 pub static ADAPTER: Adapter = Adapter {
@@ -80,21 +80,21 @@ const HAS_VARIANT: &str = r#""$0" models "$1" --verbose | {
     case "$known " in *" $3 "*) ;; *) echo "$2 has:${known:- none}" >&2; exit 1 ;; esac
 }"#;
 
-fn launch(setting: &Setting) -> Result<Launch, InfraError> {
-    let provider = setting.provider();
+fn launch(context: &LaunchContext) -> Result<Launch, InfraError> {
+    let provider = context.provider();
     let mut entry = json!({
-        "options": { "apiKey": setting.key },
-        "models": { &setting.model: {} },
+        "options": { "apiKey": context.key },
+        "models": { &context.model: {} },
     });
     // Its own client for Vercel speaks a protocol that is not public.
     if provider.name == "vercel" {
         entry["npm"] = "@ai-sdk/openai-compatible".into();
         entry["options"]["baseURL"] = provider.base_url().into();
     }
-    let model = format!("{}/{}", provider.name, setting.model);
-    let block = setting.permissions::<OpenCodePermissions>();
+    let model = format!("{}/{}", provider.name, context.model);
+    let block = context.permissions::<OpenCodePermissions>();
     let mut permission = block.as_ref().map(|block| block.permission.clone()).unwrap_or_default();
-    for tool in setting.web_tools_off(["websearch", "webfetch"]).into_iter().chain(["question"]) {
+    for tool in context.web_tools_off(["websearch", "webfetch"]).into_iter().chain(["question"]) {
         // The last rule wins.
         permission.shift_remove(tool);
         permission.insert(tool.into(), "deny".into());
@@ -107,9 +107,9 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         "snapshot": false,
         "permission": permission,
         "experimental": { "continue_loop_on_deny": true },
-        "mcp": setting.mcp_json(server_json),
+        "mcp": context.mcp_json(server_json),
     });
-    for it in &setting.plugin_prompts {
+    for it in &context.plugin_prompts {
         match it.is_agent {
             true => {
                 config["agent"][&it.name] =
@@ -121,7 +121,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
             }
         }
     }
-    let prompts = setting.plugin_prompts.clone();
+    let prompts = context.plugin_prompts.clone();
     let turn: TurnArgs = Box::new(move |session, prompt| {
         let mut args = Vec::from_iter(session.map(|id| format!("--session={id}")));
         if let Some((command, arguments)) =
@@ -132,22 +132,22 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         }
         args
     });
-    let path = setting.env.get("PATH").map_or("", String::as_str);
-    let path = format!("{path}:{}", setting.installed("ripgrep/bin"));
+    let path = context.env.get("PATH").map_or("", String::as_str);
+    let path = format!("{path}:{}", context.installed("ripgrep/bin"));
     let mut launch = Launch::new(
         Protocol::Lines(Dialect { turn, read }),
-        setting.installed("opencode/bin/opencode"),
+        context.installed("opencode/bin/opencode"),
     );
     launch
         .args(["run", "--format", "json", "--thinking", "--title", "reeval", "--model", &model])
         .args(block.is_none().then_some("--auto"))
-        .flag("--variant", setting.harness.effort())
+        .flag("--variant", context.harness.effort())
         .file(CONFIG, as_text(&config))
         // At each start it installs a package here, which only its own plugins need.
         .file("~/.config/opencode/.npmrc", "offline=true\n")
         .unset(["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "OPENCODE_CONFIG_DIR"])
         .unset(["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"])
-        .set([("OPENCODE_CONFIG", setting.folders.absolute(CONFIG).as_str())])
+        .set([("OPENCODE_CONFIG", context.folders.absolute(CONFIG).as_str())])
         .set([("PATH", path.as_str())])
         // These outrank a config file in the workspace.
         .set([(
@@ -163,7 +163,7 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
             ]
             .map(|name| (name, "1")),
         );
-    if let Some(effort) = setting.harness.effort() {
+    if let Some(effort) = context.harness.effort() {
         let script = format!("at= known=; {HAS_VARIANT}");
         let argv = ["/bin/sh", "-c", &script, &launch.argv[0], provider.name, &model, effort];
         let argv = argv.map(String::from).into();
@@ -200,8 +200,8 @@ fn read(event: &Value, log: &mut Log) {
     log.conversation = log.conversation.take().or(event["sessionID"].as_str().map(str::to_owned));
     let (part, state) = (&event["part"], &event["part"]["state"]);
     match text(&event["type"]) {
-        "text" => log.say(Voice::Text, text(&part["text"])),
-        "reasoning" => log.say(Voice::Reasoning, text(&part["text"])),
+        "text" => log.say(TextKind::Text, text(&part["text"])),
+        "reasoning" => log.say(TextKind::Reasoning, text(&part["text"])),
         "step_finish" => {
             log.usd = part["cost"].as_f64().map(|cost| cost + log.usd.unwrap_or(0.0)).or(log.usd)
         }
@@ -255,19 +255,19 @@ impl Block for OpenCodePermissions {
         lower
     }
 
-    fn problems(&self) -> Vec<String> {
+    fn problems(&self) -> Vec<Problem> {
         self.permission.iter().filter_map(|(tool, rule)| check_rule(tool, rule).err()).collect()
     }
 }
 
-fn check_rule(tool: &str, rule: &Value) -> Result<(), String> {
+fn check_rule(tool: &str, rule: &Value) -> Result<(), Problem> {
     let field = format!("permissions.opencode.permission.{tool}");
     if tool != tool.to_lowercase() {
         let fix = tool.to_lowercase();
-        return Err(format!("{field}: OpenCode's tool names are lower case. Write \"{fix}\"."));
+        return Err(problem!("{field}: OpenCode's tool names are lower case. Write \"{fix}\"."));
     }
     if rule == "deny" && ["bash", "edit", "write", "read"].contains(&tool) {
-        return Err(format!("{field}: a bare 'deny' can hang OpenCode. Write {{ '*': 'deny' }}."));
+        return Err(problem!("{field}: a bare 'deny' can hang OpenCode. Write {{ '*': 'deny' }}."));
     }
     match rule {
         Value::String(_) => shape::read::<Action>(&field, rule).map(drop),

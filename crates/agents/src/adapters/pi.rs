@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use crate::McpServer;
 use crate::adapter::{Adapter, Layout};
 use crate::install::{NODE, Release, module, modules, node};
-use crate::launch::{Dialect, Launch, Protocol, Setting};
-use crate::log::{Log, Voice, list, text};
+use crate::launch::{Dialect, Launch, LaunchContext, Protocol};
+use crate::log::{Log, TextKind, list, text};
 use crate::model::{Wire, providers};
 use base::errors::InfraError;
 
@@ -45,9 +45,9 @@ pub static ADAPTER: Adapter = Adapter {
     ..Adapter::BASE
 };
 
-fn launch(setting: &Setting) -> Result<Launch, InfraError> {
-    let provider = setting.provider();
-    let mut entry = json!({ "apiKey": setting.key });
+fn launch(context: &LaunchContext) -> Result<Launch, InfraError> {
+    let provider = context.provider();
+    let mut entry = json!({ "apiKey": context.key });
     // It has its own catalogue of these providers' models, and names other providers its own way.
     let is_built_in =
         ["anthropic", "google", "openai", "openrouter", "xai"].contains(&provider.name);
@@ -60,24 +60,24 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
             Some(Wire::Gemini) => ("google-generative-ai", url.as_str()),
             _ => ("openai-completions", url.as_str()),
         };
-        let model = json!({ "id": setting.model, "reasoning": setting.harness.effort().is_some() });
-        entry = json!({ "apiKey": setting.key, "baseUrl": url, "api": api, "models": [model] });
+        let model = json!({ "id": context.model, "reasoning": context.harness.effort().is_some() });
+        entry = json!({ "apiKey": context.key, "baseUrl": url, "api": api, "models": [model] });
     }
     let protocol = Protocol::Lines(Dialect { turn: Box::new(|_, _| Vec::new()), read });
-    let mut launch = Launch::new(protocol, setting.installed(NODE));
+    let mut launch = Launch::new(protocol, context.installed(NODE));
     launch
-        .args([setting.installed(&format!("app/node_modules/{PACKAGE}/dist/bundle/cli.js"))])
+        .args([context.installed(&format!("app/node_modules/{PACKAGE}/dist/bundle/cli.js"))])
         .args(["-p", "--mode", "json", "--offline", "--approve", "--no-extensions"])
-        .args(["--session-id", "reeval", "--provider", name, "--model", &setting.model])
-        .flag("--thinking", setting.harness.effort())
+        .args(["--session-id", "reeval", "--provider", name, "--model", &context.model])
+        .flag("--thinking", context.harness.effort())
         .settings("~/.pi/agent/models.json", json!({ "providers": { name: entry } }))
         .unset(["PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR"]);
-    if !setting.mcp.is_empty() {
+    if !context.mcp.is_empty() {
         let config =
-            json!({ "mcpServers": setting.mcp_json(server_json), "autoEnableCodemode": false });
+            json!({ "mcpServers": context.mcp_json(server_json), "autoEnableCodemode": false });
         launch.args(["-e", "builtin:mcp"]).settings("~/.pi/agent/mcp.json", config);
     }
-    for command in &setting.plugin_prompts {
+    for command in &context.plugin_prompts {
         let template =
             format!("---\ndescription: {}\n---\n{}", json!(command.description), command.body);
         for name in [command.name.clone(), format!("{}:{}", command.plugin, command.name)] {
@@ -106,8 +106,8 @@ fn read(event: &Value, log: &mut Log) {
         "message_end" if message["role"] == "assistant" => {
             for block in list(&message["content"]) {
                 match text(&block["type"]) {
-                    "text" => log.say(Voice::Text, text(&block["text"])),
-                    "thinking" => log.say(Voice::Reasoning, text(&block["thinking"])),
+                    "text" => log.say(TextKind::Text, text(&block["text"])),
+                    "thinking" => log.say(TextKind::Reasoning, text(&block["thinking"])),
                     "toolCall" => {
                         _ = log
                             .call(text(&block["id"]))

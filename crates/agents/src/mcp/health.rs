@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::remote::Remote;
 use super::{Client, McpServer, naming};
-use crate::session::Site;
+use crate::session::Executor;
 use base::errors::InfraError;
 use base::transcript::McpStartup;
 use base::units;
@@ -31,7 +31,7 @@ impl Servers {
     /// Starts and closes each stdio server, and asks each that is outside the sandbox.
     pub async fn check_at_start(
         servers: &IndexMap<String, McpServer>,
-        site: &Site,
+        executor: &Executor,
         gateway: &Arc<Gateway>,
     ) -> Result<Self, InfraError> {
         let remote = |(name, server): (&String, &McpServer)| {
@@ -43,7 +43,7 @@ impl Servers {
                 url: url.parse().ok()?,
                 headers: headers.clone(),
                 is_sse: matches!(server, McpServer::Sse { .. }),
-                sandbox: site.sandbox.clone(),
+                sandbox: executor.sandbox.clone(),
                 gateway: gateway.clone(),
             };
             Some((name.clone(), remote))
@@ -51,7 +51,7 @@ impl Servers {
         let mut this =
             Self { remote: servers.iter().filter_map(remote).collect(), ..Self::default() };
         let starts = servers.iter().map(|(name, server)| async move {
-            let Some((client, greeting)) = Client::start(site, name, server).await? else {
+            let Some((client, greeting)) = Client::start(executor, name, server).await? else {
                 return Ok(None);
             };
             client.close().await;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 pub(super) use self::health::Servers;
 pub(super) use self::stdio::Client;
-use super::session::Site;
+use super::session::Executor;
 use base::errors::InfraError;
 
 /// Values are final: placeholders are already in.
@@ -36,14 +36,14 @@ impl McpServer {
     }
 
     /// Some agents give a server almost none of their variables, and it needs the way out.
-    pub(super) fn with_network_of(&self, site: &Site) -> Self {
+    pub(super) fn with_network_of(&self, executor: &Executor) -> Self {
         let mut server = self.clone();
         if let Self::Stdio { env, .. } = &mut server {
             let is_network = |name: &str| {
                 ["PROXY", "CERT", "_CA"].iter().any(|part| name.to_uppercase().contains(part))
             };
-            for name in site.sandbox.base_env().keys().filter(|name| is_network(name)) {
-                if let Some(value) = site.env.get(name) {
+            for name in executor.sandbox.base_env().keys().filter(|name| is_network(name)) {
+                if let Some(value) = executor.env.get(name) {
                     env.entry(name.clone()).or_insert_with(|| value.clone());
                 }
             }

@@ -39,7 +39,7 @@ pub struct Remote {
 }
 
 /// One short session with a server.
-struct Visit<'a> {
+struct Probe<'a> {
     server: &'a Remote,
     /// Where messages are posted.
     endpoint: Url,
@@ -67,7 +67,7 @@ impl Remote {
             return self.connect(&self.url).await.map(drop);
         }
         let mut visit =
-            Visit { server: self, endpoint: self.url.clone(), headers: Vec::new(), events: None };
+            Probe { server: self, endpoint: self.url.clone(), headers: Vec::new(), events: None };
         if self.is_sse {
             visit.open_stream().await?;
         }
@@ -95,7 +95,7 @@ impl Remote {
     }
 }
 
-impl Visit<'_> {
+impl Probe<'_> {
     async fn open_stream(&mut self) -> Result<(), InfraError> {
         let response = self.call(Method::GET, None).await?;
         let mut events = events(succeeded(response, "the request for its stream").await?);
@@ -165,7 +165,7 @@ impl Visit<'_> {
     }
 }
 
-impl Peer for Visit<'_> {
+impl Peer for Probe<'_> {
     async fn exchange(&mut self, message: Value) -> Result<Value, InfraError> {
         let what = format!("`{}`", message["method"].as_str().unwrap_or_default());
         let is_first = message["method"] == "initialize";

@@ -9,7 +9,7 @@ use tokio::io::AsyncWriteExt;
 use super::protocol::{self, ANSWER_TIME, Greeting, Peer};
 use super::{McpServer, naming};
 use crate::process::{Lines, Program};
-use crate::session::Site;
+use crate::session::Executor;
 use base::errors::InfraError;
 
 pub struct Client {
@@ -21,14 +21,14 @@ pub struct Client {
 impl Client {
     /// Gives nothing for a remote server.
     pub async fn start(
-        site: &Site,
+        executor: &Executor,
         name: &str,
         server: &McpServer,
     ) -> Result<Option<(Self, Greeting)>, InfraError> {
         let McpServer::Stdio { command, args, env } = server else { return Ok(None) };
-        let mut command = site.command(std::iter::once(command).chain(args).cloned().collect());
+        let mut command = executor.command(std::iter::once(command).chain(args).cloned().collect());
         command.env.extend(env.clone());
-        let spawned = Program::spawn(&site.sandbox, command).await;
+        let spawned = Program::spawn(&executor.sandbox, command).await;
         let (program, lines) =
             spawned.map_err(|error| naming(name, error.context("did not start")))?;
         let mut client = Self { name: name.into(), program, lines };

@@ -9,7 +9,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use http::HeaderMap;
 use http::header::USER_AGENT;
 
-use super::wire::{Ask, Form};
+use super::wire::{Form, ModelRequest};
 
 /// The headers that decide whose account a provider looks at.
 const ACCOUNT_HEADERS: [&str; 7] = [
@@ -24,7 +24,7 @@ const ACCOUNT_HEADERS: [&str; 7] = [
 
 /// How much a provider's refusal of a call says about the provider.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum CallOrigin {
     /// The model has not answered yet, so the call holds nothing of the agent's making.
     Opening,
     /// The agent's own, to a model and an endpoint that have answered it.
@@ -68,25 +68,25 @@ pub struct Conversation {
 }
 
 impl Conversation {
-    pub fn place(&mut self, client: Client, endpoint: &str, ask: &Ask) -> Standing {
+    pub fn place(&mut self, client: Client, endpoint: &str, ask: &ModelRequest) -> CallOrigin {
         let own_tools = ask.tools.iter().filter(|tool| tool.form != Form::Hosted);
         let mut tools = own_tools.map(|tool| hash((&tool.name, &tool.schema))).peekable();
         if !self.has_begun {
             self.clients.insert(client);
             self.tools.extend(tools);
-            return Standing::Opening;
+            return CallOrigin::Opening;
         }
         let needs_no_tool = ask.is_aside() || tools.peek().is_none();
         let is_own = self.clients.contains(&client)
             && (needs_no_tool || tools.any(|tool| self.tools.contains(&tool)));
         if !is_own {
-            Standing::Foreign
+            CallOrigin::Foreign
         } else if !self.is_answered {
-            Standing::Opening
+            CallOrigin::Opening
         } else if self.served.contains(&(endpoint.into(), ask.model.clone())) {
-            Standing::Established
+            CallOrigin::Established
         } else {
-            Standing::Untried
+            CallOrigin::Untried
         }
     }
 
@@ -129,26 +129,26 @@ mod tests {
         let all = || ask("m", json!([bash, read]));
 
         let mut conversation = Conversation::default();
-        assert_eq!(conversation.place(client(&[]), "e", &all()), Standing::Opening);
+        assert_eq!(conversation.place(client(&[]), "e", &all()), CallOrigin::Opening);
         conversation.begin();
-        assert_eq!(conversation.place(client(&[]), "e", &all()), Standing::Opening);
+        assert_eq!(conversation.place(client(&[]), "e", &all()), CallOrigin::Opening);
         conversation.answered("e", "m", false);
         for (headers, endpoint, ask, expected) in [
-            (&[][..], "e", all(), Standing::Established),
-            (&[("user-agent", "cli/1 (other)")], "e", all(), Standing::Established),
-            (&[], "e", ask("m", json!([tool("New", "object"), read])), Standing::Established),
-            (&[], "e", ask("m", json!([])), Standing::Established),
-            (&[], "e", ask("other", json!([bash])), Standing::Untried),
-            (&[], "elsewhere", all(), Standing::Untried),
-            (&[], "e", ask("m", json!([tool("Bash", "string")])), Standing::Foreign),
-            (&[("user-agent", "curl/8")], "e", all(), Standing::Foreign),
-            (&[("user-agent", "curl/8")], "e", ask("m", json!([])), Standing::Foreign),
-            (&[("x-api-key", "K-spoilt")], "e", all(), Standing::Foreign),
-            (&[("authorization", "Bearer bad")], "e", all(), Standing::Foreign),
-            (&[("openai-organization", "none")], "e", all(), Standing::Foreign),
+            (&[][..], "e", all(), CallOrigin::Established),
+            (&[("user-agent", "cli/1 (other)")], "e", all(), CallOrigin::Established),
+            (&[], "e", ask("m", json!([tool("New", "object"), read])), CallOrigin::Established),
+            (&[], "e", ask("m", json!([])), CallOrigin::Established),
+            (&[], "e", ask("other", json!([bash])), CallOrigin::Untried),
+            (&[], "elsewhere", all(), CallOrigin::Untried),
+            (&[], "e", ask("m", json!([tool("Bash", "string")])), CallOrigin::Foreign),
+            (&[("user-agent", "curl/8")], "e", all(), CallOrigin::Foreign),
+            (&[("user-agent", "curl/8")], "e", ask("m", json!([])), CallOrigin::Foreign),
+            (&[("x-api-key", "K-spoilt")], "e", all(), CallOrigin::Foreign),
+            (&[("authorization", "Bearer bad")], "e", all(), CallOrigin::Foreign),
+            (&[("openai-organization", "none")], "e", all(), CallOrigin::Foreign),
         ] {
-            let standing = conversation.place(client(headers), endpoint, &ask);
-            assert_eq!(standing, expected, "{headers:?} {endpoint} {ask:?}");
+            let origin = conversation.place(client(headers), endpoint, &ask);
+            assert_eq!(origin, expected, "{headers:?} {endpoint} {ask:?}");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::HeaderMap;
 use serde_json::Value;
 
-use super::Standing;
+use super::CallOrigin;
 use base::errors::{InfraCause, InfraError};
 use base::retry::retry_after;
 
@@ -18,7 +18,7 @@ pub struct Failure {
 
 /// What a provider's answer complains of.
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Complaint {
+enum FailureKind {
     Key,
     Credit,
     /// A 403 that gives no reason that is known.
@@ -118,7 +118,7 @@ impl Failure {
         headers: &HeaderMap,
         body: &str,
         key: &str,
-        standing: Standing,
+        origin: CallOrigin,
     ) -> Self {
         let parsed: Value = serde_json::from_str(body).unwrap_or_default();
         let parsed = parsed.get(0).unwrap_or(&parsed);
@@ -126,15 +126,15 @@ impl Failure {
         let said = [&error["message"], &parsed["error"], &parsed["message"], &parsed["detail"]];
         let said = said.into_iter().find_map(Value::as_str).or(parsed.is_null().then_some(body));
         let retry_after = retry_after(headers).or_else(|| retry_delay(error));
-        let complaint = Complaint::of(status, headers, error, said.unwrap_or_default(), body);
+        let complaint = FailureKind::of(status, headers, error, said.unwrap_or_default(), body);
 
-        let cause = match (complaint, standing) {
-            (Complaint::Busy, _) => Some(InfraCause::Transient { retry_after }),
-            (_, Standing::Untried | Standing::Foreign) | (Complaint::Content, _) => None,
-            (Complaint::Forbidden | Complaint::Request, Standing::Established) => None,
-            (Complaint::Key | Complaint::Forbidden, _) => Some(InfraCause::KeyRejected),
-            (Complaint::Credit, _) => Some(InfraCause::OutOfCredit),
-            (Complaint::NotServed | Complaint::Request, _) => Some(InfraCause::Permanent),
+        let cause = match (complaint, origin) {
+            (FailureKind::Busy, _) => Some(InfraCause::Transient { retry_after }),
+            (_, CallOrigin::Untried | CallOrigin::Foreign) | (FailureKind::Content, _) => None,
+            (FailureKind::Forbidden | FailureKind::Request, CallOrigin::Established) => None,
+            (FailureKind::Key | FailureKind::Forbidden, _) => Some(InfraCause::KeyRejected),
+            (FailureKind::Credit, _) => Some(InfraCause::OutOfCredit),
+            (FailureKind::NotServed | FailureKind::Request, _) => Some(InfraCause::Permanent),
         };
         let said = said.unwrap_or(body).trim();
         let said = format!("{status} {}", &said[..said.floor_char_boundary(500)]);
@@ -150,7 +150,7 @@ impl Failure {
     }
 
     /// An error that came inside a 200 response. It is judged as if it had come with its status.
-    pub fn in_stream(error: &Value, key: &str, standing: Standing) -> Self {
+    pub fn in_stream(error: &Value, key: &str, origin: CallOrigin) -> Self {
         let body = error.to_string();
         let labels = labels(error, error["message"].as_str().unwrap_or_default());
         let own = error["code"].as_u64().and_then(|code| u16::try_from(code).ok());
@@ -163,7 +163,7 @@ impl Failure {
             None if mentions(&labels, &["invalid_", "unsupported_", "model_not_found"]) => 400,
             None => 500,
         };
-        Self::of_status(status, &HeaderMap::new(), &body, key, standing)
+        Self::of_status(status, &HeaderMap::new(), &body, key, origin)
     }
 
     pub fn is_transient(&self) -> bool {
@@ -175,7 +175,7 @@ impl Failure {
     }
 }
 
-impl Complaint {
+impl FailureKind {
     fn of(status: u16, headers: &HeaderMap, error: &Value, said: &str, body: &str) -> Self {
         let labels = labels(error, said);
         let says = |phrases: &[&str]| mentions(&labels, phrases);
@@ -236,7 +236,8 @@ mod tests {
     use proptest::prelude::*;
     use serde_json::json;
 
-    const STANDINGS: [Standing; 3] = [Standing::Opening, Standing::Established, Standing::Untried];
+    const STANDINGS: [CallOrigin; 3] =
+        [CallOrigin::Opening, CallOrigin::Established, CallOrigin::Untried];
     // For each of those standings.
     const KEY: [&str; 3] = ["key", "key", "scored"];
     const CREDIT: [&str; 3] = ["credit", "credit", "scored"];
@@ -349,7 +350,7 @@ mod tests {
     #[test]
     fn the_message_and_the_wait_are_the_providers() {
         let of = |status, headers: &HeaderMap, body| {
-            Failure::of_status(status, headers, body, "K", Standing::Opening)
+            Failure::of_status(status, headers, body, "K", CallOrigin::Opening)
         };
         let after =
             |millis| InfraCause::Transient { retry_after: Some(Duration::from_millis(millis)) };

@@ -13,8 +13,8 @@ use tokio::sync::{SetOnce, watch};
 
 use super::conversation::{Client, Conversation};
 use super::tape::Saved;
-use super::wire::{Ask, Seen};
-use super::{Failure, Meter, ModelCall, OverLimit, Standing, Wire};
+use super::wire::{ModelRequest, Seen};
+use super::{CallOrigin, Failure, Meter, ModelCall, OverLimit, Wire};
 use base::errors::{InfraCause, InfraError};
 use base::usage::Usage;
 
@@ -56,7 +56,7 @@ pub struct Terms {
 
 /// Where a call goes, and who sends it.
 #[derive(Default)]
-pub(super) struct Envelope {
+pub(super) struct CallTarget {
     pub wire: Option<Wire>,
     /// Without a `wire`, which of the agent's opaque paths it is for.
     pub opaque_path: &'static str,
@@ -143,7 +143,7 @@ pub(super) struct Call {
     answered: Instant,
     headers: HeaderMap,
     pub number: usize,
-    pub standing: Standing,
+    pub origin: CallOrigin,
     /// Its status is 0 until the provider answers.
     pub saved: Saved,
     pub body: Vec<u8>,
@@ -203,15 +203,19 @@ impl Ledger {
         self.stopped().cloned().map_or(Ok(()), Err)
     }
 
-    pub(super) fn begin(self: &Arc<Self>, envelope: Envelope, ask: &Ask) -> Result<Call, Stop> {
+    pub(super) fn begin(
+        self: &Arc<Self>,
+        envelope: CallTarget,
+        ask: &ModelRequest,
+    ) -> Result<Call, Stop> {
         self.admit()?;
-        let Envelope { wire, opaque_path, endpoint, client, bytes } = envelope;
+        let CallTarget { wire, opaque_path, endpoint, client, bytes } = envelope;
         let state = &mut *self.state.lock();
         let conversation = state.conversations.entry(opaque_path).or_default();
-        let standing = conversation.place(client, &endpoint, ask);
-        let aside = ask.is_aside() || standing == Standing::Foreign;
+        let origin = conversation.place(client, &endpoint, ask);
+        let aside = ask.is_aside() || origin == CallOrigin::Foreign;
         state.calls += 1;
-        state.turn.calls += u32::from(standing != Standing::Foreign);
+        state.turn.calls += u32::from(origin != CallOrigin::Foreign);
         if !aside {
             state.turn.offered_tools.extend(ask.tools.iter().map(|tool| tool.name.clone()));
             for (id, output) in &ask.outputs {
@@ -237,7 +241,7 @@ impl Ledger {
             wire,
             opaque_path,
             request_bytes: bytes,
-            standing,
+            origin,
             model: ask.model.clone(),
             began: Instant::now(),
             answered: Instant::now(),
@@ -254,7 +258,7 @@ impl Ledger {
     /// Notes a refusal of the key outside a model call.
     pub(super) fn suspect(&self, status: u16, body: &str) {
         let key = &self.terms.key_name;
-        let failure = Failure::of_status(status, &HeaderMap::new(), body, key, Standing::Opening);
+        let failure = Failure::of_status(status, &HeaderMap::new(), body, key, CallOrigin::Opening);
         let mut state = self.state.lock();
         if failure.cause.is_some_and(is_of_the_key) && state.calls == 0 {
             state.turn.side_failure = Some(failure);
@@ -296,11 +300,11 @@ impl Ledger {
             Some(wire) => wire.observe(&call.saved.body),
             None => Seen { whole: succeeded, ..Seen::default() },
         };
-        let (key, standing) = (&self.terms.key_name, call.standing);
+        let (key, origin) = (&self.terms.key_name, call.origin);
         let failure = call.failure.take().or_else(|| match (&seen.error, call.saved.status) {
-            (Some(error), _) => Some(Failure::in_stream(error, key, standing)),
+            (Some(error), _) => Some(Failure::in_stream(error, key, origin)),
             (_, status @ 300..) => {
-                Some(Failure::of_status(status, &call.headers, &call.saved.body, key, standing))
+                Some(Failure::of_status(status, &call.headers, &call.saved.body, key, origin))
             }
             _ if seen.whole => None,
             _ if call.ended => Some(Failure::transient("the provider's response broke off".into())),
@@ -311,7 +315,7 @@ impl Ledger {
         match (seen.usage, self.cap_name()) {
             (Some(usage), _) => self.charge(&call.model, usage),
             // Code that asks for no usage must neither pass a cap nor earn an infra error.
-            (None, Some(_)) if succeeded && standing == Standing::Foreign => {
+            (None, Some(_)) if succeeded && origin == CallOrigin::Foreign => {
                 let tokens = |bytes: usize| bytes.div_ceil(BYTES_A_TOKEN) as u64;
                 let events = call.saved.body.lines().filter(|line| line.starts_with("data:"));
                 let output = match events.count() {
@@ -334,11 +338,11 @@ impl Ledger {
         let state = &mut *self.state.lock();
         let is_answered = failure.as_ref().is_none_or(|failure| failure.cause.is_none());
         // The agent's own retries are left out of a replay. Its code gets what it got.
-        let is_replayed = is_answered || standing == Standing::Foreign && call.saved.status != 0;
+        let is_replayed = is_answered || origin == CallOrigin::Foreign && call.saved.status != 0;
         if call.wire.is_some() && is_replayed {
             state.responses.insert(call.number, call.saved.clone());
         }
-        if standing == Standing::Foreign {
+        if origin == CallOrigin::Foreign {
             return;
         }
         state.turn.is_answered |= is_answered;
@@ -394,8 +398,8 @@ impl Ledger {
 
     /// Enters a call that the fake harness pretends to have made.
     pub fn pretend(self: &Arc<Self>, status: u16) {
-        let ask = Ask { continues: true, ..Ask::default() };
-        if let Ok(mut call) = self.begin(Envelope::default(), &ask) {
+        let ask = ModelRequest { continues: true, ..ModelRequest::default() };
+        if let Ok(mut call) = self.begin(CallTarget::default(), &ask) {
             call.responded(status, &HeaderMap::new());
         }
     }
@@ -435,21 +439,25 @@ mod tests {
     const WHOLE: &str =
         r#"{"type":"message","model":"m-1","usage":{"input_tokens":9,"output_tokens":1}}"#;
 
-    fn envelope() -> Envelope {
-        Envelope { wire: Some(Wire::Messages), endpoint: "a.test".into(), ..Envelope::default() }
+    fn envelope() -> CallTarget {
+        CallTarget {
+            wire: Some(Wire::Messages),
+            endpoint: "a.test".into(),
+            ..CallTarget::default()
+        }
     }
 
     /// A call by something other than the agent's program.
     fn respond_to_script(ledger: &Arc<Ledger>, status: u16, body: &str) {
         let client = Client::of(&HeaderMap::new(), "K");
-        let ask = Ask { continues: true, ..Ask::default() };
-        let mut call = ledger.begin(Envelope { client, bytes: 400, ..envelope() }, &ask).unwrap();
+        let ask = ModelRequest { continues: true, ..ModelRequest::default() };
+        let mut call = ledger.begin(CallTarget { client, bytes: 400, ..envelope() }, &ask).unwrap();
         call.responded(status, &HeaderMap::new());
         (call.body, call.ended) = (body.into(), true);
     }
 
     fn respond(ledger: &Arc<Ledger>, aside: bool, status: u16, body: &str) {
-        let ask = Ask { continues: !aside, ..Ask::default() };
+        let ask = ModelRequest { continues: !aside, ..ModelRequest::default() };
         let mut call = ledger.begin(envelope(), &ask).unwrap();
         call.responded(status, &HeaderMap::new());
         (call.body, call.ended) = (body.into(), true);
@@ -484,7 +492,7 @@ mod tests {
     async fn a_call_that_is_given_up_is_the_providers_failure_only_after_a_long_silence() {
         for (silence, expected) in [(Duration::ZERO, false), (LONGEST_SILENCE, true)] {
             let ledger = Ledger::new(Terms::default());
-            let ask = Ask { continues: true, ..Ask::default() };
+            let ask = ModelRequest { continues: true, ..ModelRequest::default() };
             let mut call = ledger.begin(envelope(), &ask).unwrap();
             call.heard -= silence;
             drop(call);

@@ -1,11 +1,11 @@
 //! The run's token and USD budgets, counted as responses pass the gateway.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
-use tokio::sync::SetOnce;
 
 use base::usage::Usage;
 
@@ -67,7 +67,7 @@ pub struct Meter {
     max_usd: Option<f64>,
     prices: Prices,
     spent: Mutex<(u64, f64)>,
-    exhausted: SetOnce<String>,
+    exhausted: OnceLock<String>,
     earlier_time: Duration,
 }
 
@@ -95,11 +95,6 @@ impl Meter {
     /// Which budget was passed, and by how much.
     pub fn exhausted(&self) -> Option<&str> {
         self.exhausted.get().map(String::as_str)
-    }
-
-    /// Resolves, as `exhausted`, once a budget is passed.
-    pub async fn until_exhausted(&self) -> &str {
-        self.exhausted.wait().await
     }
 
     /// The option that sets a cap, if one does.

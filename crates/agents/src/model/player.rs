@@ -6,8 +6,9 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use super::tools::{self, Field, Role, fold, mcp_key};
-use super::wire::{Ask, Form, Offered, Say};
+use super::wire::{Form, ModelRequest, Offered, ReplyPart};
 use super::{Folders, Step};
+use base::errors::InfraError;
 use base::usage::Usage;
 
 /// What every scripted response, and every fake turn, says it used.
@@ -17,7 +18,7 @@ pub const SCRIPTED_USAGE: Usage =
 const ASIDE_TEXT: &str = "The model is scripted, so it has nothing to add.";
 
 pub enum Answer {
-    Says(Vec<Say>),
+    Says(Vec<ReplyPart>),
     Fails(u16, String),
     /// As a provider refuses a conversation's content.
     Refuses(String),
@@ -48,10 +49,15 @@ impl Player {
     }
 
     /// An error names the step that the agent has no tool for.
-    pub fn answer(&mut self, ask: &Ask, aside: bool, folders: &Folders) -> Result<Answer, String> {
+    pub fn answer(
+        &mut self,
+        ask: &ModelRequest,
+        aside: bool,
+        folders: &Folders,
+    ) -> Result<Answer, InfraError> {
         if aside {
             let forced = ask.tools.iter().find(|tool| ask.forced && tool.form == Form::Function);
-            let say = forced.map_or(Say::Text(ASIDE_TEXT.into()), |tool| call(tool, &[]));
+            let say = forced.map_or(ReplyPart::Text(ASIDE_TEXT.into()), |tool| call(tool, &[]));
             return Ok(Answer::Says(vec![say]));
         }
         if !ask.tools.is_empty() {
@@ -73,23 +79,23 @@ impl Player {
                 step => self.say(step, folders).ok_or_else(|| self.no_tool(step))?,
             };
             self.steps.pop_front();
-            let is_call = matches!(say, Say::Call(..));
+            let is_call = matches!(say, ReplyPart::Call(..));
             says.push(say);
             if is_call {
                 return Ok(Answer::Says(says));
             }
         }
-        says.push(Say::Text(self.reply.clone()));
+        says.push(ReplyPart::Text(self.reply.clone()));
         Ok(Answer::Says(says))
     }
 
-    fn no_tool(&self, step: &Step) -> String {
+    fn no_tool(&self, step: &Step) -> InfraError {
         let offered: Vec<&str> = self.tools.iter().map(|tool| tool.name.as_str()).collect();
-        format!(
+        InfraError::permanent(format!(
             "script: the agent offers no tool for {}. It offers: {}",
             json!(step),
             offered.join(", ")
-        )
+        ))
     }
 
     fn named(&self, name: &str) -> Option<&Offered> {
@@ -103,28 +109,29 @@ impl Player {
     }
 
     /// Newer Codex models are offered one tool, which runs JavaScript that calls the others.
-    fn in_code(&self, code: String) -> Option<Say> {
+    fn in_code(&self, code: String) -> Option<ReplyPart> {
         let tool = self.named("exec").filter(|tool| tool.form == Form::Text)?;
-        Some(Say::Call(
+        Some(ReplyPart::Call(
             tool.clone(),
             format!("// @exec: {{\"yield_time_ms\": 3600000}}\n{code}").into(),
         ))
     }
 
     /// Codex hands a slow command back unfinished, and a step must end before the next begins.
-    fn wait_for_command(&self, output: &str) -> Option<Say> {
+    fn wait_for_command(&self, output: &str) -> Option<ReplyPart> {
         let header = output.split("\nOutput:").next()?;
         let id = header
             .lines()
             .find_map(|line| line.strip_prefix("Process running with session ID "))?;
         let input = json!({ "session_id": id.trim().parse::<u64>().ok()?, "yield_time_ms": 30000 });
-        Some(Say::Call(self.named("write_stdin")?.clone(), input))
+        Some(ReplyPart::Call(self.named("write_stdin")?.clone(), input))
     }
 
-    fn say(&self, step: &Step, folders: &Folders) -> Option<Say> {
+    fn say(&self, step: &Step, folders: &Folders) -> Option<ReplyPart> {
         let by_role = |role, values: &[(Field, &str)]| Some(call(self.with_role(role)?, values));
-        let hosted =
-            |action| self.named("web_search").or(self.named("exec")).map(|_| Say::Hosted(action));
+        let hosted = |action| {
+            self.named("web_search").or(self.named("exec")).map(|_| ReplyPart::Hosted(action))
+        };
         match step {
             Step::Exec(command) => by_role(Role::Shell, &[(tools::COMMAND, command)]).or_else(|| {
                 self.in_code(format!(
@@ -152,7 +159,7 @@ impl Player {
         }
     }
 
-    fn mcp(&self, server: &str, tool: &str) -> Option<Say> {
+    fn mcp(&self, server: &str, tool: &str) -> Option<ReplyPart> {
         let wanted = fold(server) + &fold(tool);
         let offered = self.tools.iter().find(|offered| {
             let name =
@@ -160,11 +167,11 @@ impl Player {
             name == wanted || name.strip_prefix("mcp") == Some(&wanted)
         });
         if let Some(offered) = offered {
-            return Some(Say::Call(offered.clone(), json!({})));
+            return Some(ReplyPart::Call(offered.clone(), json!({})));
         }
         if let Some(any_tool) = self.named("use_tool") {
             let name = format!("{}__{tool}", mcp_key(server));
-            return Some(Say::Call(
+            return Some(ReplyPart::Call(
                 any_tool.clone(),
                 json!({ "tool_name": name, "tool_input": {} }),
             ));
@@ -174,15 +181,15 @@ impl Player {
         self.in_code(format!("text(await tools.mcp__{server}__{name}({{}}))")).or_else(|| {
             let deferred =
                 Offered { name, namespace: Some(format!("mcp__{server}")), ..Offered::default() };
-            self.named("tool_search").map(|_| Say::Call(deferred, json!({})))
+            self.named("tool_search").map(|_| ReplyPart::Call(deferred, json!({})))
         })
     }
 }
 
 /// A call with `values` under the tool's own names, and filler for whatever else it requires.
-fn call(tool: &Offered, values: &[(Field, &str)]) -> Say {
+fn call(tool: &Offered, values: &[(Field, &str)]) -> ReplyPart {
     if let (Form::Text, [(_, text)]) = (tool.form, values) {
-        return Say::Call(tool.clone(), (*text).into());
+        return ReplyPart::Call(tool.clone(), (*text).into());
     }
     let properties = &tool.schema["properties"];
     let mut input = Map::new();
@@ -199,5 +206,5 @@ fn call(tool: &Offered, values: &[(Field, &str)]) -> Say {
             _ => Value::Null,
         });
     }
-    Say::Call(tool.clone(), input.into())
+    ReplyPart::Call(tool.clone(), input.into())
 }

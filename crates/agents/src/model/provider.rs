@@ -53,6 +53,7 @@ pub mod providers {
     use std::sync::LazyLock;
 
     use super::{Branch, Provider, Wire};
+    use base::errors::{Problem, problem};
     use base::shape;
 
     const fn chat(
@@ -122,9 +123,9 @@ pub mod providers {
     }
 
     /// The provider of `provider/model`.
-    pub fn of_prefixed(model: &str) -> Result<Provider, String> {
+    pub fn of_prefixed(model: &str) -> Result<Provider, Problem> {
         let Some((name, id)) = model.split_once('/') else {
-            return Err(format!("it needs a provider, as in \"anthropic/{model}\"."));
+            return Err(problem!("it needs a provider, as in \"anthropic/{model}\"."));
         };
         let found = NAMED.iter().find(|provider| provider.name == name);
         found.map(|provider| provider.serving(id)).ok_or_else(|| {
@@ -134,12 +135,12 @@ pub mod providers {
                     "Use one that takes an API key at a fixed address, such as openrouter.".into()
                 }
             };
-            format!("reeval cannot broker a key for the provider \"{name}\". {fix}")
+            problem!("reeval cannot broker a key for the provider \"{name}\". {fix}")
         })
     }
 
     /// A bare id is one of Google's.
-    pub fn google_or_prefixed(model: &str) -> Result<Provider, String> {
+    pub fn google_or_prefixed(model: &str) -> Result<Provider, Problem> {
         if model.contains('/') { of_prefixed(model) } else { Ok(GOOGLE) }
     }
 

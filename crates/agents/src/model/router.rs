@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Provider, providers};
+use base::errors::{Problem, problem};
 use base::shape;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ts_rs::TS)]
@@ -76,10 +77,10 @@ impl Router {
     pub const DIRECT: Self = Self { kind: RouterKind::Direct, fallbacks: None };
 
     /// Reads a descriptor or a name. Errors start with `gateway`.
-    pub fn parse(value: &Value) -> Result<Self, Vec<String>> {
+    pub fn parse(value: &Value) -> Result<Self, Vec<Problem>> {
         if value.get("kind").unwrap_or(value) == "vertex" {
             let fix = "Use direct(), vercel() or openrouter().";
-            return Err(vec![format!("gateway: vertex() is not supported. {fix}")]);
+            return Err(vec![problem!("gateway: vertex() is not supported. {fix}")]);
         }
         let router = match value {
             Value::String(_) => {

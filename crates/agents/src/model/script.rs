@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::Value;
 
+use base::errors::{Problem, problem};
 use base::shape;
 
 /// One thing that the agent does. A step has exactly one key.
@@ -43,21 +44,21 @@ impl Step {
         }
     }
 
-    fn parse(field: &str, value: &Value) -> Result<Self, String> {
+    fn parse(field: &str, value: &Value) -> Result<Self, Problem> {
         if value.as_object().is_none_or(|keys| keys.len() != 1) {
-            return Err(format!(
+            return Err(problem!(
                 "{field}: a step is an object with exactly one key, such as {{ exec: 'ls' }}. \
                  Give each action a step of its own."
             ));
         }
-        let step =
-            shape::read(field, value).map_err(|e| e.replace("unknown value", "unknown key"))?;
+        let step = shape::read(field, value)
+            .map_err(|it| Problem::new(it.message.replace("unknown value", "unknown key")))?;
         match &step {
             Self::Status(status) if !(400..600).contains(status) => {
-                Err(format!("{field}.status: {status} is not an error status. Use 400 to 599."))
+                Err(problem!("{field}.status: {status} is not an error status. Use 400 to 599."))
             }
             Self::Mcp(target) if target.split('/').filter(|part| !part.is_empty()).count() < 2 => {
-                Err(format!("{field}.mcp: \"{target}\" names no tool. Write 'server/tool'."))
+                Err(problem!("{field}.mcp: \"{target}\" names no tool. Write 'server/tool'."))
             }
             Self::Write(files) => {
                 check_paths(&format!("{field}.write"), files).map(|()| step.clone())
@@ -68,12 +69,12 @@ impl Step {
 }
 
 /// Refuses a path that would leave the workspace or the home folder.
-pub fn check_paths(field: &str, files: &IndexMap<String, String>) -> Result<(), String> {
+pub fn check_paths(field: &str, files: &IndexMap<String, String>) -> Result<(), Problem> {
     let bad = |path: &&String| {
         path.contains('\\') || path.split('/').any(|part| matches!(part, "" | "..")) || *path == "."
     };
     match files.keys().find(bad) {
-        Some(path) => Err(format!(
+        Some(path) => Err(problem!(
             "{field}: \"{path}\" is not a file in the sandbox. Use a workspace-relative or ~/ path, \
              with forward slashes and no \"..\"."
         )),
@@ -86,7 +87,7 @@ pub fn check_paths(field: &str, files: &IndexMap<String, String>) -> Result<(), 
 pub struct Script(Vec<Vec<Step>>);
 
 impl Script {
-    pub fn parse(value: &Value) -> Result<Self, Vec<String>> {
+    pub fn parse(value: &Value) -> Result<Self, Vec<Problem>> {
         let Some(turns) = value.as_array().filter(|turns| turns.iter().all(Value::is_array)) else {
             return Err(vec![
                 "script: expected a list of steps for each send, such as [[{ exec: 'ls' }]]."

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::wire::{Wire, event_data};
+use base::errors::InfraError;
 
 /// A sandbox's folders. Tool calls name them, and they differ between local runs.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -62,19 +63,19 @@ impl Tape {
         aside: bool,
         endpoint: &str,
         now: &Folders,
-    ) -> Result<Saved, String> {
+    ) -> Result<Saved, InfraError> {
         let call = format!("{} call {}", if aside { "side" } else { "model" }, index + 1);
         let of_kind = || self.responses.iter().filter(|saved| saved.aside == aside);
         let saved = of_kind().nth(index).ok_or_else(|| {
-            format!(
+            InfraError::permanent(format!(
                 "replay: {call} (POST {endpoint}) is one more than the {index} that were recorded"
-            )
+            ))
         })?;
         if saved.endpoint != endpoint {
             let recorded = &saved.endpoint;
-            return Err(format!(
+            return Err(InfraError::permanent(format!(
                 "replay: {call} went to {endpoint}, but was recorded for {recorded}"
-            ));
+            )));
         }
         let body = match Wire::of(endpoint) {
             Some(wire) if self.folders != *now => moved(wire, &saved.body, &self.folders, now),
@@ -135,7 +136,7 @@ mod tests {
     #[test]
     fn says_where_the_agent_left_the_recording() {
         let error = |index, endpoint| {
-            tape(String::new()).play(index, false, endpoint, &folders("/old")).unwrap_err()
+            tape(String::new()).play(index, false, endpoint, &folders("/old")).unwrap_err().message
         };
         assert!(
             error(1, ENDPOINT)

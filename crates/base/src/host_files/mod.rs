@@ -10,16 +10,18 @@ use std::path::Path;
 
 pub use git_index::{GitIndex, REPOSITORY_VARIABLES};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use crate::errors::{Problem, problem};
 pub use private::{PRIVATE, PrivateFiles, named};
 pub use walk::Walked;
 
 /// Globs anchored as in a `.gitignore`.
-pub fn exclusions<'a>(globs: impl IntoIterator<Item = &'a str>) -> Result<Gitignore, String> {
+pub fn exclusions<'a>(globs: impl IntoIterator<Item = &'a str>) -> Result<Gitignore, Problem> {
     let mut builder = GitignoreBuilder::new(".");
     for glob in globs {
-        builder.add_line(None, glob).map_err(|error| error.to_string())?;
+        builder.add_line(None, glob).map_err(|error| problem!("{error}"))?;
     }
-    builder.build().map_err(|error| error.to_string())
+    builder.build().map_err(|error| problem!("{error}"))
 }
 
 /// With forward slashes, so that it is the same on every machine. Absolute if outside `root`.

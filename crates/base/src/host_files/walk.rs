@@ -8,6 +8,7 @@ use ignore::{DirEntry, Match, WalkBuilder};
 use parking_lot::Mutex;
 
 use super::{PrivateFiles, relative_to};
+use crate::errors::{Problem, problem};
 
 /// Paths from the folder, in order. That of a folder ends with a slash.
 #[derive(Debug, Default)]
@@ -20,7 +21,7 @@ pub struct Walked {
 impl Walked {
     /// Follows links, and enters nothing that is excluded or private. A `!` pattern of `excluded`
     /// lets a private file through. Blocks.
-    pub fn read(dir: &Path, excluded: &Gitignore) -> Result<Self, String> {
+    pub fn read(dir: &Path, excluded: &Gitignore) -> Result<Self, Problem> {
         let walked = Arc::new(Mutex::new(Self::default()));
         let is_taken = {
             let (dir, excluded, walked) = (dir.to_owned(), excluded.clone(), walked.clone());
@@ -70,17 +71,17 @@ impl Walked {
 }
 
 /// The link at fault, if it is one, and what is wrong.
-fn explain(error: &ignore::Error) -> (Option<&Path>, String) {
+fn explain(error: &ignore::Error) -> (Option<&Path>, Problem) {
     match error {
         ignore::Error::WithDepth { err, .. } => explain(err),
         ignore::Error::Loop { ancestor, child } => (
             Some(child),
-            format!("the link {} leads back to {}", child.display(), ancestor.display()),
+            problem!("the link {} leads back to {}", child.display(), ancestor.display()),
         ),
         ignore::Error::WithPath { path, .. } if path.is_symlink() && !path.exists() => {
-            (Some(path), format!("{} is a broken link", path.display()))
+            (Some(path), problem!("{} is a broken link", path.display()))
         }
-        other => (None, format!("can't read {other}")),
+        other => (None, problem!("can't read {other}")),
     }
 }
 

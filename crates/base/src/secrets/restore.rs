@@ -75,27 +75,35 @@ pub fn mask(redactor: &Redactor, text: &mut String) -> Vec<Masked> {
     list
 }
 
-/// Undoes [`mask`]. An error says what is missing, and what to do.
-pub fn restore(redactor: &Redactor, text: &mut String, list: &[Masked]) -> Result<(), String> {
-    let missing = |masked: &Masked, otherwise: &str| match &masked.variable {
-        Some(name) => {
-            let name = name.split('#').next().unwrap_or_default();
-            format!("the value of {name}, which no agent of this run is given. Set it")
-        }
-        None => otherwise.to_owned(),
+/// What a text holds that cannot be put back, and what to do.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum NotRestored {
+    #[error("the value of {0}, which no agent of this run is given. Set it")]
+    Variable(String),
+    #[error("masked text that was edited. Run the eval with the model")]
+    Edited,
+    #[error("masked text that only the machine that ran it can restore. Replay it there")]
+    OtherMachine,
+    #[error("a secret that is not set in this run. Set the secrets as they were")]
+    NoLongerSecret,
+}
+
+/// Undoes [`mask`].
+pub fn restore(redactor: &Redactor, text: &mut String, list: &[Masked]) -> Result<(), NotRestored> {
+    let missing = |masked: &Masked, otherwise| match &masked.variable {
+        Some(name) => NotRestored::Variable(name.split('#').next().unwrap_or_default().into()),
+        None => otherwise,
     };
     let (whole, mut passed, mut restored) = (std::mem::take(text), 0, Vec::new());
     for masked in list {
         let before =
             whole.get(passed..masked.at).filter(|_| whole[masked.at..].starts_with(REDACTED));
-        text.push_str(before.ok_or("masked text that was edited. Run the eval with the model")?);
+        text.push_str(before.ok_or(NotRestored::Edited)?);
         passed = masked.at + REDACTED.len();
-        let original = redactor.originals.original(masked).ok_or_else(|| {
-            missing(
-                masked,
-                "masked text that only the machine that ran it can restore. Replay it there",
-            )
-        })?;
+        let original = redactor
+            .originals
+            .original(masked)
+            .ok_or_else(|| missing(masked, NotRestored::OtherMachine))?;
         restored.push((masked, text.len()..text.len() + original.len()));
         text.push_str(&original);
     }
@@ -109,9 +117,7 @@ pub fn restore(redactor: &Redactor, text: &mut String, list: &[Masked]) -> Resul
         !is_ordinary_word(&text[range.clone()])
             && !secrets.iter().any(|secret| secret.start < range.end && range.start < secret.end)
     });
-    bare.map_or(Ok(()), |(masked, _)| {
-        Err(missing(masked, "a secret that is not set in this run. Set the secrets as they were"))
-    })
+    bare.map_or(Ok(()), |(masked, _)| Err(missing(masked, NotRestored::NoLongerSecret)))
 }
 
 #[cfg(test)]
@@ -131,7 +137,11 @@ mod tests {
         redactor
     }
 
-    fn replayed(text: &str, recording: &Redactor, replaying: &Redactor) -> Result<String, String> {
+    fn replayed(
+        text: &str,
+        recording: &Redactor,
+        replaying: &Redactor,
+    ) -> Result<String, NotRestored> {
         let mut text = text.to_owned();
         let list = mask(recording, &mut text);
         restore(replaying, &mut text, &list).map(|()| text)
@@ -159,7 +169,7 @@ mod tests {
             let result = replayed(said, &run(&here, Some(secret)), &run(machine, today));
             match (&result, expected) {
                 (Ok(text), Ok(expected)) if text == expected => {}
-                (Err(why), Err(expected)) if why.contains(expected) => {}
+                (Err(why), Err(expected)) if why.to_string().contains(expected) => {}
                 _ => panic!("{said} under {today:?} gave {result:?}, expected {expected:?}"),
             }
         }

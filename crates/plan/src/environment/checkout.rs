@@ -7,6 +7,7 @@ use url::Url;
 
 use super::sources::{Remote, Repo, Source};
 use super::tree::{Node, Tree, normalise};
+use base::errors::{Problem, problem};
 
 const POINTER_START: &str = "version https://git-lfs.github.com/spec/v1\n";
 const LONGEST_POINTER: usize = 1024;
@@ -15,7 +16,7 @@ const LONGEST_POINTER: usize = 1024;
 pub struct Checkout {
     pub files: Tree,
     /// By path: where each is, or why it cannot be had.
-    pub submodules: BTreeMap<String, Result<Repo, String>>,
+    pub submodules: BTreeMap<String, Result<Repo, Problem>>,
     /// The hash of each file that Git LFS holds, by its path. `files` has its pointer.
     pub large_files: BTreeMap<String, String>,
 }
@@ -45,7 +46,7 @@ pub fn submodules(
     parent: &Repo,
     pinned: &[(&str, &str)],
     settings: &str,
-) -> BTreeMap<String, Result<Repo, String>> {
+) -> BTreeMap<String, Result<Repo, Problem>> {
     let settings: HashMap<_, _> =
         settings.split('\0').filter_map(|it| it.split_once('\n')).collect();
     let locate = |&(path, commit): &(&str, &str)| {
@@ -59,7 +60,7 @@ pub fn submodules(
     pinned.iter().filter_map(locate).collect()
 }
 
-fn submodule(parent: &Repo, path: &str, commit: &str, url: Option<&str>) -> Result<Repo, String> {
+fn submodule(parent: &Repo, path: &str, commit: &str, url: Option<&str>) -> Result<Repo, Problem> {
     let is_on_host = |repo: &Repo| Remote::Git(repo.clone()).is_on_host();
     let reference = Some(commit.to_owned());
     // It needs no network, and has the commits that were never pushed.
@@ -69,7 +70,7 @@ fn submodule(parent: &Repo, path: &str, commit: &str, url: Option<&str>) -> Resu
     }
     let url = beside(&parent.url, url.ok_or("it has no URL in .gitmodules")?);
     let source = Source::git(&url, reference, None, None, Path::new(""));
-    let Remote::Git(repo) = source.map_err(|why| format!("its {why}"))?.remote else {
+    let Remote::Git(repo) = source.map_err(|why| problem!("its {why}"))?.remote else {
         unreachable!("a git source has a git remote")
     };
     let is_local = is_on_host(&repo) || !repo.url.contains(':');
@@ -101,7 +102,7 @@ fn beside(parent: &str, mut url: &str) -> String {
 mod tests {
     use super::*;
 
-    fn located(parent: &str, settings: &str) -> Option<Result<Repo, String>> {
+    fn located(parent: &str, settings: &str) -> Option<Result<Repo, Problem>> {
         let parent = Repo { url: parent.into(), reference: None, token: Some("TOKEN".into()) };
         let pinned = pinned_commits("100644 blob 1\ta\x00160000 commit 0a1b\tlib/x\0");
         let settings = format!("submodule.a.b.path\nlib/x\0submodule.a.b.{settings}\0");

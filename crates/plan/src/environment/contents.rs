@@ -14,7 +14,7 @@ use super::skills::Skills;
 use super::sources::{Remote, Source};
 use super::tree::inner_path;
 use base::digest::sha256;
-use base::errors::Problem;
+use base::errors::{Problem, problem};
 use base::host_files::{relative_to, utf8_text};
 
 /// The files that an environment gives the agent. Cheap to clone.
@@ -63,7 +63,9 @@ impl Contents {
             let mut spec = (*spec).clone();
             let folder = root.join(file).parent().unwrap_or(root).to_owned();
             spec.values_mut().for_each(|value| anchor(value, &folder));
-            problems.extend(merged.add(&spec).into_iter().map(|why| Problem::in_file(*file, why)));
+            problems.extend(
+                merged.add(&spec).into_iter().map(|why| Problem::in_file(*file, why.message)),
+            );
         }
         if problems.is_empty() { Ok(Self(Arc::new(merged))) } else { Err(problems) }
     }
@@ -121,10 +123,6 @@ impl Contents {
         self.0.plugins.iter().any(Plugins::has_build)
     }
 
-    pub fn has_skills(&self) -> bool {
-        !self.0.skills.is_empty()
-    }
-
     fn sources(&self) -> impl Iterator<Item = &Source> {
         let Merged { workspace, skills, plugins, .. } = &*self.0;
         (workspace.iter().map(|workspace| &workspace.source))
@@ -135,10 +133,10 @@ impl Contents {
 
 impl Merged {
     /// Lays one spec over what there is, and returns its faults.
-    fn add(&mut self, spec: &Map<String, Value>) -> Vec<String> {
+    fn add(&mut self, spec: &Map<String, Value>) -> Vec<Problem> {
         let root = &self.root.clone();
         let mut faults = Vec::new();
-        let mut note = |result: Result<(), String>| faults.extend(result.err());
+        let mut note = |result: Result<(), Problem>| faults.extend(result.err());
         if let Some(value) = spec.get("workspace") {
             note(Workspace::read(value, root).map(|it| self.workspace = Some(it)));
         }
@@ -146,7 +144,7 @@ impl Merged {
             Some(value @ Value::Object(files)) if !is_built(value) => {
                 files.iter().for_each(|(path, value)| note(self.add_file(path, value)));
             }
-            Some(other) => note(Err(format!(
+            Some(other) => note(Err(problem!(
                 "files: got {}. Use {{ 'path': 'text' }}, {{ 'path': file(…) }} or directory(…).",
                 describe(other)
             ))),
@@ -158,7 +156,7 @@ impl Merged {
         for key in ["skills", "plugins"] {
             let Some(value) = spec.get(key) else { continue };
             let Some(entries) = value.as_array() else {
-                note(Err(format!("{key}: got {}. Use a list.", describe(value))));
+                note(Err(problem!("{key}: got {}. Use a list.", describe(value))));
                 continue;
             };
             for (index, entry) in entries.iter().enumerate() {
@@ -172,18 +170,18 @@ impl Merged {
         faults
     }
 
-    fn add_file(&mut self, key: &str, value: &Value) -> Result<(), String> {
+    fn add_file(&mut self, key: &str, value: &Value) -> Result<(), Problem> {
         let field = format!("files[\"{key}\"]");
-        let path = inner_path(key).map_err(|why| format!("{field}: {why}"))?;
+        let path = inner_path(key).map_err(|why| problem!("{field}: {why}"))?;
         if path.is_empty() || path == "~" || key.ends_with('/') {
-            return Err(format!("{field}: names a folder. Name a file, or use directory(…)."));
+            return Err(problem!("{field}: names a folder. Name a file, or use directory(…)."));
         }
         let folder = format!("{path}/");
         let below = self.files.range(folder.clone()..).next().map(|(other, _)| other.as_str());
         let mut above = path.match_indices('/').map(|(end, _)| &path[..end]);
         let clash = below.filter(|other| other.starts_with(&folder));
         if let Some(other) = clash.or_else(|| above.find(|dir| self.files.contains_key(*dir))) {
-            return Err(format!(
+            return Err(problem!(
                 "{field}: clashes with \"{other}\", as a path is a file or a folder. Rename one."
             ));
         }
@@ -194,13 +192,13 @@ impl Merged {
     }
 }
 
-fn read_rules(value: &Value, root: &Path) -> Result<FileSource, String> {
+fn read_rules(value: &Value, root: &Path) -> Result<FileSource, Problem> {
     let (rules, _) = FileSource::read("rules", value, root)?;
     if let FileSource::Host(file) = &rules {
         let shown = relative_to(root, file);
         let bytes =
-            std::fs::read(file).map_err(|why| format!("rules: can't read {shown}: {why}"))?;
-        utf8_text(&bytes).map_err(|why| format!("rules: {shown} {why}"))?;
+            std::fs::read(file).map_err(|why| problem!("rules: can't read {shown}: {why}"))?;
+        utf8_text(&bytes).map_err(|why| problem!("rules: {shown} {why}"))?;
     }
     Ok(rules)
 }
@@ -229,18 +227,18 @@ fn is_built(value: &Value) -> bool {
 }
 
 impl Workspace {
-    fn read(value: &Value, root: &Path) -> Result<Self, String> {
+    fn read(value: &Value, root: &Path) -> Result<Self, Problem> {
         let usage = "git(repo), or files: directory(path) for a folder";
         let git: GitOptions = read_built("workspace", value, "git", usage)?;
         let source = Source::git(&git.repo, git.r#ref, git.path, git.token, root)
-            .map_err(|why| format!("workspace.{why}"))?;
+            .map_err(|why| problem!("workspace.{why}"))?;
         Ok(Self { source, init: git.init.unwrap_or(false) })
     }
 }
 
 impl FileSource {
     /// With the warnings of the `directory()` that listed it.
-    pub fn read(field: &str, value: &Value, root: &Path) -> Result<(Self, Vec<String>), String> {
+    pub fn read(field: &str, value: &Value, root: &Path) -> Result<(Self, Vec<String>), Problem> {
         if let Value::String(text) = value {
             return Ok((Self::Text(text.clone().into()), Vec::new()));
         }
@@ -250,9 +248,9 @@ impl FileSource {
         match path.metadata() {
             Ok(metadata) if metadata.is_file() => Ok((Self::Host(path), file.warnings)),
             Ok(_) => {
-                Err(format!("{field}: {} is not a file. For a folder, use directory(…).", shown()))
+                Err(problem!("{field}: {} is not a file. For a folder, use directory(…).", shown()))
             }
-            Err(error) => Err(format!(
+            Err(error) => Err(problem!(
                 "{field}: can't read {}: {error}. A relative path starts at the file that calls file().",
                 shown()
             )),

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use ts_rs::TS;
 
+use base::errors::{Problem, problem};
 use base::shape;
 
 /// A file on the host, read when an attempt starts.
@@ -134,9 +135,9 @@ pub fn read_built<T: DeserializeOwned>(
     value: &Value,
     kind: &str,
     usage: &str,
-) -> Result<T, String> {
+) -> Result<T, Problem> {
     let Some(mut options) = value.as_object().filter(|_| value["kind"] == kind).cloned() else {
-        return Err(format!("{field}: got {}. Use {usage}.", describe(value)));
+        return Err(problem!("{field}: got {}. Use {usage}.", describe(value)));
     };
     options.shift_remove("kind");
     shape::read(field, &options.into())
@@ -159,10 +160,10 @@ pub fn describe(value: &Value) -> String {
 }
 
 /// Refuses the keys that belong to another of a builder's sources.
-pub fn keep_to(field: &str, value: &Value, allowed: &[&str]) -> Result<(), String> {
+pub fn keep_to(field: &str, value: &Value, allowed: &[&str]) -> Result<(), Problem> {
     let mut keys = value.as_object().into_iter().flatten().map(|(key, _)| key.as_str());
     match keys.find(|key| !["kind", "source"].contains(key) && !allowed.contains(key)) {
-        Some(key) => Err(format!(
+        Some(key) => Err(problem!(
             "{field}.{key}: {}.{}() has no such option. {}",
             value["kind"].as_str().unwrap_or_default(),
             value["source"].as_str().unwrap_or_default(),
@@ -172,8 +173,8 @@ pub fn keep_to(field: &str, value: &Value, allowed: &[&str]) -> Result<(), Strin
     }
 }
 
-pub fn required(field: &str, key: &str, value: Option<String>) -> Result<String, String> {
+pub fn required(field: &str, key: &str, value: Option<String>) -> Result<String, Problem> {
     value
         .filter(|text| !text.trim().is_empty())
-        .ok_or_else(|| format!("{field}.{key}: is missing or empty. Give it as a string."))
+        .ok_or_else(|| problem!("{field}.{key}: is missing or empty. Give it as a string."))
 }

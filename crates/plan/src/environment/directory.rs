@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use ignore::gitignore::Gitignore;
 use regex::Regex;
 
+use base::errors::{Problem, problem};
 use base::host_files::{GitIndex, Walked, exclusions, named};
 
 /// Extended globs and ranges, which would otherwise be taken as plain text.
@@ -30,12 +31,12 @@ pub struct Listed {
 
 impl Directory {
     /// Blocks.
-    pub fn list(&self) -> Result<Listed, String> {
+    pub fn list(&self) -> Result<Listed, Problem> {
         let Self { root, label, .. } = self;
         if !root.is_dir() {
-            return Err(format!("there is no directory at {}", root.display()));
+            return Err(problem!("there is no directory at {}", root.display()));
         }
-        let globs = OrderedGlobs::new(&self.glob).map_err(|why| format!("glob: {why}"))?;
+        let globs = OrderedGlobs::new(&self.glob).map_err(|why| problem!("glob: {why}"))?;
         let ignores = exclusions(self.ignores.iter().map(String::as_str))?;
         let Walked { mut files, mut excluded, mut private } = Walked::read(root, &ignores)?;
         let git = GitIndex::of(root);
@@ -63,7 +64,7 @@ impl Directory {
                 "no file in {} matches. Check `glob` and `defaultIgnores`.",
                 root.display()
             );
-            return Err([none].into_iter().chain(warnings).collect::<Vec<_>>().join(" "));
+            return Err(Problem::new([vec![none], warnings].concat().join(" ")));
         }
         Ok(Listed { files, warnings })
     }
@@ -73,10 +74,10 @@ impl Directory {
 struct OrderedGlobs(Vec<(Gitignore, bool)>);
 
 impl OrderedGlobs {
-    fn new(patterns: &[String]) -> Result<Self, String> {
+    fn new(patterns: &[String]) -> Result<Self, Problem> {
         let rule = |pattern: &String| {
             if NOT_A_GLOB.is_match(pattern) {
-                return Err(format!(
+                return Err(problem!(
                     "\"{pattern}\" is not a pattern of a .gitignore. Use {{a,b}}, or several patterns."
                 ));
             }
@@ -153,6 +154,6 @@ mod tests {
         assert!(warnings[1].contains("keys: .env.local. "), "{warnings:?}");
         assert!(list("*.js").unwrap().warnings[0].contains("at src/coverage/, src/dist/. "));
         assert_eq!(list("!src !*.pyc !.env*").unwrap().warnings, [""; 0]);
-        assert!(list(".env.local").unwrap_err().contains("Name a file with file()"));
+        assert!(list(".env.local").unwrap_err().message.contains("Name a file with file()"));
     }
 }

@@ -12,6 +12,7 @@ use tokio::process::Command;
 use super::checkout::{self, Checkout};
 use super::sources::{Remote, Repo};
 use super::tree::{Node, Tree};
+use base::errors::{InfraCause, InfraError, Problem, problem};
 use base::host_env::HostEnv;
 use base::host_files::{REPOSITORY_VARIABLES, exclusions};
 use base::units;
@@ -19,6 +20,10 @@ use base::units;
 const TIMEOUT: Duration = Duration::from_secs(600);
 
 const RETRY_WAITS: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(8)];
+
+/// Complaints of git's that go away by themselves.
+const TRANSIENT_SIGNS: [&str; 6] =
+    ["error: 429", "error: 50", "timed out", "Connection reset", "early EOF", "Empty reply"];
 
 /// The repository's own attributes would make `git archive` drop and rewrite files.
 const AS_COMMITTED: &str =
@@ -34,7 +39,7 @@ pub struct Fetcher {
 }
 
 impl Fetcher {
-    pub async fn fetch(&self, remote: &Remote) -> Result<Checkout, String> {
+    pub async fn fetch(&self, remote: &Remote) -> Result<Checkout, InfraError> {
         let dir = scratch()?;
         match remote {
             Remote::Git(repo) => in_time(retried(|| self.commit(repo, dir.path()))).await,
@@ -45,7 +50,7 @@ impl Fetcher {
         }
     }
 
-    async fn commit(&self, repo: &Repo, dir: &Path) -> Result<Checkout, String> {
+    async fn commit(&self, repo: &Repo, dir: &Path) -> Result<Checkout, InfraError> {
         let reference = repo.reference.as_deref().unwrap_or("HEAD");
         let fetch = async |args: &[&str]| {
             let mut git = self.git(dir, &[]);
@@ -66,7 +71,7 @@ impl Fetcher {
                 let found = run(self.git(dir, &["rev-parse", "--quiet", "--verify", &wanted]), &[]);
                 let found = found
                     .await
-                    .map_err(|_| format!("it has no commit, tag or branch \"{reference}\""))?;
+                    .map_err(|_| problem!("it has no commit, tag or branch \"{reference}\""))?;
                 String::from_utf8_lossy(&found).trim().to_owned()
             }
         };
@@ -76,13 +81,13 @@ impl Fetcher {
         Ok(Checkout { files, submodules, large_files })
     }
 
-    async fn files(&self, commit: &str, dir: &Path) -> Result<Tree, String> {
+    async fn files(&self, commit: &str, dir: &Path) -> Result<Tree, InfraError> {
         let (archive, info) = (dir.join("tree.tar"), dir.join("info"));
         let attributes = async {
             tokio::fs::create_dir_all(&info).await?;
             tokio::fs::write(info.join("attributes"), AS_COMMITTED).await
         };
-        attributes.await.map_err(|error| error.to_string())?;
+        attributes.await.map_err(broke)?;
         run(self.git(dir, &["archive", "--format=tar", "--output=tree.tar", commit]), &[]).await?;
         unblocked(move || {
             std::fs::remove_dir_all(info)?;
@@ -97,7 +102,7 @@ impl Fetcher {
         commit: &str,
         files: &Tree,
         dir: &Path,
-    ) -> Result<BTreeMap<String, Result<Repo, String>>, String> {
+    ) -> Result<BTreeMap<String, Result<Repo, Problem>>, InfraError> {
         let listing = run(self.git(dir, &["ls-tree", "-r", "-z", commit]), &[]).await?;
         let listing = String::from_utf8_lossy(&listing);
         let pinned = checkout::pinned_commits(&listing);
@@ -115,7 +120,7 @@ impl Fetcher {
         commit: &str,
         files: &Tree,
         dir: &Path,
-    ) -> Result<BTreeMap<String, String>, String> {
+    ) -> Result<BTreeMap<String, String>, InfraError> {
         let hashes =
             files.0.iter().filter_map(|(path, node)| Some((path, checkout::pointed_at(node)?)));
         let mut hashes: BTreeMap<_, _> = hashes.map(|(path, hash)| (path.clone(), hash)).collect();
@@ -137,7 +142,7 @@ impl Fetcher {
         repo: &Repo,
         checkout: &Checkout,
         paths: &[String],
-    ) -> Result<Vec<Vec<u8>>, String> {
+    ) -> Result<Vec<Vec<u8>>, InfraError> {
         let dir = scratch()?;
         let git = |args: &[&str]| self.git(dir.path(), args);
         // Git LFS fetches what a commit points at, so it is given one with only these.
@@ -145,7 +150,7 @@ impl Fetcher {
         let wanted =
             wanted.filter_map(|path| Some((path.to_owned(), checkout.files.0.get(path)?.clone())));
         let commit = import_stream(&Tree(wanted.collect()));
-        run(git(&["lfs", "version"]), &[]).await.map_err(|_| "git-lfs is not installed")?;
+        run(git(&["lfs", "version"]), &[]).await.map_err(|_| broke("git-lfs is not installed"))?;
         run(git(&["init", "--quiet", "--bare", "--template="]), &[]).await?;
         run(git(&["fast-import", "--quiet"]), &commit).await?;
         run(git(&["symbolic-ref", "HEAD", "refs/heads/main"]), &[]).await?;
@@ -165,10 +170,10 @@ impl Fetcher {
     }
 
     /// Git offers the token only to the repository's own host, and it is in no argument or file.
-    fn authenticate(&self, git: &mut Command, repo: &Repo) -> Result<(), String> {
+    fn authenticate(&self, git: &mut Command, repo: &Repo) -> Result<(), Problem> {
         let Some(name) = &repo.token else { return Ok(()) };
-        let token = self.env.get(name).ok_or(format!("its token, {name}, is not set"))?;
-        let url = url::Url::parse(&repo.url).map_err(|error| error.to_string())?;
+        let token = self.env.get(name).ok_or(problem!("its token, {name}, is not set"))?;
+        let url = url::Url::parse(&repo.url).map_err(|error| problem!("{error}"))?;
         let helper = format!(
             "credential.{}.helper=!f() {{ printf 'username=x-access-token\\npassword=%s\\n' \
              \"$REEVAL_GIT_TOKEN\"; }}; f",
@@ -178,7 +183,7 @@ impl Fetcher {
         Ok(())
     }
 
-    async fn package(&self, spec: &str, dir: &Path) -> Result<Tree, String> {
+    async fn package(&self, spec: &str, dir: &Path) -> Result<Tree, InfraError> {
         let mut npm = self.command(if cfg!(windows) { "npm.cmd" } else { "npm" }, &self.root);
         npm.args(["pack", "--ignore-scripts", "--loglevel=error", "--no-update-notifier"]);
         npm.arg("--pack-destination").arg(dir).args(["--", spec]);
@@ -193,7 +198,7 @@ impl Fetcher {
 
     /// The `.git` of a repository whose one commit holds `files`. It is made from the files alone,
     /// so nothing of their history can be in it.
-    pub async fn first_commit(&self, files: &Tree) -> Result<Tree, String> {
+    pub async fn first_commit(&self, files: &Tree) -> Result<Tree, InfraError> {
         let dir = scratch()?;
         let git = |args: &[&str]| {
             let mut git = self.git(dir.path(), &["-c", "core.logAllRefUpdates=false"]);
@@ -235,23 +240,24 @@ impl Fetcher {
     }
 }
 
-async fn in_time<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+async fn in_time<T>(work: impl Future<Output = Result<T, InfraError>>) -> Result<T, InfraError> {
     let done = tokio::time::timeout(TIMEOUT, work).await;
-    done.unwrap_or_else(|_| Err(format!("it took over {}", units::duration(TIMEOUT))))
+    done.unwrap_or_else(|_| Err(broke(format!("it took over {}", units::duration(TIMEOUT)))))
 }
 
 /// A fetch serves every attempt, so a moment's trouble must not cost them all. npm retries itself.
-async fn retried<T, F: Future<Output = Result<T, String>>>(
+async fn retried<T, F: Future<Output = Result<T, InfraError>>>(
     fetch: impl Fn() -> F,
-) -> Result<T, String> {
-    fetch.retry(RETRY_WAITS.into_iter()).when(|why| is_transient(why)).await
+) -> Result<T, InfraError> {
+    fetch.retry(RETRY_WAITS.into_iter()).when(is_transient).await
 }
 
-/// Whether git's complaint is of the kind that goes away by itself.
-fn is_transient(complaint: &str) -> bool {
-    const SIGNS: [&str; 6] =
-        ["error: 429", "error: 50", "timed out", "Connection reset", "early EOF", "Empty reply"];
-    SIGNS.iter().any(|sign| complaint.contains(sign))
+fn is_transient(error: &InfraError) -> bool {
+    matches!(error.cause, InfraCause::Transient { .. })
+}
+
+fn broke(error: impl ToString) -> InfraError {
+    InfraError::permanent(error.to_string())
 }
 
 fn import_stream(files: &Tree) -> Vec<u8> {
@@ -272,9 +278,9 @@ fn import_stream(files: &Tree) -> Vec<u8> {
 }
 
 /// The error is what the program said.
-async fn run(mut command: Command, input: &[u8]) -> Result<Vec<u8>, String> {
+async fn run(mut command: Command, input: &[u8]) -> Result<Vec<u8>, InfraError> {
     let program = command.as_std().get_program().to_string_lossy().into_owned();
-    let cannot_run = |error| format!("can't run {program}: {error}. Is it on the PATH?");
+    let cannot_run = |error| broke(format!("can't run {program}: {error}. Is it on the PATH?"));
     let mut child = command.spawn().map_err(cannot_run)?;
     let stdin = child.stdin.take();
     let feed = async move {
@@ -284,20 +290,22 @@ async fn run(mut command: Command, input: &[u8]) -> Result<Vec<u8>, String> {
         }
     };
     let output = tokio::join!(feed, child.wait_with_output()).1.map_err(cannot_run)?;
-    match output.status.success() {
-        true => Ok(output.stdout),
-        false => Err(format!("{program} said: {}", String::from_utf8_lossy(&output.stderr).trim())),
+    if output.status.success() {
+        return Ok(output.stdout);
     }
+    let said = format!("{program} said: {}", String::from_utf8_lossy(&output.stderr).trim());
+    let is_transient = TRANSIENT_SIGNS.iter().any(|sign| said.contains(sign));
+    Err(if is_transient { InfraError::transient(said) } else { InfraError::permanent(said) })
 }
 
-fn scratch() -> Result<tempfile::TempDir, String> {
+fn scratch() -> Result<tempfile::TempDir, InfraError> {
     let dir = tempfile::Builder::new().prefix("reeval-fetch-").tempdir();
-    dir.map_err(|error| format!("can't make a temporary folder: {error}"))
+    dir.map_err(|error| broke(error).context("can't make a temporary folder"))
 }
 
 pub async fn unblocked<T: Send + 'static>(
     work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
-) -> Result<T, String> {
-    let done = tokio::task::spawn_blocking(work).await.map_err(|error| error.to_string())?;
-    done.map_err(|error| error.to_string())
+) -> Result<T, InfraError> {
+    let done = tokio::task::spawn_blocking(work).await.map_err(broke)?;
+    done.map_err(broke)
 }

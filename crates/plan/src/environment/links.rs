@@ -1,6 +1,7 @@
 //! Follows the links of a fetched tree, inside that tree alone.
 
 use super::tree::{Node, Tree, normalise};
+use base::errors::{Problem, problem};
 
 /// As many as Linux follows in one path.
 pub const MOST_HOPS: usize = 40;
@@ -28,7 +29,7 @@ pub fn resolve(tree: &Tree, path: &str) -> Option<String> {
 }
 
 /// What lies under `dir`. A link that leads out of it becomes a copy, and one that cannot is refused.
-pub fn cut_out(tree: &Tree, dir: &str) -> Result<Tree, String> {
+pub fn cut_out(tree: &Tree, dir: &str) -> Result<Tree, Problem> {
     if dir.is_empty() {
         return Ok(tree.clone());
     }
@@ -37,7 +38,7 @@ pub fn cut_out(tree: &Tree, dir: &str) -> Result<Tree, String> {
         copy.folder(&[&real], "")?;
     }
     match copy.broken.first() {
-        Some(link) => Err(format!(
+        Some(link) => Err(problem!(
             "the link {link} leaves \"{dir}\" for nothing that can be copied from the repository. \
              Remove the link, or take the whole repository."
         )),
@@ -46,7 +47,7 @@ pub fn cut_out(tree: &Tree, dir: &str) -> Result<Tree, String> {
 }
 
 /// With copies in place of the links that lead somewhere, so that any subtree stands alone.
-pub fn followed(tree: &Tree) -> Result<Tree, String> {
+pub fn followed(tree: &Tree) -> Result<Tree, Problem> {
     let mut copy = Copier { tree, keeps_inner: false, made: Tree::default(), broken: Vec::new() };
     copy.folder(&[""], "")?;
     Ok(copy.made)
@@ -62,10 +63,10 @@ struct Copier<'a> {
 
 impl Copier<'_> {
     /// Copies the last of `folders`, which links in the others led to, with `prefix` before each name.
-    fn folder(&mut self, folders: &[&str], prefix: &str) -> Result<(), String> {
+    fn folder(&mut self, folders: &[&str], prefix: &str) -> Result<(), Problem> {
         let dir = folders.last().copied().unwrap_or_default();
         if self.made.0.len() > self.tree.0.len() + MOST_COPIES {
-            return Err(format!("its links make over {MOST_COPIES} files."));
+            return Err(problem!("its links make over {MOST_COPIES} files."));
         }
         for (name, mut node) in self.tree.subtree(dir).0 {
             let is_followed = matches!(&node, Node::Link { target } if !(target.starts_with('/')
@@ -133,7 +134,8 @@ mod tests {
             assert_eq!(cut_out(&with_links(files(), &links), dir).unwrap(), expected);
         }
         for target in ["../gone", "../../outside", ".."] {
-            let why = cut_out(&with_links(files(), &[("pkg/x", target)]), "pkg").unwrap_err();
+            let why =
+                cut_out(&with_links(files(), &[("pkg/x", target)]), "pkg").unwrap_err().message;
             assert!(why.starts_with("the link pkg/x leaves \"pkg\""), "{why}");
         }
     }

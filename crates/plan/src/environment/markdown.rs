@@ -2,6 +2,8 @@
 
 use serde_norway::{Mapping, Value};
 
+use base::errors::{Problem, problem};
+
 pub struct Markdown {
     /// With line feeds. `None` if there is no frontmatter.
     yaml: Option<String>,
@@ -25,11 +27,11 @@ impl Markdown {
     }
 
     /// The error is the end of a sentence that names the file.
-    pub fn fields(&self) -> Result<Mapping, String> {
+    pub fn fields(&self) -> Result<Mapping, Problem> {
         // The empty line stands for the fence, so that an error has the file's line number.
         let yaml = format!("\n{}", self.yaml.as_deref().unwrap_or_default());
         let fields = serde_norway::from_str::<Option<Mapping>>(&yaml).map_err(|error| {
-            format!(
+            problem!(
                 "has frontmatter that is not valid YAML: {error}. Quote a value that holds \": \"."
             )
         });

@@ -13,6 +13,7 @@ use super::skills::DEFAULT_EXCLUDE;
 use super::sources::Source;
 use super::tree::{Node, Tree, inner_path, normalise};
 use agents as harness;
+use base::errors::{Problem, problem};
 use base::host_files::{exclusions, relative_to};
 use base::shape;
 
@@ -77,18 +78,18 @@ pub struct RemotePlugin {
     pub source: Source,
     /// Set if the source is a marketplace that lists the plugin under this name.
     pub listed_as: Option<String>,
-    pub choice: Choice,
+    pub selection: PluginSelection,
 }
 
 #[derive(Debug, Clone)]
-pub struct Choice {
+pub struct PluginSelection {
     origin: String,
     only: Option<Vec<PluginPart>>,
     build: Build,
 }
 
 impl Plugins {
-    pub fn read(field: &str, value: &Value, root: &Path) -> Result<Self, String> {
+    pub fn read(field: &str, value: &Value, root: &Path) -> Result<Self, Problem> {
         let usage = "plugin.local(path), plugin.git(repo), plugin.npm(spec) or \
                      plugin.marketplace('name@source')";
         let options: PluginOptions = read_built(field, value, "plugin", usage)?;
@@ -100,20 +101,20 @@ impl Plugins {
         };
         keep_to(field, value, allowed)?;
         if options.only.as_ref().is_some_and(Vec::is_empty) {
-            return Err(format!("{field}.only: is empty. Name a part, or remove it."));
+            return Err(problem!("{field}.only: is empty. Name a part, or remove it."));
         }
         let build = options.build.map(|it| Build::read(&format!("{field}.build"), &it));
         let build = build.transpose()?.unwrap_or_default();
-        let mut choice = Choice { origin: String::new(), only: options.only, build };
+        let mut selection = PluginSelection { origin: String::new(), only: options.only, build };
         let mut listed_as = None;
         let source = match options.source {
             PluginOrigin::Local => {
                 let dir = root.join(required(field, "path", options.path)?);
-                choice.origin = relative_to(root, &dir);
-                return choice
+                selection.origin = relative_to(root, &dir);
+                return selection
                     .on_host(&dir)
                     .map(Self::Read)
-                    .map_err(|why| format!("{field}: {why}"));
+                    .map_err(|why| problem!("{field}: {why}"));
             }
             PluginOrigin::Git => {
                 let repo = required(field, "repo", options.repo)?;
@@ -124,7 +125,7 @@ impl Plugins {
                 let id = required(field, "id", options.id)?;
                 let Some((name, place)) = id.split_once('@').filter(|(name, _)| is_name(name))
                 else {
-                    return Err(format!(
+                    return Err(problem!(
                         "{field}: write 'name@source', where the source is a git URL, \
                          'github:owner/repo' or 'npm:<package>'."
                     ));
@@ -139,12 +140,12 @@ impl Plugins {
                 }
             }
         }
-        .map_err(|why| format!("{field}.{why}"))?;
-        choice.origin = match &listed_as {
+        .map_err(|why| problem!("{field}.{why}"))?;
+        selection.origin = match &listed_as {
             Some(name) => format!("{name}@{}", source.label(root)),
             None => source.label(root),
         };
-        Ok(Self::Remote(RemotePlugin { source, listed_as, choice }))
+        Ok(Self::Remote(RemotePlugin { source, listed_as, selection }))
     }
 
     pub fn source(&self) -> Option<&Source> {
@@ -158,8 +159,13 @@ impl Plugins {
     pub fn identity(&self) -> Value {
         match self {
             Self::Read(it) => json!([it.sha256, it.build.commands, it.build.cwd]),
-            Self::Remote(RemotePlugin { choice, .. }) => {
-                json!([choice.origin, choice.only, choice.build.commands, choice.build.cwd])
+            Self::Remote(RemotePlugin { selection, .. }) => {
+                json!([
+                    selection.origin,
+                    selection.only,
+                    selection.build.commands,
+                    selection.build.cwd
+                ])
             }
         }
     }
@@ -167,8 +173,8 @@ impl Plugins {
     pub fn known_parts(&self) -> harness::Plugin {
         match self {
             Self::Read(plugin) => described(&plugin.name, &plugin.parts),
-            Self::Remote(RemotePlugin { choice, .. }) => {
-                described(&choice.origin, choice.only.as_deref().unwrap_or_default())
+            Self::Remote(RemotePlugin { selection, .. }) => {
+                described(&selection.origin, selection.only.as_deref().unwrap_or_default())
             }
         }
     }
@@ -181,13 +187,13 @@ impl Plugins {
                 let keys = plugin.prompt_settings.iter().map(|key| format!("`{key}`"));
                 (Vec::from_iter(keys).join(", "), &plugin.name)
             }
-            Self::Remote(RemotePlugin { choice, .. }) => {
+            Self::Remote(RemotePlugin { selection, .. }) => {
                 let is_prompt =
                     |part: &PluginPart| matches!(part, PluginPart::Agents | PluginPart::Commands);
-                if choice.only.as_ref().is_some_and(|only| !only.iter().any(is_prompt)) {
+                if selection.only.as_ref().is_some_and(|only| !only.iter().any(is_prompt)) {
                     return None;
                 }
-                ("any `tools`, `model` and the like".into(), &choice.origin)
+                ("any `tools`, `model` and the like".into(), &selection.origin)
             }
         };
         Some(format!("{settings} in the agents and commands of the plugin \"{plugin}\""))
@@ -195,7 +201,7 @@ impl Plugins {
 
     pub fn has_build(&self) -> bool {
         let (Self::Read(Plugin { build, .. })
-        | Self::Remote(RemotePlugin { choice: Choice { build, .. }, .. })) = self;
+        | Self::Remote(RemotePlugin { selection: PluginSelection { build, .. }, .. })) = self;
         !build.commands.is_empty()
     }
 }
@@ -210,7 +216,7 @@ pub fn described(name: &str, parts: &[PluginPart]) -> harness::Plugin {
 }
 
 impl Build {
-    fn read(field: &str, value: &Value) -> Result<Self, String> {
+    fn read(field: &str, value: &Value) -> Result<Self, Problem> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]
         struct Long {
@@ -225,14 +231,14 @@ impl Build {
         let list = if run.is_string() { json!([run]) } else { run };
         let commands: Vec<String> = shape::read(field, &list)?;
         if commands.is_empty() || commands.iter().any(|command| command.trim().is_empty()) {
-            return Err(format!("{field}: is empty. Give a command, or remove it."));
+            return Err(problem!("{field}: is empty. Give a command, or remove it."));
         }
-        Ok(Self { commands, cwd: inner_path(&cwd).map_err(|why| format!("{field}.cwd: {why}"))? })
+        Ok(Self { commands, cwd: inner_path(&cwd).map_err(|why| problem!("{field}.cwd: {why}"))? })
     }
 }
 
-impl Choice {
-    fn on_host(&self, dir: &Path) -> Result<Plugin, String> {
+impl PluginSelection {
+    fn on_host(&self, dir: &Path) -> Result<Plugin, Problem> {
         if !dir.join(MANIFEST).is_file() {
             return Err(self.no_manifest());
         }
@@ -245,21 +251,21 @@ impl Choice {
         self.load(Tree::from_dir(dir, &excluded)?)
     }
 
-    fn no_manifest(&self) -> String {
-        format!("{} has no {MANIFEST}. Point at the plugin's own folder.", self.origin)
+    fn no_manifest(&self) -> Problem {
+        problem!("{} has no {MANIFEST}. Point at the plugin's own folder.", self.origin)
     }
 
     /// `files` is the plugin's own directory.
-    pub fn load(&self, files: Tree) -> Result<Plugin, String> {
+    pub fn load(&self, files: Tree) -> Result<Plugin, Problem> {
         let manifest = json_file(&files, MANIFEST).ok_or_else(|| self.no_manifest())?;
         let plugin = manifest.and_then(|manifest| self.narrow(files, manifest));
-        plugin.map_err(|why| format!("the plugin {}: {why}", self.origin))
+        plugin.map_err(|why| problem!("the plugin {}: {why}", self.origin))
     }
 
-    fn narrow(&self, mut files: Tree, mut manifest: Map<String, Value>) -> Result<Plugin, String> {
+    fn narrow(&self, mut files: Tree, mut manifest: Map<String, Value>) -> Result<Plugin, Problem> {
         let name = manifest.get("name").and_then(Value::as_str).filter(|name| is_name(name));
         let name = name
-            .ok_or(format!(
+            .ok_or(problem!(
                 "{MANIFEST} needs a `name` made of a-z, 0-9 and `._-`, like \"my-plugin\"."
             ))?
             .to_owned();
@@ -296,7 +302,7 @@ impl Choice {
             let Some(text) = files.text(&path) else { continue };
             let folder = path.rsplit('/').nth(1).unwrap_or(&name);
             let text = text.and_then(|text| plugin_file(role, text, folder));
-            let text = text.map_err(|why| format!("{path} {why}"))?;
+            let text = text.map_err(|why| problem!("{path} {why}"))?;
             if matches!(role, Role::Prompt) {
                 let fields = Markdown::new(&text).fields().unwrap_or_default();
                 let keys = fields.keys().filter_map(|key| key.as_str());
@@ -342,18 +348,18 @@ fn parsed_files(files: &Tree, manifest: &Map<String, Value>) -> Vec<(String, Rol
 }
 
 /// `entry` is a map of servers, or the path of a file that holds one.
-fn read_servers(files: &Tree, entry: Value) -> Result<Vec<(String, Server)>, String> {
+fn read_servers(files: &Tree, entry: Value) -> Result<Vec<(String, Server)>, Problem> {
     let mut servers: Map<String, Value> = match entry {
         Value::Object(servers) => servers,
         Value::String(path) => (normalise(&path).and_then(|path| json_file(files, &path))).ok_or(
-            format!("{MANIFEST} names {path} in `mcpServers`, and there is no such file."),
+            problem!("{MANIFEST} names {path} in `mcpServers`, and there is no such file."),
         )??,
         _ => return Ok(Vec::new()),
     };
     let servers = servers.shift_remove("mcpServers").unwrap_or(Value::Object(servers));
     let servers: IndexMap<String, Server> = shape::read("mcpServers", &servers)?;
     match servers.iter().find(|(_, server)| server.command.is_none() && server.url.is_none()) {
-        Some((name, _)) => Err(format!("the MCP server \"{name}\" needs a `command` or a `url`.")),
+        Some((name, _)) => Err(problem!("the MCP server \"{name}\" needs a `command` or a `url`.")),
         None => Ok(servers.into_iter().collect()),
     }
 }
@@ -367,15 +373,15 @@ pub struct Listing {
 
 impl Listing {
     /// `files` is the directory of `marketplace`.
-    pub fn find(name: &str, marketplace: &Source, files: &Tree) -> Result<Self, String> {
+    pub fn find(name: &str, marketplace: &Source, files: &Tree) -> Result<Self, Problem> {
         let place = &marketplace.remote;
         let index =
-            json_file(files, MARKETPLACE).ok_or(format!("{place} has no {MARKETPLACE}."))?;
+            json_file(files, MARKETPLACE).ok_or(problem!("{place} has no {MARKETPLACE}."))?;
         let index = Value::from(index?);
         let entries = || index["plugins"].as_array().into_iter().flatten();
         let Some(entry) = entries().find(|entry| entry["name"] == name) else {
             let names = entries().filter_map(|entry| entry["name"].as_str());
-            return Err(format!("{place} lists no \"{name}\". {}", shape::suggest(name, names)));
+            return Err(problem!("{place} lists no \"{name}\". {}", shape::suggest(name, names)));
         };
         let from = &entry["source"];
         let text = |key: &str| from[key].as_str().map(str::to_owned);
@@ -406,9 +412,9 @@ impl Listing {
                     .into())
             }
         }
-        .map_err(|why| format!("{place} lists \"{name}\" wrongly: {why}"))?;
+        .map_err(|why| problem!("{place} lists \"{name}\" wrongly: {why}"))?;
         if source.remote.is_on_host() && !place.is_on_host() {
-            return Err(format!("{place} points \"{name}\" at this machine's own files."));
+            return Err(problem!("{place} points \"{name}\" at this machine's own files."));
         }
         Ok(Self { source, entry: entry.as_object().cloned().unwrap_or_default() })
     }
@@ -422,11 +428,11 @@ impl Listing {
     }
 }
 
-fn json_file(files: &Tree, path: &str) -> Option<Result<Map<String, Value>, String>> {
+fn json_file(files: &Tree, path: &str) -> Option<Result<Map<String, Value>, Problem>> {
     let parse = |text| {
-        serde_json::from_str(text).map_err(|error| format!("is not a valid JSON object: {error}."))
+        serde_json::from_str(text).map_err(|error| problem!("is not a valid JSON object: {error}."))
     };
-    Some(files.text(path)?.and_then(parse).map_err(|why| format!("{path} {why}")))
+    Some(files.text(path)?.and_then(parse).map_err(|why| problem!("{path} {why}")))
 }
 
 /// It becomes a folder's name.
@@ -439,8 +445,8 @@ fn is_name(name: &str) -> bool {
 mod tests {
     use super::*;
 
-    fn load(only: Option<Vec<PluginPart>>, files: Tree) -> Result<Plugin, String> {
-        Choice { origin: "p".into(), only, build: Build::default() }.load(files)
+    fn load(only: Option<Vec<PluginPart>>, files: Tree) -> Result<Plugin, Problem> {
+        PluginSelection { origin: "p".into(), only, build: Build::default() }.load(files)
     }
 
     #[test]
@@ -487,14 +493,15 @@ mod tests {
             ("skills/s/SKILL.md", "", "skills/s/SKILL.md has no `description`"),
             (MANIFEST, r#"{ "name": "p", "mcpServers": "./gone.json" }"#, "names ./gone.json"),
         ] {
-            let error = load(None, [(MANIFEST, manifest), (path, text)].into()).unwrap_err();
+            let error =
+                load(None, [(MANIFEST, manifest), (path, text)].into()).unwrap_err().message;
             assert!(error.contains(why), "{error}");
         }
     }
 
     #[test]
     fn a_name_cannot_leave_the_plugins_folder() {
-        let why = load(None, [(MANIFEST, r#"{ "name": "../.ssh" }"#)].into()).unwrap_err();
+        let why = load(None, [(MANIFEST, r#"{ "name": "../.ssh" }"#)].into()).unwrap_err().message;
         assert!(why.contains("needs a `name`"), "{why}");
     }
 

@@ -4,6 +4,7 @@ use serde_norway::{Mapping, Value};
 
 use super::markdown::{Markdown, text_of};
 use super::tree::{Node, Tree};
+use base::errors::{Problem, problem};
 use base::host_files::utf8_text;
 
 /// Codex and Grok Build pass over a skill with a longer one.
@@ -17,7 +18,7 @@ pub struct SkillFile {
 /// Each error is the end of a sentence that names the file.
 impl SkillFile {
     /// `folder` names a skill that does not name itself.
-    pub fn read(text: &str, folder: &str) -> Result<Self, String> {
+    pub fn read(text: &str, folder: &str) -> Result<Self, Problem> {
         let markdown = Markdown::new(text);
         if !markdown.has_frontmatter() {
             return Err("has no frontmatter. Start it with a `description:` line between two \
@@ -25,12 +26,12 @@ impl SkillFile {
                 .into());
         }
         let skill = Self::new(&markdown, markdown.fields()?, folder)?;
-        check_name(&skill.name).map_err(|why| format!("needs another `name`: {why}"))?;
+        check_name(&skill.name).map_err(|why| problem!("needs another `name`: {why}"))?;
         Ok(skill)
     }
 
     /// A plugin is often someone else's, and written for Claude Code, which asks for less.
-    fn of_plugin(text: &str, folder: &str) -> Result<Self, String> {
+    fn of_plugin(text: &str, folder: &str) -> Result<Self, Problem> {
         let mut markdown = Markdown::new(text);
         markdown.quote_loose_values();
         let mut fields = markdown.fields()?;
@@ -44,11 +45,11 @@ impl SkillFile {
         Self::new(&markdown, fields, folder)
     }
 
-    fn new(markdown: &Markdown, mut fields: Mapping, folder: &str) -> Result<Self, String> {
+    fn new(markdown: &Markdown, mut fields: Mapping, folder: &str) -> Result<Self, Problem> {
         let description = text_of(&fields, "description")
             .ok_or("has no `description` in its frontmatter. Add one, as text.")?;
         let name = text_of(&fields, "name").unwrap_or_else(|| folder.to_owned());
-        check_length(&name).map_err(|why| format!("needs another `name`: {why}"))?;
+        check_length(&name).map_err(|why| problem!("needs another `name`: {why}"))?;
         if !matches!(fields.get("metadata"), None | Some(Value::Null | Value::Mapping(_))) {
             return Err("has a `metadata` that is not a map, so Codex would not load it. Give \
                         it keys, or remove it."
@@ -60,20 +61,20 @@ impl SkillFile {
     }
 }
 
-pub fn check_name(name: &str) -> Result<(), String> {
+pub fn check_name(name: &str) -> Result<(), Problem> {
     let is_word = |word: &str| {
         !word.is_empty() && word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
     };
     match name.split('-').all(is_word) {
         true => check_length(name),
-        false => Err(format!("\"{name}\" is not kebab-case, like \"release-notes\".")),
+        false => Err(problem!("\"{name}\" is not kebab-case, like \"release-notes\".")),
     }
 }
 
-fn check_length(name: &str) -> Result<(), String> {
+fn check_length(name: &str) -> Result<(), Problem> {
     match name.chars().count() <= LONGEST_NAME {
         true => Ok(()),
-        false => Err(format!("\"{name}\" is over {LONGEST_NAME} characters. Shorten it.")),
+        false => Err(problem!("\"{name}\" is over {LONGEST_NAME} characters. Shorten it.")),
     }
 }
 
@@ -87,7 +88,7 @@ pub enum Role {
 }
 
 /// `folder` is the name of the one that holds the file.
-pub fn plugin_file(role: Role, text: &str, folder: &str) -> Result<String, String> {
+pub fn plugin_file(role: Role, text: &str, folder: &str) -> Result<String, Problem> {
     match role {
         Role::Skill => SkillFile::of_plugin(text, folder).map(|skill| skill.text),
         Role::Prompt => {
@@ -102,7 +103,7 @@ pub fn plugin_file(role: Role, text: &str, folder: &str) -> Result<String, Strin
         }
         Role::Json => match serde_json::from_str::<serde_json::Map<_, _>>(text) {
             Ok(_) => Ok(text.to_owned()),
-            Err(error) => Err(format!("is not a valid JSON object: {error}.")),
+            Err(error) => Err(problem!("is not a valid JSON object: {error}.")),
         },
     }
 }
@@ -164,11 +165,15 @@ mod tests {
             ("description: a\nname: ../x", "not kebab-case"),
             (&format!("description: a\nname: {}", "a".repeat(65)), "over 64 characters"),
         ] {
-            let error = SkillFile::read(&format!("---\n{yaml}\n---\n"), "a").err().unwrap();
+            let error = SkillFile::read(&format!("---\n{yaml}\n---\n"), "a").err().unwrap().message;
             assert!(error.contains(why), "{error}");
         }
         assert!(
-            SkillFile::read("---\ndescription: a\n", "a").err().unwrap().contains("no frontmatter")
+            SkillFile::read("---\ndescription: a\n", "a")
+                .err()
+                .unwrap()
+                .message
+                .contains("no frontmatter")
         );
     }
 

@@ -20,7 +20,7 @@ use super::skills::{Skill, Skills};
 use super::sources::{Remote, Repo, Source};
 use super::tree::{Node, Tree};
 use super::{inherited_ignores, links};
-use base::errors::InfraError;
+use base::errors::{InfraError, Problem, problem};
 use base::host_env::HostEnv;
 use base::host_files::exclusions;
 use base::units;
@@ -64,20 +64,24 @@ impl Provisioner {
                 .await
         };
         let fetched = self.environments.get(merged.index, gather.boxed()).await;
-        fetched.map_err(InfraError::permanent)
+        // The fetch has had its own retries, and every attempt would get this same error.
+        fetched.map_err(|error| InfraError::permanent(error.message))
     }
 
-    async fn remote(&self, remote: &Remote) -> Result<Arc<Checkout>, String> {
+    async fn remote(&self, remote: &Remote) -> Result<Arc<Checkout>, InfraError> {
         let fetch = async {
             let _turn = self.turns.acquire().await;
-            self.fetcher.fetch(remote).await.map_err(|why| format!("can't fetch {remote}: {why}"))
+            self.fetcher
+                .fetch(remote)
+                .await
+                .map_err(|why| why.context(format!("can't fetch {remote}")))
         };
         self.remotes.get(remote.clone(), fetch.boxed()).await
     }
 
     /// A remote's files, whole at `path` and wherever its links lead. A submodule or a large file
     /// elsewhere is not fetched.
-    async fn whole_at(&self, remote: &Remote, path: &str) -> Result<Tree, String> {
+    async fn whole_at(&self, remote: &Remote, path: &str) -> Result<Tree, InfraError> {
         let mut files = self.remote(remote).await?.files.clone();
         let (mut asked, mut wanted) = (HashSet::new(), vec![path.to_owned()]);
         while let Some(path) = wanted.pop() {
@@ -114,10 +118,12 @@ impl Provisioner {
                 };
                 Some(async move {
                     let files = self.submodule(repo, inner).await;
-                    Ok((at, files.map_err(|why| format!("the submodule {at} of {remote}: {why}"))?))
+                    let doing = format!("the submodule {at} of {remote}");
+                    Ok((at, files.map_err(|why| why.context(doing))?))
                 })
             });
-            let submodules: Result<_, String> = try_join_all(submodules.collect::<Vec<_>>()).await;
+            let submodules: Result<_, InfraError> =
+                try_join_all(submodules.collect::<Vec<_>>()).await;
             for (at, inner) in submodules? {
                 files
                     .0
@@ -128,7 +134,11 @@ impl Provisioner {
         self.stored_elsewhere.get((remote.clone(), path.to_owned()), gather.boxed()).boxed()
     }
 
-    async fn submodule(&self, repo: &Result<Repo, String>, path: &str) -> Result<Tree, String> {
+    async fn submodule(
+        &self,
+        repo: &Result<Repo, Problem>,
+        path: &str,
+    ) -> Result<Tree, InfraError> {
         let remote = Remote::Git(repo.clone()?);
         let mut files = self.remote(&remote).await?.files.clone();
         files.0.extend(self.stored_elsewhere(&remote, path).await?.0.clone());
@@ -140,7 +150,7 @@ impl Provisioner {
         remote: &Remote,
         checkout: &Checkout,
         path: &str,
-    ) -> Result<Tree, String> {
+    ) -> Result<Tree, InfraError> {
         let paths = checkout.large_files.keys().filter(|file| Path::new(file).starts_with(path));
         let paths: Vec<String> = paths.cloned().collect();
         let mut files = Tree::default();
@@ -151,7 +161,7 @@ impl Provisioner {
         };
         let _turn = self.turns.acquire().await;
         let contents = (self.fetcher.download(repo, checkout, &paths).await)
-            .map_err(|why| format!("can't fetch {names} of {remote} from Git LFS: {why}"))?;
+            .map_err(|why| why.context(format!("can't fetch {names} of {remote} from Git LFS")))?;
         for (path, content) in paths.into_iter().zip(contents) {
             files.0.insert(path.clone(), checkout.files.0[&path].clone());
             files.rewrite(&path, content);
@@ -159,7 +169,7 @@ impl Provisioner {
         Ok(files)
     }
 
-    async fn workspace(&self, workspace: &Workspace) -> Result<Arc<Tree>, String> {
+    async fn workspace(&self, workspace: &Workspace) -> Result<Arc<Tree>, InfraError> {
         let Workspace { source, init } = workspace;
         let make = async {
             let path = source.path.as_deref().unwrap_or_default();
@@ -176,10 +186,10 @@ impl Provisioner {
         self.workspaces
             .get(workspace.clone(), make.boxed())
             .await
-            .map_err(|why| format!("workspace: {why}"))
+            .map_err(|why| why.context("workspace"))
     }
 
-    async fn skills(&self, entry: &Skills) -> Result<Vec<Skill>, String> {
+    async fn skills(&self, entry: &Skills) -> Result<Vec<Skill>, InfraError> {
         let skills = match entry {
             Skills::Read(skills) => return Ok(skills.clone()),
             Skills::Remote(skills) => skills,
@@ -187,12 +197,12 @@ impl Provisioner {
         let find = async {
             let remote = &skills.source.remote;
             let directory = skills.directory(&self.remote(remote).await?.files);
-            skills.find(&self.whole_at(remote, &directory).await?)
+            Ok(skills.find(&self.whole_at(remote, &directory).await?)?)
         };
-        find.await.map_err(|why| format!("skills: {why}"))
+        find.await.map_err(|why: InfraError| why.context("skills"))
     }
 
-    async fn plugin(&self, entry: &Plugins) -> Result<Plugin, String> {
+    async fn plugin(&self, entry: &Plugins) -> Result<Plugin, InfraError> {
         let plugin = match entry {
             Plugins::Read(plugin) => return Ok(plugin.clone()),
             Plugins::Remote(plugin) => plugin,
@@ -200,39 +210,39 @@ impl Provisioner {
         let load = async {
             let source = &plugin.source;
             let Some(name) = &plugin.listed_as else {
-                return plugin.choice.load(self.plugin_files(source).await?);
+                return Ok(plugin.selection.load(self.plugin_files(source).await?)?);
             };
             let index = self.standing_alone(source, MARKETPLACE).await?;
             let listing = Listing::find(name, source, &index)?;
             let files = self.plugin_files(&listing.source).await?;
-            plugin.choice.load(listing.complete(files))
+            Ok(plugin.selection.load(listing.complete(files))?)
         };
-        load.await.map_err(|why| format!("plugins: {why}"))
+        load.await.map_err(|why: InfraError| why.context("plugins"))
     }
 
-    async fn plugin_files(&self, source: &Source) -> Result<Tree, String> {
+    async fn plugin_files(&self, source: &Source) -> Result<Tree, InfraError> {
         let private = exclusions(source.private().iter().copied())?;
         Ok(self.standing_alone(source, "").await?.without(&private))
     }
 
     /// The source's directory with no link in it, whole at `needed`.
-    async fn standing_alone(&self, source: &Source, needed: &str) -> Result<Tree, String> {
+    async fn standing_alone(&self, source: &Source, needed: &str) -> Result<Tree, InfraError> {
         let path = source.path.as_deref().unwrap_or_default();
         let needed = format!("{path}/{needed}");
         let files = self.whole_at(&source.remote, needed.trim_matches('/')).await?;
-        found(links::followed(&files)?.subtree(path), source)
+        Ok(found(links::followed(&files)?.subtree(path), source)?)
     }
 }
 
-fn found(files: Tree, source: &Source) -> Result<Tree, String> {
+fn found(files: Tree, source: &Source) -> Result<Tree, Problem> {
     let path = source.path.as_deref().unwrap_or_default();
     if files.0.is_empty() && !path.is_empty() {
-        return Err(format!("{} has no directory \"{path}\". Correct `path`.", source.remote));
+        return Err(problem!("{} has no directory \"{path}\". Correct `path`.", source.remote));
     }
     Ok(files)
 }
 
-type Made<T> = Result<Arc<T>, String>;
+type Made<T> = Result<Arc<T>, InfraError>;
 
 /// Makes the value of each key once, however many ask at the same time.
 struct Once<K, T>(Mutex<HashMap<K, Arc<OnceCell<Made<T>>>>>);
@@ -243,7 +253,7 @@ impl<K: Eq + Hash, T> Once<K, T> {
     }
 
     /// `make` is boxed because these calls nest, and each would hold several copies on the stack.
-    async fn get(&self, key: K, make: BoxFuture<'_, Result<T, String>>) -> Made<T> {
+    async fn get(&self, key: K, make: BoxFuture<'_, Result<T, InfraError>>) -> Made<T> {
         let cell = self.0.lock().entry(key).or_default().clone();
         cell.get_or_init(|| async { make.await.map(Arc::new) }).await.clone()
     }

@@ -11,6 +11,7 @@ use super::links;
 use super::portable::{SkillFile, check_name, mend_scripts};
 use super::sources::Source;
 use super::tree::{Node, Tree, inner_path};
+use base::errors::{Problem, problem};
 use base::host_files::{GitIndex, exclusions, relative_to};
 use base::shape;
 
@@ -61,7 +62,7 @@ struct Selection {
 }
 
 impl Skills {
-    pub fn read(field: &str, value: &Value, root: &Path) -> Result<Self, String> {
+    pub fn read(field: &str, value: &Value, root: &Path) -> Result<Self, Problem> {
         let usage = "skill.local(path), skill.git(repo), skill.npm(spec), skill.registry(id) or \
                      skill.inline({ … })";
         let options: SkillOptions = read_built(field, value, "skill", usage)?;
@@ -79,9 +80,9 @@ impl Skills {
             exclude: options.exclude.clone().unwrap_or(DEFAULT_EXCLUDE.map(Into::into).into()),
             placement: options.placement.unwrap_or_default(),
         };
-        let excluded = selection.excluded(&[]).map_err(|why| format!("{field}.exclude: {why}"))?;
+        let excluded = selection.excluded(&[]).map_err(|why| problem!("{field}.exclude: {why}"))?;
         if selection.only.as_ref().is_some_and(Vec::is_empty) {
-            return Err(format!("{field}.only: is empty. Name a skill, or remove it."));
+            return Err(problem!("{field}.only: is empty. Name a skill, or remove it."));
         }
         let source = match options.source {
             SkillOrigin::Inline => return Ok(Self::Read(vec![inline(field, options, root)?])),
@@ -89,7 +90,7 @@ impl Skills {
                 let dir = root.join(required(field, "path", options.path)?);
                 selection.origin = relative_to(root, &dir);
                 let skills = on_host(&dir, &excluded).and_then(|found| selection.pick(found, &[]));
-                return skills.map(Self::Read).map_err(|why| format!("{field}: {why}"));
+                return skills.map(Self::Read).map_err(|why| problem!("{field}: {why}"));
             }
             SkillOrigin::Git => {
                 let repo = required(field, "repo", options.repo)?;
@@ -103,13 +104,13 @@ impl Skills {
                 let id = required(field, "id", options.id)?;
                 let Some((repo, name)) = id.split_once('@').filter(|(_, name)| !name.is_empty())
                 else {
-                    return Err(format!("{field}: \"{id}\" is not 'owner/repo@skill'."));
+                    return Err(problem!("{field}: \"{id}\" is not 'owner/repo@skill'."));
                 };
                 selection.only = Some(vec![name.to_owned()]);
                 Source::git(&format!("github:{repo}"), options.version, None, None, root)
             }
         }
-        .map_err(|why| format!("{field}.{why}"))?;
+        .map_err(|why| problem!("{field}.{why}"))?;
         selection.origin = source.label(root);
         let anywhere = matches!(options.source, SkillOrigin::Registry);
         Ok(Self::Remote(RemoteSkills { source, anywhere, selection }))
@@ -156,7 +157,7 @@ impl RemoteSkills {
     }
 
     /// `fetched` is the repository or package, with all of `directory` in it.
-    pub fn find(&self, fetched: &Tree) -> Result<Vec<Skill>, String> {
+    pub fn find(&self, fetched: &Tree) -> Result<Vec<Skill>, Problem> {
         let tree = links::followed(fetched)?;
         let name = self.source.name();
         let found = match &self.source.path {
@@ -175,16 +176,16 @@ impl RemoteSkills {
 type Candidate = (String, Tree);
 
 impl Selection {
-    fn excluded(&self, private: &[&str]) -> Result<Gitignore, String> {
+    fn excluded(&self, private: &[&str]) -> Result<Gitignore, Problem> {
         let always = private.iter().copied().chain(["node_modules/"]);
         let kept = ["!/SKILL.md"];
         exclusions(always.chain(self.exclude.iter().map(String::as_str)).chain(kept))
     }
 
-    fn pick(&self, found: Vec<Candidate>, private: &[&str]) -> Result<Vec<Skill>, String> {
+    fn pick(&self, found: Vec<Candidate>, private: &[&str]) -> Result<Vec<Skill>, Problem> {
         let origin = &self.origin;
         if found.is_empty() {
-            return Err(format!(
+            return Err(problem!(
                 "{origin} has no {MANIFEST}, and neither has any folder in it. \
                  Point at a skill's folder, or at the folder that holds the skills."
             ));
@@ -200,17 +201,17 @@ impl Selection {
                 continue;
             }
             let manifest = checked.map_err(|why| match origin.ends_with(&dir) {
-                true => format!("{origin}: {why}"),
-                false => format!("{dir} in {origin}: {why}"),
+                true => problem!("{origin}: {why}"),
+                false => problem!("{dir} in {origin}: {why}"),
             })?;
             if skills.iter().all(|skill| skill.name != name) {
                 skills.push(Skill::new(manifest, self.placement, files.without(&excluded)));
             } else if self.only.is_none() {
-                return Err(format!("{origin} has two skills named \"{name}\". Rename one."));
+                return Err(problem!("{origin} has two skills named \"{name}\". Rename one."));
             }
         }
         match self.only.iter().flatten().find(|name| !names.contains(name)) {
-            Some(name) => Err(format!(
+            Some(name) => Err(problem!(
                 "{origin} has no skill named \"{name}\". {}",
                 shape::suggest(name, names.iter().map(String::as_str))
             )),
@@ -242,11 +243,11 @@ fn at_any_depth(tree: &Tree, own_name: &str) -> Vec<Candidate> {
     skill_dirs(tree).into_iter().map(|dir| (name(dir), tree.subtree(dir))).collect()
 }
 
-fn on_host(dir: &Path, excluded: &Gitignore) -> Result<Vec<Candidate>, String> {
+fn on_host(dir: &Path, excluded: &Gitignore) -> Result<Vec<Candidate>, Problem> {
     let mut dirs = vec![dir.to_owned()];
     if !dir.join(MANIFEST).is_file() {
         let children = dir.read_dir().map_err(|error| {
-            format!("can't read the folder {}: {error}. Point at a skill's folder.", dir.display())
+            problem!("can't read the folder {}: {error}. Point at a skill's folder.", dir.display())
         })?;
         dirs = children.flatten().map(|child| child.path()).collect();
         dirs.retain(|child| child.join(MANIFEST).is_file());
@@ -256,36 +257,36 @@ fn on_host(dir: &Path, excluded: &Gitignore) -> Result<Vec<Candidate>, String> {
     dirs.iter().map(|dir| Ok((name(dir), Tree::from_dir(dir, excluded)?))).collect()
 }
 
-fn inline(field: &str, options: SkillOptions, root: &Path) -> Result<Skill, String> {
+fn inline(field: &str, options: SkillOptions, root: &Path) -> Result<Skill, Problem> {
     let name = required(field, "name", options.name)?;
-    check_name(&name).map_err(|why| format!("{field}.name: {why}"))?;
+    check_name(&name).map_err(|why| problem!("{field}.name: {why}"))?;
     // A JSON string is a YAML string, whatever it holds.
     let description = Value::from(required(field, "description", options.description)?);
     let content = required(field, "content", options.content)?;
     let (mut files, git) = (Tree::default(), GitIndex::default());
     for (path, value) in options.files.iter().flatten() {
         let field = format!("{field}.files[\"{path}\"]");
-        let path = inner_path(path).map_err(|why| format!("{field}: {why}"))?;
+        let path = inner_path(path).map_err(|why| problem!("{field}: {why}"))?;
         if path.is_empty() || path == MANIFEST {
-            return Err(format!("{field}: use another name; `content` becomes {MANIFEST}."));
+            return Err(problem!("{field}: use another name; `content` becomes {MANIFEST}."));
         }
         let node = match FileSource::read(&field, value, root)?.0 {
             FileSource::Text(bytes) => Node::File { bytes, executable: false },
             FileSource::Host(file) => {
-                Node::read(&file, &git).map_err(|why| format!("{field}: {why}"))?
+                Node::read(&file, &git).map_err(|why| problem!("{field}: {why}"))?
             }
         };
         files.0.insert(path, node);
     }
     let manifest = format!("---\nname: {name}\ndescription: {description}\n---\n\n{content}\n");
     files.0.insert(MANIFEST.into(), Node::text(manifest));
-    let manifest = read_manifest(&name, &files).map_err(|why| format!("{field}: {why}"))?;
+    let manifest = read_manifest(&name, &files).map_err(|why| problem!("{field}: {why}"))?;
     Ok(Skill::new(manifest, options.placement.unwrap_or_default(), files))
 }
 
-fn read_manifest(dir: &str, files: &Tree) -> Result<SkillFile, String> {
+fn read_manifest(dir: &str, files: &Tree) -> Result<SkillFile, Problem> {
     let text = files.text(MANIFEST).unwrap_or(Ok(""));
-    text.and_then(|text| SkillFile::read(text, dir)).map_err(|why| format!("{MANIFEST} {why}"))
+    text.and_then(|text| SkillFile::read(text, dir)).map_err(|why| problem!("{MANIFEST} {why}"))
 }
 
 #[cfg(test)]
@@ -296,7 +297,7 @@ mod tests {
 
     const SKILL: &str = "---\ndescription: Helps.\n---\nBody";
 
-    fn names(mut options: Value, tree: Tree) -> Result<Vec<String>, String> {
+    fn names(mut options: Value, tree: Tree) -> Result<Vec<String>, Problem> {
         options["kind"] = "skill".into();
         let Skills::Remote(remote) = Skills::read("skills[0]", &options, Path::new("/"))? else {
             panic!("not remote")
@@ -312,7 +313,10 @@ mod tests {
         assert_eq!(names(git(), [all[1], all[2]].into()).unwrap(), ["a"]);
         assert_eq!(names(git(), [all[2]].into()).unwrap(), ["b"]);
         assert!(
-            names(git(), [("a/b/SKILL.md", SKILL)].into()).unwrap_err().contains("no SKILL.md")
+            names(git(), [("a/b/SKILL.md", SKILL)].into())
+                .unwrap_err()
+                .message
+                .contains("no SKILL.md")
         );
     }
 
@@ -321,7 +325,12 @@ mod tests {
         let registry = |id| json!({ "source": "registry", "id": id });
         let tree = || Tree::from([("x/y/pdf/SKILL.md", SKILL), ("bad/SKILL.md", "")]);
         assert_eq!(names(registry("acme/tools@pdf"), tree()).unwrap(), ["pdf"]);
-        assert!(names(registry("acme/tools@pfd"), tree()).unwrap_err().contains("mean \"pdf\"?"));
+        assert!(
+            names(registry("acme/tools@pfd"), tree())
+                .unwrap_err()
+                .message
+                .contains("mean \"pdf\"?")
+        );
     }
 
     #[test]
@@ -334,7 +343,9 @@ mod tests {
 
         let mut latin = saved;
         latin.rewrite(MANIFEST, &b"---\ndescription: Gr\xf6\xdfe\n---"[..]);
-        assert!(read_manifest("a", &latin).err().unwrap().starts_with("SKILL.md is not UTF-8"));
+        assert!(
+            read_manifest("a", &latin).err().unwrap().message.starts_with("SKILL.md is not UTF-8")
+        );
     }
 
     proptest! {

@@ -6,6 +6,7 @@ use std::path::Path;
 use url::Url;
 
 use super::tree::inner_path;
+use base::errors::{Problem, problem};
 use base::host_files::{PRIVATE, relative_to};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -39,8 +40,8 @@ impl Source {
         mut path: Option<String>,
         token: Option<String>,
         root: &Path,
-    ) -> Result<Self, String> {
-        let (url, in_url) = locate(repo.trim(), root).map_err(|why| format!("repo: {why}"))?;
+    ) -> Result<Self, Problem> {
+        let (url, in_url) = locate(repo.trim(), root).map_err(|why| problem!("repo: {why}"))?;
         if let Some((url_reference, url_path)) = in_url {
             if reference.is_some() || (path.is_some() && !url_path.is_empty()) {
                 return Err("repo: a /tree/ URL already names the ref and the path. \
@@ -54,7 +55,7 @@ impl Source {
             name.is_empty() || name.starts_with(['-', '+']) || name.contains([':', ' ', '*', '\n'])
         };
         if let Some(name) = reference.as_ref().filter(is_odd) {
-            return Err(format!("ref: \"{name}\" is not a commit, tag or branch."));
+            return Err(problem!("ref: \"{name}\" is not a commit, tag or branch."));
         }
         if let Some(name) = &token {
             check_token(name, &url)?;
@@ -62,17 +63,17 @@ impl Source {
         Self::new(Remote::Git(Repo { url, reference, token }), path)
     }
 
-    pub fn npm(spec: &str, path: Option<String>) -> Result<Self, String> {
+    pub fn npm(spec: &str, path: Option<String>) -> Result<Self, Problem> {
         let spec = spec.trim();
         if spec.is_empty() || spec.starts_with('-') {
-            return Err(format!("spec: \"{spec}\" is not a package. Use 'name@1.2.3'."));
+            return Err(problem!("spec: \"{spec}\" is not a package. Use 'name@1.2.3'."));
         }
         Self::new(Remote::Npm(spec.to_owned()), path)
     }
 
-    fn new(remote: Remote, path: Option<String>) -> Result<Self, String> {
+    fn new(remote: Remote, path: Option<String>) -> Result<Self, Problem> {
         let path = path.as_deref().map(inner_path).transpose();
-        Ok(Self { remote, path: path.map_err(|why| format!("path: {why}"))? })
+        Ok(Self { remote, path: path.map_err(|why| problem!("path: {why}"))? })
     }
 
     /// Says so if the next run could get other files.
@@ -154,7 +155,7 @@ impl fmt::Display for Remote {
 }
 
 /// The URL for git, and the ref and path that a GitHub `/tree/` URL holds.
-fn locate(repo: &str, root: &Path) -> Result<(String, Option<(String, String)>), String> {
+fn locate(repo: &str, root: &Path) -> Result<(String, Option<(String, String)>), Problem> {
     if let Some(name) = repo.strip_prefix("github:") {
         return Ok((github(name)?, None));
     }
@@ -166,21 +167,21 @@ fn locate(repo: &str, root: &Path) -> Result<(String, Option<(String, String)>),
         return match is_scp {
             true => Ok((repo.to_owned(), None)),
             false if dir.exists() && !repo.is_empty() => Ok((dir.to_string_lossy().into(), None)),
-            false => Err(format!(
+            false => Err(problem!(
                 "{} does not exist. Use a URL, 'github:owner/repo' or a repository's folder.",
                 dir.display()
             )),
         };
     }
     // The text is never echoed here: it may hold a password.
-    let url = Url::parse(repo).map_err(|error| format!("is not a valid URL ({error})."))?;
+    let url = Url::parse(repo).map_err(|error| problem!("is not a valid URL ({error})."))?;
     if url.password().is_some() || (url.scheme() != "ssh" && !url.username().is_empty()) {
         return Err("has credentials in its URL, which the record would keep. \
                     Remove them, and name a host variable in `token` or use git's own credentials."
             .into());
     }
     if !["https", "http", "ssh", "file"].contains(&url.scheme()) {
-        return Err(format!("{}:// is not supported. Use https, ssh or file.", url.scheme()));
+        return Err(problem!("{}:// is not supported. Use https, ssh or file.", url.scheme()));
     }
     let path = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy();
     match path.trim_matches('/').splitn(5, '/').collect::<Vec<_>>()[..] {
@@ -191,7 +192,7 @@ fn locate(repo: &str, root: &Path) -> Result<(String, Option<(String, String)>),
     }
 }
 
-fn github(name: &str) -> Result<String, String> {
+fn github(name: &str) -> Result<String, Problem> {
     let is_name = |part: &str| {
         !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
     };
@@ -199,11 +200,11 @@ fn github(name: &str) -> Result<String, String> {
         Some((owner, repo)) if is_name(owner) && is_name(repo) => {
             Ok(format!("https://github.com/{owner}/{repo}.git"))
         }
-        _ => Err(format!("\"{name}\" is not 'owner/repo'. A branch or commit goes in `ref`.")),
+        _ => Err(problem!("\"{name}\" is not 'owner/repo'. A branch or commit goes in `ref`.")),
     }
 }
 
-fn check_token(name: &str, url: &str) -> Result<(), String> {
+fn check_token(name: &str, url: &str) -> Result<(), Problem> {
     let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         && name.starts_with(|c: char| !c.is_ascii_digit())
         && !base::secrets::looks_like_key(name);
@@ -233,7 +234,7 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
-    fn git(repo: &str, reference: Option<&str>) -> Result<Source, String> {
+    fn git(repo: &str, reference: Option<&str>) -> Result<Source, Problem> {
         Source::git(repo, reference.map(Into::into), None, None, Path::new("/no/such/root"))
     }
 
@@ -258,7 +259,7 @@ mod tests {
     #[test]
     fn refuses_credentials_without_repeating_them() {
         for repo in ["https://me:hunter2@git.test/a", "https://hunter2@git.test/a"] {
-            let why = git(repo, None).unwrap_err();
+            let why = git(repo, None).unwrap_err().message;
             assert!(why.contains("credentials") && !why.contains("hunter2"), "{why}");
         }
     }

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use ignore::gitignore::Gitignore;
 use ring::digest::{Context, SHA256};
 
+use base::errors::{Problem, problem};
 use base::host_files::{GitIndex, Walked, is_executable, utf8_text};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,12 +36,12 @@ pub struct Tree(pub BTreeMap<String, Node>);
 
 impl Tree {
     /// Follows links, and leaves out what is private or `excluded`.
-    pub fn from_dir(dir: &Path, excluded: &Gitignore) -> Result<Self, String> {
+    pub fn from_dir(dir: &Path, excluded: &Gitignore) -> Result<Self, Problem> {
         let git = GitIndex::of(dir);
         let read = |path: String| {
             let file = dir.join(&path);
             let node = Node::read(&file, &git);
-            Ok((path, node.map_err(|error| format!("can't read {}: {error}", file.display()))?))
+            Ok((path, node.map_err(|error| problem!("can't read {}: {error}", file.display()))?))
         };
         Walked::read(dir, excluded)?.files.into_iter().map(read).collect::<Result<_, _>>().map(Self)
     }
@@ -93,7 +94,7 @@ impl Tree {
     }
 
     /// A file's text, without a byte order mark. The error is the end of a sentence that names it.
-    pub fn text(&self, path: &str) -> Option<Result<&str, String>> {
+    pub fn text(&self, path: &str) -> Option<Result<&str, Problem>> {
         Some(utf8_text(self.bytes(path)?).map_err(Into::into))
     }
 
@@ -137,7 +138,7 @@ pub fn normalise(path: &str) -> Option<String> {
 }
 
 /// Checks a path that the user wrote, which must stay inside its directory.
-pub fn inner_path(path: &str) -> Result<String, String> {
+pub fn inner_path(path: &str) -> Result<String, Problem> {
     let has_drive = path.as_bytes().get(1) == Some(&b':') && path.get(2..3) == Some("/");
     let fault = if path.contains('\\') {
         "has a backslash. Use forward slashes"
@@ -150,7 +151,7 @@ pub fn inner_path(path: &str) -> Result<String, String> {
     } else {
         return Ok(normalise(path).unwrap_or_default());
     };
-    Err(format!("\"{path}\" {fault}."))
+    Err(problem!("\"{path}\" {fault}."))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::blocks::{INSET, cell_score, family_score};
 use super::cell_labels;
 use super::page::{Line, Page, Tone};
-use super::words::{self, Verdict, percent, points, range, time, tokens};
+use super::words::{self, StatusLabel, percent, points, range, time, tokens};
 use crate::{
     Cell, CheckRate, Effort, EffortVerdict, Eval, FEWEST_FOR_EFFECT, Family, Interval, Lift,
     LiftVerdict, Measure, Outcome, Run,
@@ -83,7 +83,7 @@ fn mark(outcome: Option<Outcome>, label: &str) -> Line {
         Some(Outcome::InfraError | Outcome::EvalError) => "! ",
         _ => "· ",
     };
-    Line::new(outcome.map_or(Tone::Dim, |it| Verdict::from(it).tone()), sign)
+    Line::new(outcome.map_or(Tone::Dim, |it| StatusLabel::from(it).tone()), sign)
         .then(Tone::Plain, label)
 }
 

@@ -9,7 +9,7 @@ use super::blocks::heading;
 use super::egress::EvalTraffic;
 use super::failures::message_and_frame;
 use super::page::{Line, Page, Tone};
-use super::words::{Verdict, time, tokens};
+use super::words::{StatusLabel, time, tokens};
 use crate::{AssertionStatus, Attempt, AttemptFiles, FileRef, Stored};
 use base::host_files::relative_to;
 use base::transcript::{Call, EventKind, TranscriptEvent};
@@ -26,7 +26,7 @@ pub fn attempts_in_full(stored: &Stored, root: &Path, color: bool) -> String {
     }
     for eval in &stored.run.evals {
         for attempt in &eval.attempts {
-            view.page.line(0, heading(Verdict::of_attempt(attempt), &eval.id, &attempt.id));
+            view.page.line(0, heading(StatusLabel::of_attempt(attempt), &eval.id, &attempt.id));
             view.attempt(attempt, root);
             view.page.gap();
         }
@@ -180,9 +180,9 @@ impl View<'_> {
         }
         for judgement in &attempt.judgements {
             let verdict = if judgement.verdict == crate::Verdict::Pass {
-                Verdict::Pass
+                StatusLabel::Pass
             } else {
-                Verdict::Fail
+                StatusLabel::Fail
             };
             let score = format!(
                 " {:.2} (needs {})  {}",

@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::cell_labels;
 use super::page::{Line, Page, Tone};
-use super::words::{Verdict, percent, time, title};
+use super::words::{StatusLabel, percent, time, title};
 use super::{arms, failures};
 use crate::{Attempt, Cell, Eval, FamilyGate, Gate, Outcome, PooledRate, Run, SuiteGate};
 use base::units::counted;
@@ -29,7 +29,7 @@ pub(super) fn draw(page: &mut Page, run: &Run, dir: Option<&str>) {
         }
         page.line(
             0,
-            heading(Verdict::of_eval(eval), &title(&eval.group, &eval.name), &score(eval)),
+            heading(StatusLabel::of_eval(eval), &title(&eval.group, &eval.name), &score(eval)),
         );
         details(page, eval, dir);
         if let Some((family, cases)) = after_last_case.get(&eval.id) {
@@ -57,7 +57,7 @@ pub(super) fn pooled(page: &mut Page, run: &Run) {
     super::comparison::in_run(page, run);
     if let Some(shortfall) = run.shortfall() {
         page.gap();
-        page.line(0, heading(Verdict::Fail, &shortfall, ""));
+        page.line(0, heading(StatusLabel::Fail, &shortfall, ""));
     }
     for error in &run.errors {
         page.gap();
@@ -79,7 +79,7 @@ pub(super) fn family_score(gate: &FamilyGate) -> String {
     format!("{} of {} · needs {}", gate.pass, gate.counted, percent(gate.floor))
 }
 
-pub(super) fn heading(verdict: Verdict, name: &str, note: &str) -> Line {
+pub(super) fn heading(verdict: StatusLabel, name: &str, note: &str) -> Line {
     verdict
         .line()
         .padded(VERDICT_WIDTH)

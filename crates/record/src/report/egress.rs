@@ -37,7 +37,7 @@ pub(super) struct EvalTraffic<'a> {
 
 #[derive(Default, Serialize)]
 struct HostTraffic<'a> {
-    result: Fate,
+    result: HostOutcome,
     host: &'a str,
     port: u16,
     phases: BTreeSet<Phase>,
@@ -52,7 +52,7 @@ struct HostTraffic<'a> {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
-enum Fate {
+enum HostOutcome {
     #[default]
     Contacted,
     Blocked,
@@ -151,7 +151,7 @@ fn host_traffic(egress: &Egress) -> impl Iterator<Item = HostTraffic<'_>> {
     let automatic: Vec<HostPattern> =
         egress.automatic.iter().filter_map(|it| it.parse().ok()).collect();
     let contacted = egress.contacted.iter().map(move |entry| HostTraffic {
-        result: Fate::Contacted,
+        result: HostOutcome::Contacted,
         host: &entry.host,
         port: entry.port,
         phases: entry.phases.clone(),
@@ -162,9 +162,9 @@ fn host_traffic(egress: &Egress) -> impl Iterator<Item = HostTraffic<'_>> {
         reason: None,
     });
     let refused = [
-        (Fate::Blocked, &egress.blocked),
-        (Fate::Unresolved, &egress.unresolved),
-        (Fate::ExpectedBlocked, &egress.expected_blocked),
+        (HostOutcome::Blocked, &egress.blocked),
+        (HostOutcome::Unresolved, &egress.unresolved),
+        (HostOutcome::ExpectedBlocked, &egress.expected_blocked),
     ];
     contacted.chain(refused.into_iter().flat_map(|(result, entries)| {
         entries.iter().map(move |entry| HostTraffic {
@@ -182,10 +182,10 @@ fn host_traffic(egress: &Egress) -> impl Iterator<Item = HostTraffic<'_>> {
 impl HostTraffic<'_> {
     fn row(&self) -> Vec<Line> {
         let (tone, word) = match self.result {
-            Fate::Contacted => (Tone::Good, "contacted"),
-            Fate::Blocked => (Tone::Bad, "blocked"),
-            Fate::Unresolved => (Tone::Warn, "unresolved"),
-            Fate::ExpectedBlocked => (Tone::Dim, "expected block"),
+            HostOutcome::Contacted => (Tone::Good, "contacted"),
+            HostOutcome::Blocked => (Tone::Bad, "blocked"),
+            HostOutcome::Unresolved => (Tone::Warn, "unresolved"),
+            HostOutcome::ExpectedBlocked => (Tone::Dim, "expected block"),
         };
         let automatic = if self.automatic { " · automatic" } else { "" };
         let bytes =
@@ -264,8 +264,12 @@ impl<'a> Suggestion<'a> {
                 continue;
             }
             partial.extend(traffic.partial.then_some(eval));
-            let needed =
-                || traffic.hosts.iter().filter(|it| it.result == Fate::Contacted && !it.automatic);
+            let needed = || {
+                traffic
+                    .hosts
+                    .iter()
+                    .filter(|it| it.result == HostOutcome::Contacted && !it.automatic)
+            };
             let later = needed().filter(|it| it.phases.iter().any(|phase| *phase != Phase::Setup));
             after_setup.extend(later.map(pattern));
             suggestion.allow.extend(needed().map(pattern));

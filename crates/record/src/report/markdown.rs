@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::page::{Line, Page};
-use super::words::{Tally, Verdict, title};
+use super::words::{StatusLabel, Tally, title};
 use super::{arms, blocks, results};
 use crate::Run;
 
@@ -16,7 +16,7 @@ pub fn markdown(run: &Run) -> String {
 
     text.push_str("| Result | Eval | File | |\n|---|---|---|---|\n");
     for eval in &run.evals {
-        let verdict = Verdict::of_eval(eval);
+        let verdict = StatusLabel::of_eval(eval);
         let cells = [title(&eval.group, &eval.name), eval.file.clone(), blocks::score(eval)];
         let cells = cells.map(|cell| escaped(&cell)).join(" | ");
         let _ = writeln!(text, "| {} {} | {cells} |", mark(verdict), verdict.word());
@@ -24,7 +24,7 @@ pub fn markdown(run: &Run) -> String {
     text.push('\n');
 
     let evals = (run.evals.iter()).map(|eval| {
-        (Verdict::of_eval(eval), &eval.id, fenced(|page| blocks::details(page, eval, None)))
+        (StatusLabel::of_eval(eval), &eval.id, fenced(|page| blocks::details(page, eval, None)))
     });
     let families = arms::families(run).map(|(it, cases)| {
         (it.outcome.into(), &it.id, fenced(|page| arms::family(page, it, &cases)))
@@ -42,12 +42,12 @@ pub fn markdown(run: &Run) -> String {
     text
 }
 
-fn mark(verdict: Verdict) -> &'static str {
+fn mark(verdict: StatusLabel) -> &'static str {
     match verdict {
-        Verdict::Pass => "✅",
-        Verdict::Fail | Verdict::EvalError => "❌",
-        Verdict::InfraError | Verdict::Cancelled => "⚠️",
-        Verdict::Skipped | Verdict::Todo | Verdict::NotGated => "➖",
+        StatusLabel::Pass => "✅",
+        StatusLabel::Fail | StatusLabel::EvalError => "❌",
+        StatusLabel::InfraError | StatusLabel::Cancelled => "⚠️",
+        StatusLabel::Skipped | StatusLabel::Todo | StatusLabel::NotGated => "➖",
     }
 }
 

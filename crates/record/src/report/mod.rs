@@ -34,4 +34,4 @@ pub use page::{Line, Page, Tone, printable};
 pub use results::overview;
 pub use streams::{warn, write_err, write_out};
 pub use strips::Strips;
-pub use words::{Verdict, time};
+pub use words::{StatusLabel, time};

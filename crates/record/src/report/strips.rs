@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::page::{Line, Page, Tone};
-use super::words::Verdict;
+use super::words::StatusLabel;
 use crate::{Outcome, Run, Status};
 use base::units::counted;
 
@@ -48,7 +48,7 @@ impl Strips {
         let mut evals: IndexMap<String, Vec<Option<Mark>>> = IndexMap::new();
         for run in runs {
             for eval in run.evals.into_iter().filter(|eval| eval.id.contains(filter)) {
-                let is_unfinished = Verdict::of_eval(&eval) == Verdict::Cancelled;
+                let is_unfinished = StatusLabel::of_eval(&eval) == StatusLabel::Cancelled;
                 let outcome = if is_unfinished { Outcome::Skipped } else { eval.outcome };
                 let marks = evals.entry(eval.id).or_default();
                 marks.resize_with(columns.len(), || None);

@@ -9,7 +9,7 @@ use crate::{Attempt, Comparison, Eval, Interval, Outcome, Run};
 use base::units;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
+pub enum StatusLabel {
     Pass,
     Fail,
     InfraError,
@@ -20,7 +20,7 @@ pub enum Verdict {
     NotGated,
 }
 
-impl Verdict {
+impl StatusLabel {
     pub fn of_eval(eval: &Eval) -> Self {
         let is_gated = eval.cells.iter().any(|cell| eval.counts(cell));
         let is_unfinished = eval.cells.iter().any(|cell| cell.cancelled + cell.skipped > 0);
@@ -65,7 +65,7 @@ impl Verdict {
     }
 }
 
-impl From<Outcome> for Verdict {
+impl From<Outcome> for StatusLabel {
     fn from(outcome: Outcome) -> Self {
         match outcome {
             Outcome::Pass => Self::Pass,
@@ -108,14 +108,14 @@ impl Tally {
         let mut tally =
             Self { errors, failed_gates, undecided_gates, regressions, ..Self::default() };
         for eval in &run.evals {
-            *match Verdict::of_eval(eval) {
-                Verdict::Pass => &mut tally.pass,
-                Verdict::Fail => &mut tally.fail,
-                Verdict::InfraError => &mut tally.infra_error,
-                Verdict::EvalError => &mut tally.eval_error,
-                Verdict::Cancelled => &mut tally.cancelled,
-                Verdict::Skipped | Verdict::Todo => &mut tally.skipped,
-                Verdict::NotGated => &mut tally.not_gated,
+            *match StatusLabel::of_eval(eval) {
+                StatusLabel::Pass => &mut tally.pass,
+                StatusLabel::Fail => &mut tally.fail,
+                StatusLabel::InfraError => &mut tally.infra_error,
+                StatusLabel::EvalError => &mut tally.eval_error,
+                StatusLabel::Cancelled => &mut tally.cancelled,
+                StatusLabel::Skipped | StatusLabel::Todo => &mut tally.skipped,
+                StatusLabel::NotGated => &mut tally.not_gated,
             } += 1;
         }
         tally

@@ -121,25 +121,36 @@ pub struct Size {
     pub bytes: u64,
 }
 
+/// The limit that a run is over.
+#[derive(Debug, thiserror::Error)]
+pub enum TooLarge {
+    #[error("{what} is over the limit of {}", bytes(*limit))]
+    Bytes { what: String, limit: u64 },
+    #[error("it has more files than the limit of {MOST_FILES}")]
+    Files,
+    #[error("it has more attempts than the limit of {MOST_ATTEMPTS}")]
+    Attempts,
+}
+
 impl Size {
-    pub fn with(self, path: &str, length: u64) -> Result<Self, String> {
+    pub fn with(self, path: &str, length: u64) -> Result<Self, TooLarge> {
         let total = Self { files: self.files + 1, bytes: self.bytes.saturating_add(length) };
         within(path, length, LARGEST_FILE)?;
         within("its folder", total.bytes, LARGEST_RUN)?;
         match total.files {
             ..=MOST_FILES => Ok(total),
-            _ => Err(format!("it has more files than the limit of {MOST_FILES}")),
+            _ => Err(TooLarge::Files),
         }
     }
 }
 
 /// Of a record or a journal, which the server reads into memory.
-pub fn check_record(length: u64) -> Result<(), String> {
+pub fn check_record(length: u64) -> Result<(), TooLarge> {
     within("its record", length, LARGEST_RECORD)
 }
 
 /// Reading a journal makes an entry, with its names, for each attempt that its first line plans.
-pub fn check_attempts(run: &Run) -> Result<(), String> {
+pub fn check_attempts(run: &Run) -> Result<(), TooLarge> {
     let cells = || run.evals.iter().flat_map(|eval| eval.cells.iter().map(move |it| (eval, it)));
     check_count(cells().map(|(_, cell)| u64::from(cell.runs)).sum())?;
     let names = cells().map(|(eval, cell)| {
@@ -149,17 +160,17 @@ pub fn check_attempts(run: &Run) -> Result<(), String> {
     check_record(names.sum())
 }
 
-pub fn check_count(attempts: u64) -> Result<(), String> {
+pub fn check_count(attempts: u64) -> Result<(), TooLarge> {
     match attempts {
         ..=MOST_ATTEMPTS => Ok(()),
-        _ => Err(format!("it has more attempts than the limit of {MOST_ATTEMPTS}")),
+        _ => Err(TooLarge::Attempts),
     }
 }
 
-fn within(what: &str, length: u64, limit: u64) -> Result<(), String> {
+fn within(what: &str, length: u64, limit: u64) -> Result<(), TooLarge> {
     match length <= limit {
         true => Ok(()),
-        false => Err(format!("{what} is over the limit of {}", bytes(limit))),
+        false => Err(TooLarge::Bytes { what: what.into(), limit }),
     }
 }
 
@@ -171,7 +182,7 @@ mod tests {
     fn a_run_may_reach_each_limit_but_not_pass_it() {
         let nearly = Size { files: MOST_FILES - 1, bytes: LARGEST_RUN - LARGEST_FILE };
         let full = nearly.with("a", LARGEST_FILE).unwrap();
-        let why = |size: Size, length| size.with("a", length).unwrap_err();
+        let why = |size: Size, length| size.with("a", length).unwrap_err().to_string();
         assert_eq!(why(full, 0), "it has more files than the limit of 250000");
         assert_eq!(why(full, 1), "its folder is over the limit of 4.0 GB");
         assert_eq!(why(full, u64::MAX), "a is over the limit of 512.0 MB");

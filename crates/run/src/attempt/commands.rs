@@ -28,7 +28,9 @@ const TAIL_BYTES: usize = 16 << 10;
 
 /// `cwd` and `env` may hold what the agent wrote. A mistake in the rest is the eval's own.
 pub fn exec_options(mut given: Value) -> Result<ExecOptions, CallFailure> {
-    let read = |given: &Value| base::shape::read::<ExecOptions>("c.exec options", given);
+    let read = |given: &Value| {
+        base::shape::read::<ExecOptions>("c.exec options", given).map_err(|it| it.message)
+    };
     let options = read(&given).map_err(|why| {
         if let Some(fields) = given.as_object_mut() {
             fields.retain(|name, _| name != "cwd" && name != "env");

@@ -31,8 +31,7 @@ impl StoredTape {
         Self { tape, masked }
     }
 
-    /// An error says what it holds that cannot be restored, and what to do.
-    pub fn restored(mut self, redactor: &Redactor) -> Result<Tape, String> {
+    pub fn restored(mut self, redactor: &Redactor) -> Result<Tape, restore::NotRestored> {
         for (place, text) in texts(&mut self.tape) {
             if let Some(list) = self.masked.get(&place) {
                 restore::restore(redactor, text, list)?;

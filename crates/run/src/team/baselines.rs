@@ -1,5 +1,6 @@
 //! Fetches the server's runs that a gate may need, so that the history's own code can judge them.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -97,9 +98,9 @@ async fn nearest(
 
 async fn fetch(project: &RemoteProject, id: &str, dir: &Path) -> Result<(), Error> {
     let client = &project.client;
-    let unreadable = |why: String| Error::unfit(format!("run {id} can't be read: {why}"));
+    let unreadable = |why: &dyn Display| Error::unfit(format!("run {id} can't be read: {why}"));
     if !names::is_run_id(id) {
-        return Err(unreadable("its id is not one that reeval gives".into()));
+        return Err(unreadable(&"its id is not one that reeval gives"));
     }
     let path = project.run_path(id);
     let mut body = client.in_time(PATIENCE, client.accepted(Method::GET, &path, full(""))).await?;
@@ -109,13 +110,13 @@ async fn fetch(project: &RemoteProject, id: &str, dir: &Path) -> Result<(), Erro
         client.in_time(PATIENCE, async { body.frame().await.transpose().map_err(broke) }).await?
     {
         record.write_all(&frame.into_data().unwrap_or_default()).map_err(broke)?;
-        upload::check_record(record.get_ref().len() as u64).map_err(unreadable)?;
+        upload::check_record(record.get_ref().len() as u64).map_err(|why| unreadable(&why))?;
     }
     let (record, file) = (record.finish().map_err(broke)?, dir.join(format!("{id}.json")));
     // The history skips what it cannot read. Here that would lower the bar for every job.
     let keep = move || {
         Run::parse(&record)?;
-        std::fs::write(file, record).map_err(|error| error.to_string())
+        std::fs::write(file, record).map_err(record::Unreadable::Io)
     };
-    tokio::task::spawn_blocking(keep).await.map_err(Error::unfit)?.map_err(unreadable)
+    tokio::task::spawn_blocking(keep).await.map_err(Error::unfit)?.map_err(|why| unreadable(&why))
 }

@@ -93,7 +93,7 @@ impl Parcel {
 }
 
 impl Contents {
-    fn size(&self) -> Result<Size, String> {
+    fn size(&self) -> Result<Size, upload::TooLarge> {
         let length = |file: &Path| file.metadata().map_or(0, |it| it.len());
         let record = length(&self.record.clone().unwrap_or_else(|| self.dir.join(JOURNAL)));
         upload::check_record(record)?;

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::tags::Tags;
 use base::units;
 use plan::Plan;
-use record::report::Verdict;
+use record::report::StatusLabel;
 use record::report::{Line, Tone};
 use record::{Attempt, Slot};
 
@@ -17,7 +17,7 @@ const NAMED_IN_HEARTBEAT: usize = 4;
 pub struct Progress {
     began: Instant,
     pub total: usize,
-    ended: [(Verdict, usize); 5],
+    ended: [(StatusLabel, usize); 5],
     /// Oldest first.
     running: IndexMap<Slot, Running>,
     /// For each `bestOf` cell that is still open: its runs, and its passes and failures so far.
@@ -39,11 +39,11 @@ impl Progress {
             cells.map(move |(index, cell)| ((eval, index), (cell.runs, [0; 2])))
         });
         let verdicts = [
-            Verdict::Pass,
-            Verdict::Fail,
-            Verdict::EvalError,
-            Verdict::InfraError,
-            Verdict::Cancelled,
+            StatusLabel::Pass,
+            StatusLabel::Fail,
+            StatusLabel::EvalError,
+            StatusLabel::InfraError,
+            StatusLabel::Cancelled,
         ];
         Self {
             began: Instant::now(),
@@ -85,7 +85,7 @@ impl Progress {
 
     pub fn end(&mut self, slot: Slot, attempt: &Attempt) {
         self.running.shift_remove(&slot);
-        match self.ended.iter_mut().find(|(it, _)| *it == Verdict::of_attempt(attempt)) {
+        match self.ended.iter_mut().find(|(it, _)| *it == StatusLabel::of_attempt(attempt)) {
             Some((_, count)) => *count += 1,
             None => self.total = self.total.saturating_sub(1),
         }

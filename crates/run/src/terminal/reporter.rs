@@ -13,7 +13,7 @@ use super::{Listener, Update};
 use record::report::Ending;
 use record::report::{Line, Page, Tone};
 use record::report::{OutputLogs, OutputOptions, Style};
-use record::report::{Verdict, time};
+use record::report::{StatusLabel, time};
 
 use base::errors::Problem;
 use base::host_env::HostEnv;
@@ -118,7 +118,7 @@ impl Reporter {
             return self.print(&log);
         }
         let tag = Line::new(Tone::Accent, self.tags.tag(slot) + " ");
-        let mut ending = (tag.join(Verdict::of_attempt(attempt).line()))
+        let mut ending = (tag.join(StatusLabel::of_attempt(attempt).line()))
             .then(Tone::Dim, format!(" {}", time(attempt.duration_ms)));
         if logs == OutputLogs::ErrorsOnly && !went_wrong || github_groups {
             ending = ending.then(Tone::Dim, format!("  {}", self.tags.eval_id(slot)));

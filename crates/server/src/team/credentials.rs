@@ -47,7 +47,7 @@ pub struct Vault {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Error {
+pub enum VaultError {
     #[error("the database failed: {0}")]
     Database(#[from] rusqlite::Error),
     #[error("can't make the vault key {0}: {1}. Give --vault-key a file in a folder of yours.")]
@@ -69,43 +69,46 @@ impl Vault {
     }
 
     /// From now on the key is in `file`, which is made if no credential needs an older key.
-    pub fn keep_key_in(&self, db: &Database, file: &Path) -> Result<(), String> {
-        let moved = db.write(|db| {
+    pub fn keep_key_in(&self, db: &Database, file: &Path) -> Result<(), VaultError> {
+        db.write(|db| {
             Key::for_all(db, file.into())?;
             db.execute("REPLACE INTO vault VALUES (1, ?)", [file.to_string_lossy()])?;
             Ok(())
-        });
-        moved.map_err(|error: Error| error.to_string())
+        })
     }
 
     /// Fails unless every credential can be opened.
-    pub fn check(&self, db: &Database) -> Result<(), String> {
+    pub fn check(&self, db: &Database) -> Result<(), VaultError> {
         let opens = |db: &Connection| match all(db)?.is_empty() {
             true => Ok(()),
             false => Key::for_all(db, self.key_file(db)?).map(drop),
         };
-        db.read(opens).map_err(|error| error.to_string())
+        db.read(opens)
     }
 
-    pub fn get(&self, db: &Database, name: &str) -> Result<Option<Credential>, String> {
-        let found = db.read(|db| {
+    pub fn get(&self, db: &Database, name: &str) -> Result<Option<Credential>, VaultError> {
+        db.read(|db| {
             let mut query = db.prepare_cached("SELECT * FROM credentials WHERE name = ?")?;
             let sealed = query.query_row([name], Sealed::of).optional()?;
             sealed.map(|sealed| Key::read(self.key_file(db)?)?.open(&sealed)).transpose()
-        });
-        found.map_err(|error| error.to_string())
+        })
     }
 
     /// It replaces any credential of that name.
-    pub fn set(&self, db: &Database, name: &str, new: &Credential, now: i64) -> Result<(), String> {
-        let stored = db.write(|db| {
+    pub fn set(
+        &self,
+        db: &Database,
+        name: &str,
+        new: &Credential,
+        now: i64,
+    ) -> Result<(), VaultError> {
+        db.write(|db| {
             let key = Key::for_all(db, self.key_file(db)?)?;
             let Sealed { name, hosts, set_at, nonce, bytes } = key.seal(name, new, now);
             let sql = "REPLACE INTO credentials VALUES (?, ?, ?, ?, ?)";
             db.execute(sql, params![name, hosts, nonce, bytes, set_at])?;
             Ok(())
-        });
-        stored.map_err(|error: Error| error.to_string())
+        })
     }
 
     /// It needs no key.
@@ -153,23 +156,24 @@ struct Key {
 
 impl Key {
     /// The key that opens every stored credential. With none stored, a missing one is made.
-    fn for_all(db: &Connection, file: PathBuf) -> Result<Self, Error> {
+    fn for_all(db: &Connection, file: PathBuf) -> Result<Self, VaultError> {
         let stored = all(db)?;
         if stored.is_empty() {
-            make_key(&file).map_err(|error| Error::NotMade(file.clone(), error))?;
+            make_key(&file).map_err(|error| VaultError::NotMade(file.clone(), error))?;
         }
         let key = Self::read(file)?;
         stored.iter().try_for_each(|sealed| key.open(sealed).map(drop))?;
         Ok(key)
     }
 
-    fn read(file: PathBuf) -> Result<Self, Error> {
-        let text = std::fs::read(&file).map_err(|error| Error::Unreadable(file.clone(), error))?;
+    fn read(file: PathBuf) -> Result<Self, VaultError> {
+        let text =
+            std::fs::read(&file).map_err(|error| VaultError::Unreadable(file.clone(), error))?;
         let digits = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text).trim_ascii();
         let bytes = hex::decode(digits).unwrap_or_default();
         match UnboundKey::new(&CHACHA20_POLY1305, &bytes) {
             Ok(key) => Ok(Self { file, cipher: LessSafeKey::new(key) }),
-            Err(_) => Err(Error::Malformed(file)),
+            Err(_) => Err(VaultError::Malformed(file)),
         }
     }
 
@@ -183,11 +187,11 @@ impl Key {
         Sealed { name: name.into(), hosts, set_at, nonce, bytes }
     }
 
-    fn open(&self, sealed: &Sealed) -> Result<Credential, Error> {
+    fn open(&self, sealed: &Sealed) -> Result<Credential, VaultError> {
         let Sealed { name, hosts, nonce, bytes, .. } = sealed;
         let (once, mut bytes) = (Nonce::assume_unique_for_key(*nonce), bytes.clone());
         let value = (self.cipher.open_in_place(once, binding(name, hosts), &mut bytes))
-            .map_err(|_| Error::Wrong(self.file.clone(), name.clone()))?;
+            .map_err(|_| VaultError::Wrong(self.file.clone(), name.clone()))?;
         Ok(Credential {
             value: String::from_utf8_lossy(value).into_owned().into(),
             hosts: hosts.split(' ').filter_map(|host| host.parse().ok()).collect(),
@@ -230,7 +234,10 @@ mod tests {
 
             db.write(|db| db.execute(&format!("UPDATE credentials SET {change}"), [])).unwrap();
             let name = &vault.list(db).unwrap()[0].name;
-            assert!(vault.get(db, name).err().unwrap().contains("does not open"), "{change}");
+            assert!(
+                vault.get(db, name).err().unwrap().to_string().contains("does not open"),
+                "{change}"
+            );
         }
     }
 }

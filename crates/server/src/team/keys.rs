@@ -5,7 +5,7 @@ use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 
 use base::digest::sha256;
 
-pub const TABLES: &str = "
+pub(crate) const TABLES: &str = "
 CREATE TABLE keys (
     id TEXT PRIMARY KEY,
     member TEXT NOT NULL,

@@ -17,7 +17,7 @@ use tokio_util::task::TaskTracker;
 use tower_http::timeout::TimeoutBody;
 use tower_service::Service;
 
-use super::lobby::{Lobby, Seat};
+use super::anonymous::{AnonymousConnection, AnonymousConnections};
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
 /// For a request's head, counted from the end of the answer before it.
@@ -33,15 +33,16 @@ pub async fn serve(
     router: Router,
     stopping: CancellationToken,
 ) {
-    let (lobby, connections) = (Lobby::default(), TaskTracker::new());
+    let (all_anonymous, connections) = (AnonymousConnections::default(), TaskTracker::new());
     while let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await {
         // With no file left to open, a pause lets others close.
         let Ok((stream, peer)) = accepted else {
             tokio::time::sleep(ACCEPT_PAUSE).await;
             continue;
         };
-        let seat = lobby.enter(peer.ip());
-        let connection = Connection { router: router.clone(), seat, stopping: stopping.clone() };
+        let anonymous = all_anonymous.add(peer.ip());
+        let connection =
+            Connection { router: router.clone(), anonymous, stopping: stopping.clone() };
         connections.spawn(connection.run(stream, tls.clone()));
     }
     drop(listener);
@@ -51,7 +52,7 @@ pub async fn serve(
 
 struct Connection {
     router: Router,
-    seat: Seat,
+    anonymous: AnonymousConnection,
     stopping: CancellationToken,
 }
 
@@ -67,18 +68,18 @@ impl Connection {
         };
         tokio::select! {
             () = talk => {}
-            () = self.seat.lost() => {}
+            () = self.anonymous.evicted() => {}
         }
-        self.seat.leave();
+        self.anonymous.release();
     }
 
     async fn answer(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         let mut stream = TimeoutWriter::new(stream);
         stream.set_timeout(Some(STALL));
         let stream = Box::pin(stream);
-        let (router, seat) = (self.router.clone(), self.seat.clone());
+        let (router, anonymous) = (self.router.clone(), self.anonymous.clone());
         let service = hyper::service::service_fn(move |mut request: Request<Incoming>| {
-            request.extensions_mut().insert(seat.clone());
+            request.extensions_mut().insert(anonymous.clone());
             router.clone().call(request.map(|body| Body::new(TimeoutBody::new(STALL, body))))
         });
         let mut http = http1::Builder::new();
@@ -107,8 +108,8 @@ mod tests {
             .route("/large", get(async || vec![0u8; 1 << 20]))
             .route("/small", get(async || ()))
             .route("/sink", post(async |_: Bytes| ()));
-        let seat = Lobby::default().enter([127, 0, 0, 1].into());
-        let connection = Connection { router, seat, stopping: CancellationToken::new() };
+        let anonymous = AnonymousConnections::default().add([127, 0, 0, 1].into());
+        let connection = Connection { router, anonymous, stopping: CancellationToken::new() };
         let (mut client, server) = tokio::io::duplex(1024);
         client.write_all(sent.as_bytes()).await.unwrap();
         let (began, mut buffer) = (Instant::now(), vec![0; read]);

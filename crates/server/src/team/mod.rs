@@ -1,17 +1,17 @@
 //! The team server: the studio of several projects, their uploads, and leases on the team's keys.
 //!
-//! No route decides who may ask. Every request passes the `door` before it is routed.
+//! No route decides who may ask. Every request passes `authentication` before it is routed.
 
+mod anonymous;
+mod authentication;
 mod clock;
 mod credentials;
 mod database;
-mod door;
 mod error;
 mod folder;
 pub mod keys;
 pub mod leases;
 mod listener;
-mod lobby;
 mod projects;
 mod revocation;
 mod sessions;
@@ -21,7 +21,7 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 mod tls;
-pub mod uploads;
+mod uploads;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -33,7 +33,7 @@ use base::host_env::HostEnv;
 pub use clock::Clock;
 pub use credentials::{Credential, Vault};
 pub use database::Database;
-pub use error::ApiError;
+pub(crate) use error::ApiError;
 pub use folder::Folder;
 use gateway::GatewayConfig;
 use gateway::lease::TeamKey;
@@ -41,7 +41,7 @@ pub use keys::Member;
 pub use listener::serve;
 pub use projects::Project;
 use record::Store;
-pub use revocation::Pass;
+pub(crate) use revocation::Validity;
 pub use tls::acceptor;
 
 pub struct Team {
@@ -97,7 +97,7 @@ pub struct Address {
 
 /// `page` is the folder of the studio's built page.
 pub fn router(team: &Arc<Team>, page: PathBuf, address: Address) -> Router {
-    door::around(routes(team, page), team, address)
+    authentication::around(routes(team, page), team, address)
 }
 
 fn routes(team: &Arc<Team>, page: PathBuf) -> Router {

@@ -92,7 +92,7 @@ async fn list(State(projects): Shared) -> Result<Json<Vec<Project>>, ApiError> {
 
 fn library(team: &Arc<Team>, project: &str) -> Result<Library, ApiError> {
     let (store, team, project) = (team.store(project)?, team.clone(), project.to_owned());
-    Ok(Library::uploaded(store, move || uploads::runs(&team, &project).map_err(|it| it.message)))
+    Ok(Library::uploaded(store, move || uploads::runs(&team, &project)))
 }
 
 async fn studio(

@@ -34,47 +34,47 @@ impl Proof {
 }
 
 /// Cancelled when its proof is refused. It is watched for as long as anyone holds it.
-pub type Pass = Arc<CancellationToken>;
+pub type Validity = Arc<CancellationToken>;
 
 #[derive(Clone, Default)]
-pub struct Passes(Arc<Mutex<HashMap<Proof, Weak<CancellationToken>>>>);
+pub struct Revocations(Arc<Mutex<HashMap<Proof, Weak<CancellationToken>>>>);
 
-impl Passes {
-    pub fn issue(&self, team: &Arc<Team>, proof: Proof) -> Pass {
-        let mut passes = self.0.lock();
-        let pass = passes.get(&proof).and_then(Weak::upgrade).unwrap_or_default();
-        if passes.insert(proof.clone(), Arc::downgrade(&pass)).is_none() {
+impl Revocations {
+    pub fn issue(&self, team: &Arc<Team>, proof: Proof) -> Validity {
+        let mut revocations = self.0.lock();
+        let validity = revocations.get(&proof).and_then(Weak::upgrade).unwrap_or_default();
+        if revocations.insert(proof.clone(), Arc::downgrade(&validity)).is_none() {
             tokio::spawn(self.clone().watch(team.clone(), proof));
         }
-        pass
+        validity
     }
 
     async fn watch(self, team: Arc<Team>, proof: Proof) {
         loop {
             tokio::time::sleep(POLL).await;
             let is_refused = matches!(proof.holder(&team), Ok(None));
-            let mut passes = self.0.lock();
-            match passes.get(&proof).and_then(Weak::upgrade) {
-                Some(pass) if is_refused => pass.cancel(),
+            let mut revocations = self.0.lock();
+            match revocations.get(&proof).and_then(Weak::upgrade) {
+                Some(validity) if is_refused => validity.cancel(),
                 Some(_) => continue,
                 None => {}
             }
-            passes.remove(&proof);
+            revocations.remove(&proof);
             return;
         }
     }
 }
 
-/// `body`, broken off when `pass` is cancelled, so that no client takes a part for the whole.
-pub fn until(pass: Pass, body: Body) -> Body {
-    let cancelled = Box::pin(CancellationToken::clone(&pass).cancelled_owned());
-    Body::new(Until { body, cancelled, _pass: pass })
+/// `body`, broken off when `validity` is cancelled, so that no client takes a part for the whole.
+pub fn until(validity: Validity, body: Body) -> Body {
+    let cancelled = Box::pin(CancellationToken::clone(&validity).cancelled_owned());
+    Body::new(Until { body, cancelled, _validity: validity })
 }
 
 struct Until {
     body: Body,
     cancelled: Pin<Box<WaitForCancellationFutureOwned>>,
-    _pass: Pass,
+    _validity: Validity,
 }
 
 impl HttpBody for Until {

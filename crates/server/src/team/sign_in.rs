@@ -11,7 +11,7 @@ use axum::response::{Html, IntoResponse, Response};
 use base64::Engine;
 use ring::digest::{SHA256, digest};
 
-use super::door::BAD_KEY;
+use super::authentication::BAD_KEY;
 use super::revocation::Proof;
 use super::{Address, ApiError, Team, sessions};
 use base::digest::sha256;

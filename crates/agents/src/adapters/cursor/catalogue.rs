@@ -13,7 +13,7 @@ use crate::Harness;
 use crate::access::Leased;
 use crate::adapter::LookUp;
 use crate::log::{list, text};
-use crate::model::{Failure, Standing};
+use crate::model::{CallOrigin, Failure};
 use base::errors::{InfraCause, InfraError};
 use base::host_env::HostEnv;
 use base::shape;
@@ -62,7 +62,7 @@ async fn download(env: HostEnv, leased: Option<Leased>) -> Result<Value, InfraEr
         &head.headers,
         &String::from_utf8_lossy(&body),
         KEY,
-        Standing::Opening,
+        CallOrigin::Opening,
     );
     Err(failure.infra().unwrap_or_else(|| unavailable(failure.message)))
 }

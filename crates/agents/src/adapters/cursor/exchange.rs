@@ -8,15 +8,15 @@ use http::{Request, Response};
 use http_body_util::{BodyExt, Limited};
 use serde_json::Value;
 
-use crate::adapter::Trade;
+use crate::adapter::TokenExchange;
 use base::secrets::{Audience, Brokered, PLACEHOLDER_MARK, Place};
 use gateway::{Body, Handler, Next, Refusal, full};
 
 pub const PATH: &str = "/auth/exchange_user_api_key";
 const LARGEST_RESPONSE: usize = 1 << 20;
 
-pub const TRADE: Trade =
-    Trade { handler: || Arc::new(Exchange), hosts: &["cursor.sh", "*.cursor.sh"] };
+pub const TOKEN_EXCHANGE: TokenExchange =
+    TokenExchange { handler: || Arc::new(Exchange), hosts: &["cursor.sh", "*.cursor.sh"] };
 
 struct Exchange;
 
@@ -59,7 +59,7 @@ impl Handler for Exchange {
 fn stand_in(name: &str, token: &str) -> Brokered {
     let claims =
         token.rfind('.').filter(|_| token.starts_with("eyJ") && token.split('.').count() == 3);
-    let hosts = TRADE.hosts.iter().filter_map(|host| host.parse().ok()).collect();
+    let hosts = TOKEN_EXCHANGE.hosts.iter().filter_map(|host| host.parse().ok()).collect();
     let name = format!("Cursor's {name}");
     Brokered::secret(
         name,

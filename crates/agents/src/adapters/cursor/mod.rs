@@ -11,8 +11,8 @@ use crate::McpServer;
 use crate::adapter::{Adapter, Layout, bare};
 use crate::calls::Edit;
 use crate::install::{NODE, Release, module, modules, node};
-use crate::launch::{Launch, Setting};
-use crate::log::{Log, Voice, list, text};
+use crate::launch::{Launch, LaunchContext};
+use crate::log::{Log, TextKind, list, text};
 use crate::model::Provider;
 use base::errors::{InfraCause, InfraError};
 use base::transcript::{EditKind, Unreported};
@@ -63,7 +63,7 @@ pub static ADAPTER: Adapter = Adapter {
     unreported: &[Unreported::WebSearch, Unreported::WebFetch],
     loads_plugins: true,
     release: Some(Release { version: VERSION, checksums: CHECKSUMS, parts }),
-    trade: Some(exchange::TRADE),
+    token_exchange: Some(exchange::TOKEN_EXCHANGE),
     look_up_model: Some(catalogue::LOOK_UP),
     settings_variables: &["CURSOR_CONFIG_DIR"],
     redirects: &[("cursor", &["CURSOR_BACKEND_URL", "CURSOR_API_BASE_URL"])],
@@ -85,22 +85,22 @@ fn parts(version: &str, platform: Platform) -> Result<Vec<Part>, String> {
     ])
 }
 
-fn launch(setting: &Setting) -> Result<Launch, InfraError> {
-    let (model, entry) = catalogue::select(setting.harness, setting.model_facts.clone())?;
+fn launch(context: &LaunchContext) -> Result<Launch, InfraError> {
+    let (model, entry) = catalogue::select(context.harness, context.model_facts.clone())?;
     let disallowed: &[&str] =
-        if setting.has_web_tool("search") { &[] } else { &["webSearch", "webFetch", "task"] };
+        if context.has_web_tool("search") { &[] } else { &["webSearch", "webFetch", "task"] };
     let settings = json!({
-        "app": setting.installed("app/"),
+        "app": context.installed("app/"),
         "options": {
             "model": model,
-            "mcpServers": setting.mcp_json(McpServer::standard_json),
+            "mcpServers": context.mcp_json(McpServer::standard_json),
             "disallowedTools": disallowed,
-            "local": { "cwd": setting.folders.workspace, "settingSources": ["project", "user", "plugins"] },
+            "local": { "cwd": context.folders.workspace, "settingSources": ["project", "user", "plugins"] },
         },
     });
-    let mut launch = Launch::lines(setting.installed(NODE), "--resume", read);
+    let mut launch = Launch::lines(context.installed(NODE), "--resume", read);
     launch
-        .args(["--no-warnings".into(), setting.folders.absolute(RUNNER)])
+        .args(["--no-warnings".into(), context.folders.absolute(RUNNER)])
         .file(RUNNER, include_str!("runner.mjs"))
         .file(SETTINGS, settings)
         .unset([
@@ -111,19 +111,19 @@ fn launch(setting: &Setting) -> Result<Launch, InfraError> {
         ])
         // Without this the SDK asks for the catalogue itself, at a host that gets no key.
         .set([
-            ("CURSOR_API_KEY", setting.key),
+            ("CURSOR_API_KEY", context.key),
             ("CURSOR_SDK_LOCAL_MODEL_CATALOG_JSON", &json!([entry]).to_string()),
         ]);
-    if !setting.options.plugins.is_empty() {
+    if !context.options.plugins.is_empty() {
         let copy = r#"mkdir -p "$0" && cp -R "$@" "$0""#;
         let start = [
             "/bin/sh".into(),
             "-c".into(),
             copy.into(),
-            setting.folders.absolute("~/.cursor/plugins/local"),
+            context.folders.absolute("~/.cursor/plugins/local"),
         ];
         launch.checks.push((
-            start.into_iter().chain(setting.plugin_roots()).collect(),
+            start.into_iter().chain(context.plugin_roots()).collect(),
             "cannot load the plugins",
         ));
     }
@@ -134,8 +134,8 @@ fn read(event: &Value, log: &mut Log) {
     match text(&event["type"]) {
         "ready" => log.conversation = event["agentId"].as_str().map(str::to_owned),
         "assistant" => list(&event["message"]["content"])
-            .for_each(|block| log.stream(Voice::Text, text(&block["text"]))),
-        "thinking" => log.stream(Voice::Reasoning, text(&event["text"])),
+            .for_each(|block| log.stream(TextKind::Text, text(&block["text"]))),
+        "thinking" => log.stream(TextKind::Reasoning, text(&event["text"])),
         "tool_call" => read_call(event, log),
         "result" => {
             log.own_usage(

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{
-    Ask, ModelCall, Offered, Reply, Say, Seen, joined_text, list, openai_usage, openai_usage_json,
-    text,
+    ModelCall, ModelRequest, Offered, Reply, ReplyPart, Seen, joined_text, list, openai_usage,
+    openai_usage_json, text,
 };
 
-pub fn ask(request: &Value, common: Ask) -> Ask {
+pub fn ask(request: &Value, common: ModelRequest) -> ModelRequest {
     let offered = |tool: &Value| Offered {
         name: text(&tool["function"]["name"]).unwrap_or_default(),
         schema: tool["function"]["parameters"].clone(),
@@ -15,7 +15,7 @@ pub fn ask(request: &Value, common: Ask) -> Ask {
     };
     let newest = list(&request["messages"]).rev().take_while(|it| it["role"] != "assistant");
     let output = |it: &Value| Some((text(&it["tool_call_id"])?, joined_text(&it["content"])));
-    Ask {
+    ModelRequest {
         outputs: newest.filter_map(output).collect(),
         effort: text(&request["reasoning_effort"]).or(text(&request["reasoning"]["effort"])),
         tools: list(&request["tools"]).map(offered).collect(),
@@ -43,14 +43,14 @@ pub fn render(reply: &Reply) -> (Value, Vec<Value>) {
     let mut calls = Vec::new();
     for say in reply.says {
         match say {
-            Say::Text(text) => message["content"] = text.as_str().into(),
-            Say::Call(tool, input) => calls.push(json!({
+            ReplyPart::Text(text) => message["content"] = text.as_str().into(),
+            ReplyPart::Call(tool, input) => calls.push(json!({
                 "index": calls.len(),
                 "id": format!("call_{}_{}", reply.id, calls.len()),
                 "type": "function",
                 "function": { "name": tool.name, "arguments": input.to_string() },
             })),
-            Say::Hosted(_) => {}
+            ReplyPart::Hosted(_) => {}
         }
     }
     let reason = if calls.is_empty() { "stop" } else { "tool_calls" };

@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Ask, ModelCall, Offered, Reply, Say, Seen, Usage, count, joined_text, list, text};
+use super::{
+    ModelCall, ModelRequest, Offered, Reply, ReplyPart, Seen, Usage, count, joined_text, list, text,
+};
 
-pub fn ask(path: &str, request: &Value) -> Ask {
+pub fn ask(path: &str, request: &Value) -> ModelRequest {
     let (model, method) = path.rsplit('/').next().and_then(|end| end.rsplit_once(':')).unzip();
     let offered = |tool: &Value| Offered {
         name: text(&tool["name"]).unwrap_or_default(),
@@ -19,14 +21,14 @@ pub fn ask(path: &str, request: &Value) -> Ask {
         let call = text(&result["id"]).or(text(&result["name"]))?;
         Some((call, joined_text(&result["response"]["content"])))
     };
-    Ask {
+    ModelRequest {
         outputs: newest.filter_map(output).collect(),
         model: model.unwrap_or_default().into(),
         effort: level.as_str().map(str::to_lowercase),
         stream: method == Some("streamGenerateContent"),
         tools: declared.map(offered).collect(),
         forced: request["toolConfig"]["functionCallingConfig"]["mode"] == "ANY",
-        ..Ask::default()
+        ..ModelRequest::default()
     }
 }
 
@@ -51,12 +53,12 @@ pub fn observe(event: &Value, seen: &mut Seen) {
 }
 
 pub fn render(reply: &Reply) -> (Value, Vec<Value>) {
-    let part = |say: &Say| match say {
-        Say::Text(text) => Some(json!({ "text": text })),
-        Say::Call(tool, input) => {
+    let part = |say: &ReplyPart| match say {
+        ReplyPart::Text(text) => Some(json!({ "text": text })),
+        ReplyPart::Call(tool, input) => {
             Some(json!({ "functionCall": { "name": tool.name, "args": input } }))
         }
-        Say::Hosted(_) => None,
+        ReplyPart::Hosted(_) => None,
     };
     let parts: Vec<Value> = reply.says.iter().filter_map(part).collect();
     let whole = json!({

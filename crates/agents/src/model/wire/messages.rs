@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Ask, Form, ModelCall, Offered, Reply, Say, Seen, joined_text, list, text};
+use super::{
+    Form, ModelCall, ModelRequest, Offered, Reply, ReplyPart, Seen, joined_text, list, text,
+};
 
-pub fn ask(request: &Value, common: Ask) -> Ask {
+pub fn ask(request: &Value, common: ModelRequest) -> ModelRequest {
     let offered = |tool: &Value| Offered {
         name: text(&tool["name"]).unwrap_or_default(),
         namespace: None,
@@ -14,7 +16,7 @@ pub fn ask(request: &Value, common: Ask) -> Ask {
     let newest = list(&request["messages"]).rev().take_while(|it| it["role"] != "assistant");
     let output =
         |block: &Value| Some((text(&block["tool_use_id"])?, joined_text(&block["content"])));
-    Ask {
+    ModelRequest {
         outputs: newest.flat_map(|it| list(&it["content"])).filter_map(output).collect(),
         effort: text(&request["output_config"]["effort"]),
         tools: list(&request["tools"]).map(offered).collect(),
@@ -72,19 +74,19 @@ pub fn render(reply: &Reply) -> (Value, Vec<Value>) {
     let mut content = Vec::new();
     for (index, say) in reply.says.iter().enumerate() {
         let (start, delta, whole) = match say {
-            Say::Text(text) => (
+            ReplyPart::Text(text) => (
                 json!({ "type": "text", "text": "" }),
                 json!({ "type": "text_delta", "text": text }),
                 json!({ "type": "text", "text": text }),
             ),
-            Say::Call(tool, input) => {
+            ReplyPart::Call(tool, input) => {
                 let id = format!("toolu_{}_{index}", reply.id);
                 let block = |input| json!({ "type": "tool_use", "id": id, "name": tool.name, "input": input });
                 let delta =
                     json!({ "type": "input_json_delta", "partial_json": input.to_string() });
                 (block(json!({})), delta, block(input.clone()))
             }
-            Say::Hosted(_) => continue,
+            ReplyPart::Hosted(_) => continue,
         };
         events.extend([
             json!({ "type": "content_block_start", "index": index, "content_block": start }),

@@ -26,7 +26,7 @@ pub enum Wire {
 
 /// What a request asks of the model.
 #[derive(Debug, Default)]
-pub struct Ask {
+pub struct ModelRequest {
     pub model: String,
     pub effort: Option<String>,
     pub stream: bool,
@@ -39,7 +39,7 @@ pub struct Ask {
     pub outputs: Vec<(String, String)>,
 }
 
-impl Ask {
+impl ModelRequest {
     /// Whether this is a side job, such as a title or a summary, and not the conversation.
     pub fn is_aside(&self) -> bool {
         self.forced || !self.continues && self.tools.iter().all(|tool| tool.form == Form::Hosted)
@@ -67,7 +67,7 @@ pub enum Form {
 
 /// One part of a scripted response.
 #[derive(Debug, Clone)]
-pub enum Say {
+pub enum ReplyPart {
     Text(String),
     Call(Offered, Value),
     /// A search or fetch that the provider made itself. Only Responses has these.
@@ -78,13 +78,13 @@ pub struct Reply<'a> {
     /// Unique in the attempt.
     pub id: String,
     pub model: &'a str,
-    pub says: &'a [Say],
+    pub says: &'a [ReplyPart],
     pub usage: Usage,
 }
 
 impl Reply<'_> {
     fn calls_a_tool(&self) -> bool {
-        self.says.iter().any(|say| matches!(say, Say::Call(..)))
+        self.says.iter().any(|say| matches!(say, ReplyPart::Call(..)))
     }
 }
 
@@ -107,7 +107,7 @@ pub struct ModelCall {
     pub name: String,
     pub input: Value,
     pub at: Instant,
-    /// What the agent answered, where `Ask::outputs` has it.
+    /// What the agent answered, where `ModelRequest::outputs` has it.
     pub output: String,
 }
 
@@ -154,13 +154,13 @@ impl Wire {
         paths.iter().map(|path| Endpoint::new("POST", format!("{base}{path}"))).collect()
     }
 
-    pub(super) fn ask(self, path: &str, request: &Value) -> Ask {
-        let common = Ask {
+    pub(super) fn ask(self, path: &str, request: &Value) -> ModelRequest {
+        let common = ModelRequest {
             model: text(&request["model"]).unwrap_or_default(),
             stream: request["stream"] == true,
             forced: request["tool_choice"].get("name").is_some()
                 || request["tool_choice"].get("function").is_some(),
-            ..Ask::default()
+            ..ModelRequest::default()
         };
         match self {
             Self::Messages => messages::ask(request, common),
@@ -412,7 +412,7 @@ data: {"delta":{"partial_json":"{\"query\":\"q\"}"}}"#;
         ) {
             let usage = Usage { input, output: 7, cache_read: 3, ..Usage::default() };
             let tool = Offered { name: "t".into(), ..Offered::default() };
-            let says = [Say::Text(said.clone()), Say::Call(tool, json!({ "a": said }))];
+            let says = [ReplyPart::Text(said.clone()), ReplyPart::Call(tool, json!({ "a": said }))];
             let reply = Reply { id: "1".into(), model: "m", says: &says, usage };
             let (_, body) = ALL[wire].render(&reply, stream);
             let seen = ALL[wire].observe(&body);

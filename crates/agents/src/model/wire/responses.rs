@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{
-    Ask, Form, ModelCall, Offered, Reply, Say, Seen, joined_text, list, openai_usage,
-    openai_usage_json, text,
+    Form, ModelCall, ModelRequest, Offered, Reply, ReplyPart, Seen, joined_text, list,
+    openai_usage, openai_usage_json, text,
 };
 
-pub fn ask(request: &Value, common: Ask) -> Ask {
+pub fn ask(request: &Value, common: ModelRequest) -> ModelRequest {
     let added = list(&request["input"]).filter(|item| item["type"] == "additional_tools");
     let mut tools = Vec::new();
     for tool in list(&request["tools"]).chain(added.flat_map(|item| list(&item["tools"]))) {
@@ -21,7 +21,7 @@ pub fn ask(request: &Value, common: Ask) -> Ask {
     // Codex may put notes of its own after the results.
     let is_new = |item: &&Value| item.get("output").is_some() || item["role"] == "developer";
     let newest = list(&request["input"]).rev().take_while(is_new);
-    Ask {
+    ModelRequest {
         effort: text(&request["reasoning"]["effort"]),
         tools,
         continues: request["previous_response_id"].is_string(),
@@ -119,9 +119,9 @@ pub fn render(reply: &Reply) -> (Value, Vec<Value>) {
 /// The field of an item that arrives in pieces, its value at first, and the events that fill it.
 type Streamed = (&'static str, Value, Vec<Value>);
 
-fn item(id: &str, say: &Say) -> (Value, Option<Streamed>) {
+fn item(id: &str, say: &ReplyPart) -> (Value, Option<Streamed>) {
     match say {
-        Say::Text(text) => {
+        ReplyPart::Text(text) => {
             let part = |text| json!({ "type": "output_text", "text": text, "annotations": [] });
             let events = vec![
                 json!({ "type": "response.content_part.added", "content_index": 0, "part": part("") }),
@@ -130,7 +130,7 @@ fn item(id: &str, say: &Say) -> (Value, Option<Streamed>) {
             let item = json!({ "type": "message", "id": format!("msg_{id}"), "role": "assistant", "content": [part(text)] });
             (item, Some(("content", json!([]), events)))
         }
-        Say::Call(tool, input) => {
+        ReplyPart::Call(tool, input) => {
             let (kind, prefix, field, value) = match input.as_str() {
                 Some(text) => ("custom_tool_call", "ctc", "input", text.to_owned()),
                 None => ("function_call", "fc", "arguments", input.to_string()),
@@ -148,7 +148,7 @@ fn item(id: &str, say: &Say) -> (Value, Option<Streamed>) {
             let delta = json!({ "type": format!("response.{kind}_{field}.delta"), "delta": value });
             (item, Some((field, json!(""), vec![delta])))
         }
-        Say::Hosted(action) => {
+        ReplyPart::Hosted(action) => {
             (json!({ "type": "web_search_call", "id": format!("ws_{id}"), "action": action }), None)
         }
     }

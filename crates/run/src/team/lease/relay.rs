@@ -23,7 +23,7 @@ use agents::{Borrower, Lender};
 use base::errors::{InfraCause, InfraError};
 use base::host::HostPattern;
 use base::secrets::PLACEHOLDER_MARK;
-use gateway::lease::{Envelope, Verdict};
+use gateway::lease::{RelayHeaders, RelayOutcome};
 use gateway::{Body, Refusal, Relay, full, holds};
 
 /// How long calls wait for a server that is down. It is counted once for the whole run.
@@ -37,7 +37,7 @@ const MOST_SENDS: usize = 3;
 /// A body of known length is kept up to here, so that it can be sent again.
 const LARGEST_KEPT_BODY: u64 = 128 << 20;
 const LARGEST_REFUSAL: usize = 4 << 10;
-/// From the server's door or a proxy. A renewal then shows whether it lasts.
+/// From the server's check of the key or a proxy. A renewal then shows whether it lasts.
 const PASSING: [StatusCode; 3] =
     [StatusCode::UNAUTHORIZED, StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS];
 const OF_THE_REQUEST: [StatusCode; 3] = [
@@ -145,12 +145,12 @@ impl Loan {
         request: Request<Body>,
         token: &Token,
     ) -> Result<Response<Body>, Miss> {
-        let envelope = Envelope {
+        let relay_headers = RelayHeaders {
             token: token.expose_secret().into(),
             harness: self.lease.harness().into(),
             placeholder: self.borrower.placeholder.clone(),
         };
-        let request = envelope.seal(request);
+        let request = relay_headers.seal(request);
         let request = request.map_err(|why| Miss::Told(Refusal::NotRelayed(why.to_string())))?;
         let (client, ledger) = (self.lease.client(), &self.borrower.ledger);
         let sent = self.unless_gone(client.send(request)).await.flatten();
@@ -158,7 +158,7 @@ impl Loan {
             Miss::Retry(InfraError::transient(format!("the team server failed: {error}")))
         })?;
         let server = format!("the team server at {}", client.origin());
-        let Some(verdict) = Verdict::take_from(response.headers_mut()) else {
+        let Some(outcome) = RelayOutcome::take_from(response.headers_mut()) else {
             // Its text is not ours, and may quote the request with our key in it.
             let (status, why) =
                 (response.status(), format!("{server} answered {}", response.status()));
@@ -171,25 +171,25 @@ impl Loan {
                 false => Miss::Fatal(InfraError::permanent(why)),
             });
         };
-        if matches!(verdict, Verdict::Provider | Verdict::Unanswered) {
+        if matches!(outcome, RelayOutcome::Provider | RelayOutcome::Unanswered) {
             self.lease.forget_failure();
             ledger.set_outage(None);
         }
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             self.unfinished.fetch_add(1, Relaxed);
         }
-        let miss: fn(String) -> Miss = match verdict {
-            Verdict::Provider => return Ok(response),
-            Verdict::Unanswered => |why| Miss::Told(Refusal::NotRelayed(why)),
-            Verdict::OffEndpoint => |why| Miss::Told(Refusal::OffRelayedEndpoint(why)),
-            Verdict::Lapsed => |why| Miss::Retry(InfraError::transient(why)),
-            Verdict::Forgotten => |why| Miss::Fatal(InfraError::transient(why)),
-            Verdict::Refused => |why| Miss::Fatal(InfraError::permanent(why)),
+        let miss: fn(String) -> Miss = match outcome {
+            RelayOutcome::Provider => return Ok(response),
+            RelayOutcome::Unanswered => |why| Miss::Told(Refusal::NotRelayed(why)),
+            RelayOutcome::OffEndpoint => |why| Miss::Told(Refusal::OffRelayedEndpoint(why)),
+            RelayOutcome::Lapsed => |why| Miss::Retry(InfraError::transient(why)),
+            RelayOutcome::Forgotten => |why| Miss::Fatal(InfraError::transient(why)),
+            RelayOutcome::Refused => |why| Miss::Fatal(InfraError::permanent(why)),
         };
         let said = Limited::new(response.into_body(), LARGEST_REFUSAL).collect().await;
         let said = said.map(|all| all.to_bytes()).unwrap_or_default();
         let why = format!("{server} says: {}", String::from_utf8_lossy(&said));
-        if verdict == Verdict::OffEndpoint {
+        if outcome == RelayOutcome::OffEndpoint {
             // The shell's key might have gone there, so it is the cause if the agent gets no further.
             ledger.set_outage(Some(InfraError::permanent(&why)));
         }

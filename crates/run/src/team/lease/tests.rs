@@ -21,7 +21,7 @@ use agents::model::{Ledger, Stop, Terms};
 use agents::{Borrower, Lender};
 use base::errors::InfraCause;
 use base::host_env::HostEnv;
-use gateway::lease::{Envelope, Verdict};
+use gateway::lease::{RelayHeaders, RelayOutcome};
 use gateway::{Body, Refusal, Relay, full};
 use server::team::leases::log;
 use server::team::testing::Fixture;
@@ -117,18 +117,19 @@ impl Rig {
         Request::post(url).header("x-api-key", PLACEHOLDER).body(full("{}")).unwrap()
     }
 
-    /// One request under exactly this token, as `verdict: body`.
+    /// One request under exactly this token, as `outcome: body`.
     async fn send(&self, client: &Client, token: &str, harness: &str, url: &str) -> String {
-        let envelope = Envelope {
+        let relay_headers = RelayHeaders {
             token: token.into(),
             harness: harness.into(),
             placeholder: PLACEHOLDER.into(),
         };
-        let mut response = client.send(envelope.seal(Self::request(url)).unwrap()).await.unwrap();
-        let verdict = Verdict::take_from(response.headers_mut()).unwrap();
-        assert_eq!(response.status() == StatusCode::OK, verdict == Verdict::Provider);
+        let mut response =
+            client.send(relay_headers.seal(Self::request(url)).unwrap()).await.unwrap();
+        let outcome = RelayOutcome::take_from(response.headers_mut()).unwrap();
+        assert_eq!(response.status() == StatusCode::OK, outcome == RelayOutcome::Provider);
         let body = response.into_body().collect().await.unwrap().to_bytes();
-        format!("{verdict:?}: {}", String::from_utf8_lossy(&body))
+        format!("{outcome:?}: {}", String::from_utf8_lossy(&body))
     }
 
     fn at(&self, path: &str) -> String {

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 
 use super::log;
-use super::tokens::{Denial, Terms, unfit};
-use crate::team::{ApiError, Credential, Member, Pass, Team};
+use super::tokens::{Denial, TokenScope, unfit};
+use crate::team::{ApiError, Credential, Member, Team, Validity};
 use gateway::lease::{Application, TeamKey};
 use gateway::{Gateway, Network};
 
@@ -30,7 +30,7 @@ pub struct Brokers {
 
 pub struct Caller {
     pub member: Member,
-    pub pass: Pass,
+    pub validity: Validity,
 }
 
 /// The lease's subject, the run's revision, and the placeholder.
@@ -57,13 +57,13 @@ impl Brokers {
 
     pub fn gateway(
         self: &Arc<Self>,
-        Caller { member, pass }: &Caller,
-        terms: &Terms,
+        Caller { member, validity }: &Caller,
+        scope: &TokenScope,
         credential: Credential,
         placeholder: &str,
     ) -> Result<Arc<Gateway>, Denial> {
-        let asked = &terms.application;
-        let attempt = (asked.clone(), terms.revision(), placeholder.to_owned());
+        let asked = &scope.application;
+        let attempt = (asked.clone(), scope.revision(), placeholder.to_owned());
         let mut open = self.open.lock();
         let open = open.entry(member.key.clone()).or_default();
         if let Some(broker) = open.get(&attempt).filter(|broker| broker.has(&credential)) {
@@ -91,8 +91,8 @@ impl Brokers {
             most_idle_ticks: if trades_key { IDLE_TICKS_WITH_TOKENS } else { IDLE_TICKS },
         });
         open.insert(attempt.clone(), broker.clone());
-        let caller = Caller { member: member.clone(), pass: pass.clone() };
-        tokio::spawn(self.clone().watch(broker, attempt, caller, terms.clone()));
+        let caller = Caller { member: member.clone(), validity: validity.clone() };
+        tokio::spawn(self.clone().watch(broker, attempt, caller, scope.clone()));
         Ok(gateway)
     }
 
@@ -102,9 +102,9 @@ impl Brokers {
         broker: Arc<Broker>,
         attempt: Attempt,
         caller: Caller,
-        terms: Terms,
+        scope: TokenScope,
     ) {
-        let (team, Caller { member, pass }) = (&self.team, caller);
+        let (team, Caller { member, validity }) = (&self.team, caller);
         let cut_because = loop {
             tokio::time::sleep(TICK).await;
             if !broker.gateway.is_busy() {
@@ -117,8 +117,8 @@ impl Brokers {
                 break None;
             }
             broker.idle_ticks.store(0, Relaxed);
-            let why = match terms.check_stream(team, &member) {
-                _ if pass.is_cancelled() => "the API key was revoked".into(),
+            let why = match scope.check_stream(team, &member) {
+                _ if validity.is_cancelled() => "the API key was revoked".into(),
                 Ok(credential) if broker.has(&credential) => continue,
                 Ok(_) => "the credential was replaced".into(),
                 Err(Denial::Lapsed(why) | Denial::Refused(why)) => why,

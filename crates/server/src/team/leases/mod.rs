@@ -22,12 +22,12 @@ use hyper::body::{Frame, SizeHint};
 use parking_lot::Mutex;
 
 use self::brokers::{Brokers, Caller};
-use self::tokens::{Denial, Terms};
-use super::{ApiError, Member, Pass, Team};
-use gateway::lease::{Application, Envelope, Grant, TeamKey, Verdict};
+use self::tokens::{Denial, TokenScope};
+use super::{ApiError, Member, Team, Validity};
+use gateway::lease::{Application, Grant, RelayHeaders, RelayOutcome, TeamKey};
 use gateway::{Refusal, lease};
 
-pub const TABLES: &str = "
+pub(crate) const TABLES: &str = "
 CREATE TABLE leases (
     hash TEXT PRIMARY KEY,
     member TEXT NOT NULL,
@@ -90,34 +90,39 @@ async fn grant(
 async fn relay(
     State(brokers): State<Arc<Brokers>>,
     Extension(member): Extension<Member>,
-    Extension(pass): Extension<Pass>,
+    Extension(validity): Extension<Validity>,
     mut request: Request,
 ) -> Result<Response, ApiError> {
-    let (team, caller) = (&brokers.team, Caller { member, pass });
-    let envelope = Envelope::open(&mut request).ok_or_else(|| {
+    let (team, caller) = (&brokers.team, Caller { member, validity });
+    let relay_headers = RelayHeaders::open(&mut request).ok_or_else(|| {
         ApiError::new(StatusCode::BAD_REQUEST, "This path takes only a runner's model calls.")
     })?;
-    let terms = team.db.read(|db| Terms::of(db, &envelope.token))?;
-    let passed = match &terms {
-        Some(terms) => forward(&brokers, &caller, terms, &envelope, request).await,
+    let scope = team.db.read(|db| TokenScope::of(db, &relay_headers.token))?;
+    let passed = match &scope {
+        Some(scope) => forward(&brokers, &caller, scope, &relay_headers, request).await,
         None => Err(Denial::Lapsed("this lease is unknown".into())),
     };
-    let (verdict, why) = match passed {
+    let (outcome, why) = match passed {
         Ok(Ok(response)) => return Ok(response),
-        Ok(Err(block @ Refusal::OffEndpoint { .. })) => (Verdict::OffEndpoint, block.to_string()),
-        Ok(Err(block)) if block.is_block() => (Verdict::Refused, block.to_string()),
+        Ok(Err(block @ Refusal::OffEndpoint { .. })) => {
+            (RelayOutcome::OffEndpoint, block.to_string())
+        }
+        Ok(Err(block)) if block.is_block() => (RelayOutcome::Refused, block.to_string()),
         Ok(Err(failure)) => {
-            return Ok(with_verdict(Verdict::Unanswered, (failure.status(), failure.to_string())));
+            return Ok(with_outcome(
+                RelayOutcome::Unanswered,
+                (failure.status(), failure.to_string()),
+            ));
         }
         Err(Denial::Failed(error)) => return Err(error),
-        Err(Denial::Lapsed(why)) => (Verdict::Lapsed, why),
-        Err(Denial::Refused(why)) => (Verdict::Refused, why),
+        Err(Denial::Lapsed(why)) => (RelayOutcome::Lapsed, why),
+        Err(Denial::Refused(why)) => (RelayOutcome::Refused, why),
     };
-    let mut line = log::Line::new(team, &caller.member, &envelope.harness);
-    if let Some(terms) = &terms {
-        line = line.about(&terms.application);
+    let mut line = log::Line::new(team, &caller.member, &relay_headers.harness);
+    if let Some(scope) = &scope {
+        line = line.about(&scope.application);
     }
-    let response = with_verdict(verdict, (StatusCode::FORBIDDEN, why.clone()));
+    let response = with_outcome(outcome, (StatusCode::FORBIDDEN, why.clone()));
     team.blocking(move |team| log::refusal(team, line, &why)).await?;
     Ok(response)
 }
@@ -126,28 +131,28 @@ async fn relay(
 async fn forward(
     brokers: &Arc<Brokers>,
     caller: &Caller,
-    terms: &Terms,
-    envelope: &Envelope,
+    scope: &TokenScope,
+    relay_headers: &RelayHeaders,
     request: Request,
 ) -> Result<Result<Response, Refusal>, Denial> {
-    let credential = terms.check(&brokers.team, &caller.member, &envelope.harness)?;
-    let gateway = brokers.gateway(caller, terms, credential, &envelope.placeholder)?;
+    let credential = scope.check(&brokers.team, &caller.member, &relay_headers.harness)?;
+    let gateway = brokers.gateway(caller, scope, credential, &relay_headers.placeholder)?;
     // The provider would take a placeholder for a bad key.
     if !gateway.knows_placeholder_in(request.headers()) {
         let why = "it no longer has the tokens that the key was traded for, as after a restart";
-        return Ok(Ok(with_verdict(Verdict::Forgotten, (StatusCode::GONE, why))));
+        return Ok(Ok(with_outcome(RelayOutcome::Forgotten, (StatusCode::GONE, why))));
     }
     let passed = gateway.pass(request.map(|body| Shared(body.into()).boxed())).await;
     Ok(passed.map(|response| {
         // Or nginx would hold a stream back.
         let unbuffered = [("x-accel-buffering", "no")];
-        with_verdict(Verdict::Provider, (unbuffered, response.map(Body::new)))
+        with_outcome(RelayOutcome::Provider, (unbuffered, response.map(Body::new)))
     }))
 }
 
-fn with_verdict(verdict: Verdict, response: impl IntoResponse) -> Response {
+fn with_outcome(outcome: RelayOutcome, response: impl IntoResponse) -> Response {
     let mut response = response.into_response();
-    verdict.put_in(response.headers_mut());
+    outcome.put_in(response.headers_mut());
     response
 }
 

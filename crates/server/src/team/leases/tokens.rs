@@ -29,7 +29,7 @@ impl From<rusqlite::Error> for Denial {
 
 /// What a token was issued for.
 #[derive(Clone)]
-pub struct Terms {
+pub struct TokenScope {
     pub application: Application,
     member: String,
     /// So that resuming a run does not revive its old tokens.
@@ -54,11 +54,15 @@ pub fn issue(team: &Team, member: &Member, asked: &Application) -> Result<String
     }
     let (token, now) = (format!("{PREFIX}{}", keys::random_secret()), team.clock.millis());
     let expires_at = now + LIFETIME.as_millis() as i64;
-    let terms =
-        Terms { application: asked.clone(), member: member.name.clone(), revision, expires_at };
+    let scope = TokenScope {
+        application: asked.clone(),
+        member: member.name.clone(),
+        revision,
+        expires_at,
+    };
     team.db.write(|db| {
         db.execute("DELETE FROM leases WHERE expires_at < ?", [now - KEPT_AFTER_EXPIRY_MS])?;
-        let event = if terms.last_expiry(db)?.is_some() { Event::Renewed } else { Event::Leased };
+        let event = if scope.last_expiry(db)?.is_some() { Event::Renewed } else { Event::Leased };
         db.execute(
             "INSERT INTO leases VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             params![
@@ -81,7 +85,7 @@ pub fn unfit(asked: &Application) -> Denial {
     Denial::Refused(format!("{} has no use for {} at its hosts", asked.harness, asked.credential))
 }
 
-impl Terms {
+impl TokenScope {
     pub fn of(db: &Connection, token: &str) -> rusqlite::Result<Option<Self>> {
         let read = |row: &Row| {
             let application = Application {

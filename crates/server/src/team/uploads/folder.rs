@@ -31,7 +31,7 @@ struct Tree {
 }
 
 /// The files that a run is to keep.
-pub(super) struct Sifted {
+pub(super) struct KeptFiles {
     pub files: u64,
     to_flush: Vec<PathBuf>,
 }
@@ -89,9 +89,9 @@ impl RunFolder {
     }
 
     /// Deletes each file that is not as `manifest` describes it.
-    pub fn sift(&self, manifest: &Manifest) -> io::Result<Sifted> {
+    pub fn sift(&self, manifest: &Manifest) -> io::Result<KeptFiles> {
         let Tree { files, folders } = Tree::of(&self.staged)?;
-        let mut sifted = Sifted { files: 0, to_flush: folders };
+        let mut kept = KeptFiles { files: 0, to_flush: folders };
         for path in files {
             let file = self.staged.join(&path);
             let is_wanted = match manifest.get(&path) {
@@ -99,18 +99,18 @@ impl RunFolder {
                 other => other.is_some(),
             };
             if is_wanted {
-                sifted.files += 1;
-                sifted.to_flush.push(file);
+                kept.files += 1;
+                kept.to_flush.push(file);
             } else {
                 remove(&file)?;
             }
         }
-        Ok(sifted)
+        Ok(kept)
     }
 
     /// When it returns, the run is whole on the disk. With no `record` it stays as a journal.
-    pub fn commit(&self, sifted: Sifted, record: Option<&Path>) -> io::Result<()> {
-        let mut paths = sifted.to_flush;
+    pub fn commit(&self, kept: KeptFiles, record: Option<&Path>) -> io::Result<()> {
+        let mut paths = kept.to_flush;
         paths.push(record.map_or_else(|| self.journal(), Path::to_owned));
         flush_all(&paths)?;
         let [staging, runs] = [&self.staged, &self.saved].map(|it| it.parent().unwrap_or(it));

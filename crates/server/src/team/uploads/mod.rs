@@ -1,12 +1,12 @@
 //! The runs that members upload. `docs/uploads.md` describes the protocol.
 
-mod bulk;
 mod folder;
+mod json_size;
 mod receiving;
 mod rows;
 #[cfg(test)]
 mod tests;
-mod turns;
+mod write_lock;
 
 use std::collections::HashMap;
 use std::io;
@@ -26,7 +26,7 @@ use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
 use self::folder::RunFolder;
 pub use self::rows::{RunRow, TABLES};
-pub use self::turns::Uploads;
+pub use self::write_lock::Uploads;
 use super::{ApiError, Member, Team};
 use crate::Remote;
 use record::upload::{Entry, Held, Opening, Stage, names};
@@ -51,7 +51,7 @@ struct Revision {
 
 /// Listing a run's files means reading them all.
 #[derive(Deserialize)]
-struct Brevity {
+struct BriefQuery {
     #[serde(default)]
     brief: bool,
 }
@@ -133,12 +133,12 @@ async fn record(State(team): Shared, Path(name): Path<RunName>) -> Result<Body, 
     Ok(Body::from_stream(ReaderStream::with_capacity(gzip, CHUNK)))
 }
 
-/// It waits for no turn, so a run ends, and its leases with it, even while an upload is stuck.
+/// It takes no lock, so a run ends, and its leases with it, even while an upload is stuck.
 async fn open(
     State(team): Shared,
     Extension(member): Extension<Member>,
     Path(name): Path<RunName>,
-    Query(Brevity { brief }): Query<Brevity>,
+    Query(BriefQuery { brief }): Query<BriefQuery>,
     Json(opening): Json<Opening>,
 ) -> Result<Json<Held>, ApiError> {
     team.blocking(move |team| {
@@ -167,17 +167,17 @@ async fn receive(
                 team.db.read(|db| RunRow::receiving(db, &name, &member.name, revision))
             }
         };
-        // First so that no one takes a turn from the run's own member, then as things stand by then.
+        // First so that no one takes the lock from the run's own member, then as things stand by then.
         admit(&team)?;
-        let mut turn = team.uploads.turn(&name).await;
+        let mut lock = team.uploads.lock_run(&name).await;
         let stream = body.into_data_stream().map_err(io::Error::other);
-        let stream = Box::pin(stream.take_until(turn.taken_away()));
+        let stream = Box::pin(stream.take_until(lock.taken_away()));
         let mut body = SyncIoBridge::new(StreamReader::new(stream));
         team.blocking(move |team| {
             let received = admit(team)
-                .and_then(|row| receiving::receive(team, row, &folder, &mut turn.usage, &mut body));
+                .and_then(|row| receiving::receive(team, row, &folder, &mut lock.usage, &mut body));
             let _ = sender.send(body.into_inner());
-            received.map_err(|error| if turn.is_taken_away() { out_of_step() } else { error })
+            received.map_err(|error| if lock.is_taken_away() { out_of_step() } else { error })
         })
         .await
     };

@@ -8,8 +8,8 @@ use axum::http::StatusCode;
 use flate2::bufread::GzDecoder;
 use jiff::Timestamp;
 
-use super::bulk::Bulk;
 use super::folder::{RunFolder, remove};
+use super::json_size::JsonSize;
 use super::{ApiError, CHUNK, RunRow, Team, out_of_step};
 use base::digest;
 use record::transfer::{Manifest, at};
@@ -26,7 +26,7 @@ const LARGE_RECORD: u64 = 4 << 20;
 #[derive(Clone, Copy)]
 pub(super) struct Usage {
     files: Size,
-    journal: Bulk,
+    journal: JsonSize,
 }
 
 /// All that is kept in memory of a record or a journal.
@@ -67,9 +67,9 @@ pub(super) fn receive(
 
 impl Usage {
     fn of(folder: &RunFolder) -> io::Result<Self> {
-        let journal = match Bulk::default().with(&folder.journal(), 0) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Bulk::default(),
-            bulk => bulk?,
+        let journal = match JsonSize::default().with(&folder.journal(), 0) {
+            Err(error) if error.kind() == ErrorKind::NotFound => JsonSize::default(),
+            json_size => json_size?,
         };
         Ok(Self { files: folder.size()?, journal })
     }
@@ -137,8 +137,11 @@ impl<R: BufRead> Receiver<'_, R> {
     ) -> Result<(), ApiError> {
         upload::check_record(offset.saturating_add(content.bytes)).map_err(too_large)?;
         let (draft, journal) = (self.folder.draft("journal"), self.folder.journal());
-        let (path, so_far) =
-            if offset == 0 { (&draft, Bulk::default()) } else { (&journal, self.usage.journal) };
+        let (path, so_far) = if offset == 0 {
+            (&draft, JsonSize::default())
+        } else {
+            (&journal, self.usage.journal)
+        };
         let file = match offset {
             0 => transfer::create(path)?,
             _ => (File::options().append(true).open(path).ok())
@@ -146,8 +149,8 @@ impl<R: BufRead> Receiver<'_, R> {
                 .ok_or_else(out_of_step)?,
         };
         let copied = self.copy("the journal", content, &file);
-        let bulk = copied.and_then(|()| measure(so_far, path, offset));
-        self.usage.journal = bulk.inspect_err(|_| drop(file.set_len(offset)))?;
+        let json_size = copied.and_then(|()| measure(so_far, path, offset));
+        self.usage.journal = json_size.inspect_err(|_| drop(file.set_len(offset)))?;
         file.set_modified(modified.try_into().map_err(malformed)?)?;
         drop(file);
         if offset == 0 {
@@ -165,8 +168,8 @@ impl<R: BufRead> Receiver<'_, R> {
         upload::check_record(content.bytes).map_err(too_large)?;
         let draft = self.folder.draft("record");
         self.copy("the record", content, &transfer::create(&draft)?)?;
-        let bulk = measure(Bulk::default(), &draft, 0)?;
-        let read = || parse(&std::fs::read(&draft).map_err(at(&draft))?, bulk);
+        let json_size = measure(JsonSize::default(), &draft, 0)?;
+        let read = || parse(&std::fs::read(&draft).map_err(at(&draft))?, json_size);
         self.record = Some(self.summarise(&draft, read)?);
         Ok(())
     }
@@ -184,11 +187,11 @@ impl<R: BufRead> Receiver<'_, R> {
         if let Some(path) = summary.manifest.keys().find(|path| !is_plain(path)) {
             return Err(unfit(format!("it names {path:?}, which is not its own")));
         }
-        let sifted = self.folder.sift(&summary.manifest)?;
-        if sifted.files < files {
+        let kept = self.folder.sift(&summary.manifest)?;
+        if kept.files < files {
             return Err(out_of_step());
         }
-        self.folder.commit(sifted, record).map_err(failed)?;
+        self.folder.commit(kept, record).map_err(failed)?;
         Ok(self.team.db.write(|db| self.row.end(db, stage, summary.comparable))?)
     }
 
@@ -225,13 +228,13 @@ impl<R: BufRead> Receiver<'_, R> {
     }
 }
 
-fn measure(so_far: Bulk, file: &Path, offset: u64) -> Result<Bulk, ApiError> {
-    let bulk = so_far.with(file, offset)?;
-    bulk.check().map(|()| bulk).map_err(too_large)
+fn measure(so_far: JsonSize, file: &Path, offset: u64) -> Result<JsonSize, ApiError> {
+    let json_size = so_far.with(file, offset)?;
+    json_size.check().map(|()| json_size)
 }
 
-fn parse(json: &[u8], bulk: Bulk) -> Result<Run, ApiError> {
-    bulk.check_lists(json).map_err(too_large)?;
+fn parse(json: &[u8], json_size: JsonSize) -> Result<Run, ApiError> {
+    json_size.check_lists(json)?;
     Run::parse(json).map_err(unfit)
 }
 
@@ -248,7 +251,7 @@ fn unfit(why: impl std::fmt::Display) -> ApiError {
     ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, format!("The run is refused: {why}."))
 }
 
-fn too_large(why: String) -> ApiError {
+pub(super) fn too_large(why: impl std::fmt::Display) -> ApiError {
     ApiError { status: StatusCode::PAYLOAD_TOO_LARGE, ..unfit(why) }
 }
 

@@ -9,7 +9,7 @@ const TLS_HANDSHAKE: u8 = 22;
 const LONGEST_METHOD: usize = 24;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Opening {
+pub enum FirstBytes {
     Tls {
         server_name: Option<Host>,
     },
@@ -22,21 +22,21 @@ pub enum Opening {
 }
 
 #[derive(Default)]
-pub struct OpeningReader {
+pub struct FirstBytesReader {
     seen: Vec<u8>,
     hello: Option<Acceptor>,
 }
 
-impl OpeningReader {
+impl FirstBytesReader {
     /// `None` until enough has been seen.
-    pub fn push(&mut self, bytes: &[u8]) -> Option<Opening> {
+    pub fn push(&mut self, bytes: &[u8]) -> Option<FirstBytes> {
         self.seen.extend_from_slice(bytes);
         let is_full = self.seen.len() > HEAD_BYTES;
         if *self.seen.first()? == TLS_HANDSHAKE {
-            self.push_hello(bytes).or(is_full.then_some(Opening::BadTls))
+            self.push_hello(bytes).or(is_full.then_some(FirstBytes::BadTls))
         } else {
             // The HTTP server gives an endless request line its proper refusal.
-            self.read_request_line(bytes).or(is_full.then_some(Opening::Http))
+            self.read_request_line(bytes).or(is_full.then_some(FirstBytes::Http))
         }
     }
 
@@ -54,40 +54,42 @@ impl OpeningReader {
         self.seen
     }
 
-    fn push_hello(&mut self, mut bytes: &[u8]) -> Option<Opening> {
+    fn push_hello(&mut self, mut bytes: &[u8]) -> Option<FirstBytes> {
         if self.seen.get(1).is_some_and(|major_version| *major_version != 3) {
-            return Some(Opening::Other);
+            return Some(FirstBytes::Other);
         }
         let acceptor = self.hello.get_or_insert_with(Acceptor::default);
         while !bytes.is_empty() {
             if acceptor.read_tls(&mut bytes).is_err() {
-                return Some(Opening::BadTls);
+                return Some(FirstBytes::BadTls);
             }
             match acceptor.accept() {
                 Ok(None) => {}
                 Ok(Some(accepted)) => {
                     return Some(match accepted.client_hello().server_name().map(Host::parse) {
-                        Some(None) => Opening::BadTls,
-                        name => Opening::Tls { server_name: name.flatten() },
+                        Some(None) => FirstBytes::BadTls,
+                        name => FirstBytes::Tls { server_name: name.flatten() },
                     });
                 }
-                Err(_) => return Some(Opening::BadTls),
+                Err(_) => return Some(FirstBytes::BadTls),
             }
         }
         None
     }
 
-    fn read_request_line(&self, newest: &[u8]) -> Option<Opening> {
+    fn read_request_line(&self, newest: &[u8]) -> Option<FirstBytes> {
         let is_method = |byte: &&u8| byte.is_ascii_uppercase() || **byte == b'-';
         let length = self.seen.iter().take(LONGEST_METHOD).take_while(is_method).count();
         if length == 0 || *self.seen.get(length)? != b' ' {
-            return Some(Opening::Other);
+            return Some(FirstBytes::Other);
         }
         let end = self.seen.len() - newest.len() + memchr::memchr(b'\n', newest)?;
         Some(match self.seen[..end].trim_ascii_end() {
-            b"PRI * HTTP/2.0" => Opening::Http2,
-            line if line.ends_with(b" HTTP/1.1") || line.ends_with(b" HTTP/1.0") => Opening::Http,
-            _ => Opening::Other,
+            b"PRI * HTTP/2.0" => FirstBytes::Http2,
+            line if line.ends_with(b" HTTP/1.1") || line.ends_with(b" HTTP/1.0") => {
+                FirstBytes::Http
+            }
+            _ => FirstBytes::Other,
         })
     }
 }
@@ -113,12 +115,12 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
-    fn read<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Option<Opening> {
-        let mut reader = OpeningReader::default();
+    fn read<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Option<FirstBytes> {
+        let mut reader = FirstBytesReader::default();
         chunks.into_iter().find_map(|chunk| reader.push(chunk))
     }
 
-    fn assert_at_every_split(bytes: &[u8], expected: Option<Opening>) {
+    fn assert_at_every_split(bytes: &[u8], expected: Option<FirstBytes>) {
         assert_eq!(read(bytes.chunks(1)), expected);
         for cut in 0..=bytes.len() {
             assert_eq!(read([&bytes[..cut], &bytes[cut..]]), expected, "cut at {cut}");
@@ -128,13 +130,13 @@ mod tests {
     #[test]
     fn tells_protocols_apart_at_every_split() {
         for (bytes, expected) in [
-            (&b"GET /x HTTP/1.1\r\nHost: a\r\n\r\n"[..], Opening::Http),
-            (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", Opening::Http2),
-            (b"GET greeting\r\n", Opening::Other),
-            (b"*1\r\n$4\r\nPING\r\n", Opening::Other),
-            (b"SSH-2.0-client\r\n", Opening::Other),
-            (b"\x16\x00\x00\x00", Opening::Other),
-            (b"\x16\x03\x01\x00\x04\x02\x00\x00\x00", Opening::BadTls),
+            (&b"GET /x HTTP/1.1\r\nHost: a\r\n\r\n"[..], FirstBytes::Http),
+            (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", FirstBytes::Http2),
+            (b"GET greeting\r\n", FirstBytes::Other),
+            (b"*1\r\n$4\r\nPING\r\n", FirstBytes::Other),
+            (b"SSH-2.0-client\r\n", FirstBytes::Other),
+            (b"\x16\x00\x00\x00", FirstBytes::Other),
+            (b"\x16\x03\x01\x00\x04\x02\x00\x00\x00", FirstBytes::BadTls),
         ] {
             assert_at_every_split(bytes, Some(expected));
         }
@@ -143,13 +145,13 @@ mod tests {
     #[test]
     fn a_long_hello_is_read_to_its_end() {
         let bytes = hello("A.test", 2000, 16_000);
-        assert_at_every_split(&bytes, Some(Opening::Tls { server_name: Host::parse("a.test") }));
+        assert_at_every_split(&bytes, Some(FirstBytes::Tls { server_name: Host::parse("a.test") }));
         assert_eq!(read([&bytes[..bytes.len() - 1]]), None);
     }
 
     #[test]
     fn a_hello_past_the_limit_is_refused() {
-        assert_eq!(read(hello("a.test", 20_000, 1).chunks(4096)), Some(Opening::BadTls));
+        assert_eq!(read(hello("a.test", 20_000, 1).chunks(4096)), Some(FirstBytes::BadTls));
     }
 
     proptest! {
@@ -157,7 +159,7 @@ mod tests {
         fn the_name_is_found_however_records_and_writes_are_cut(
             name in "[a-z]{1,9}\\.test", padding in 0..40usize, record in 16..160usize,
         ) {
-            let expected = Opening::Tls { server_name: Host::parse(&name) };
+            let expected = FirstBytes::Tls { server_name: Host::parse(&name) };
             assert_at_every_split(&hello(&name, padding, record), Some(expected));
         }
 

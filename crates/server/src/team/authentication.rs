@@ -1,4 +1,5 @@
-//! The one way in. It knows no routes, so a path that is added later is refused like any other.
+//! Checks the key or session of every request. It knows no routes, so a path that is added later is
+//! refused like any other.
 
 use std::sync::Arc;
 
@@ -8,8 +9,8 @@ use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use tower_service::Service;
 
-use super::lobby::Seat;
-use super::revocation::{self, Passes, Proof};
+use super::anonymous::AnonymousConnection;
+use super::revocation::{self, Proof, Revocations};
 use super::sign_in::{self, Cookies};
 use super::{Address, ApiError, Member, Team};
 use crate::routes::confine;
@@ -18,23 +19,27 @@ use base::digest::sha256;
 const NO_KEY: &str = "This server needs an API key, as `Authorization: Bearer <key>`.";
 pub const BAD_KEY: &str = "This API key is unknown or revoked.";
 
-struct Door {
+struct Authenticator {
     routes: Router,
     team: Arc<Team>,
     cookies: Cookies,
-    passes: Passes,
+    revocations: Revocations,
 }
 
 pub fn around(routes: Router, team: &Arc<Team>, address: Address) -> Router {
-    let door =
-        Door { routes, team: team.clone(), cookies: Cookies(address), passes: Passes::default() };
-    let answer = async |State(door): State<Arc<Door>>, request: Request| {
-        confine(door.answer(request).await.into_response()).await
+    let authenticator = Authenticator {
+        routes,
+        team: team.clone(),
+        cookies: Cookies(address),
+        revocations: Revocations::default(),
     };
-    Router::new().fallback(answer).with_state(Arc::new(door))
+    let answer = async |State(authenticator): State<Arc<Authenticator>>, request: Request| {
+        confine(authenticator.answer(request).await.into_response()).await
+    };
+    Router::new().fallback(answer).with_state(Arc::new(authenticator))
 }
 
-impl Door {
+impl Authenticator {
     async fn answer(&self, request: Request) -> Result<Response, ApiError> {
         // A browser may add the Basic credentials of a proxy in front, which are not for us.
         let Some(key) = bearer(request.headers()) else { return self.browser(request).await };
@@ -78,18 +83,18 @@ impl Door {
     }
 
     async fn admit(&self, member: Member, proof: Proof, mut request: Request) -> Response {
-        if let Some(seat) = request.extensions().get::<Seat>() {
-            seat.leave();
+        if let Some(connection) = request.extensions().get::<AnonymousConnection>() {
+            connection.release();
         }
         // So that no handler can pass them on.
         request.headers_mut().remove(header::AUTHORIZATION);
         request.headers_mut().remove(header::COOKIE);
         request.extensions_mut().insert(member);
-        let pass = self.passes.issue(&self.team, proof);
-        request.extensions_mut().insert(pass.clone());
+        let validity = self.revocations.issue(&self.team, proof);
+        request.extensions_mut().insert(validity.clone());
         let answer = self.routes.clone().call(request);
-        match pass.run_until_cancelled(answer).await {
-            Some(Ok(response)) => response.map(|body| revocation::until(pass, body)),
+        match validity.run_until_cancelled(answer).await {
+            Some(Ok(response)) => response.map(|body| revocation::until(validity, body)),
             None => unauthorized(BAD_KEY),
         }
     }

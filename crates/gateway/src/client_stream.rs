@@ -32,13 +32,13 @@ impl Counter {
     }
 }
 
-pub struct Wire {
+pub struct ClientStream {
     seen: Bytes,
     stream: Stream,
     counter: Arc<Counter>,
 }
 
-impl Wire {
+impl ClientStream {
     /// `seen` has been read from `stream` already.
     pub fn new(seen: Vec<u8>, stream: Stream, counter: Arc<Counter>) -> Self {
         Self { seen: seen.into(), stream, counter }
@@ -52,7 +52,7 @@ impl Wire {
     }
 }
 
-impl AsyncRead for Wire {
+impl AsyncRead for ClientStream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -70,7 +70,7 @@ impl AsyncRead for Wire {
     }
 }
 
-impl AsyncWrite for Wire {
+impl AsyncWrite for ClientStream {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -17,50 +17,50 @@ const REMEMBERED: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Uploads {
-    places: Mutex<HashMap<RunName, (Instant, Arc<Place>)>>,
+    locks: Mutex<HashMap<RunName, (Instant, Arc<RunLock>)>>,
     /// Held while a large record is in memory.
     pub(super) reading: Mutex<()>,
 }
 
 #[derive(Default)]
-struct Place {
+struct RunLock {
     usage: Arc<tokio::sync::Mutex<Option<Usage>>>,
     holder: Mutex<CancellationToken>,
 }
 
-pub(super) struct Turn {
-    /// Of the run's folder, if it is known from the last turn.
+pub(super) struct WriteLock {
+    /// Of the run's folder, if it is known from the last holder.
     pub usage: OwnedMutexGuard<Option<Usage>>,
     taken_away: CancellationToken,
-    _place: Arc<Place>,
+    _lock: Arc<RunLock>,
 }
 
 impl Uploads {
-    pub(super) async fn turn(&self, name: &RunName) -> Turn {
-        let place = self.place(name);
+    pub(super) async fn lock_run(&self, name: &RunName) -> WriteLock {
+        let lock = self.lock_of(name);
         let usage = loop {
-            match tokio::time::timeout(GRACE, place.usage.clone().lock_owned()).await {
+            match tokio::time::timeout(GRACE, lock.usage.clone().lock_owned()).await {
                 Ok(usage) => break usage,
-                Err(_) => place.holder.lock().cancel(),
+                Err(_) => lock.holder.lock().cancel(),
             }
         };
         let taken_away = CancellationToken::new();
-        *place.holder.lock() = taken_away.clone();
-        Turn { usage, taken_away, _place: place }
+        *lock.holder.lock() = taken_away.clone();
+        WriteLock { usage, taken_away, _lock: lock }
     }
 
-    fn place(&self, name: &RunName) -> Arc<Place> {
-        let (mut places, now) = (self.places.lock(), Instant::now());
-        if places.len() == places.capacity() {
-            places.retain(|_, (used, it)| now - *used < REMEMBERED || Arc::strong_count(it) > 1);
+    fn lock_of(&self, name: &RunName) -> Arc<RunLock> {
+        let (mut locks, now) = (self.locks.lock(), Instant::now());
+        if locks.len() == locks.capacity() {
+            locks.retain(|_, (used, it)| now - *used < REMEMBERED || Arc::strong_count(it) > 1);
         }
-        let (used, place) = places.entry(name.clone()).or_insert_with(|| (now, Arc::default()));
+        let (used, lock) = locks.entry(name.clone()).or_insert_with(|| (now, Arc::default()));
         *used = now;
-        place.clone()
+        lock.clone()
     }
 }
 
-impl Turn {
+impl WriteLock {
     pub fn taken_away(&self) -> WaitForCancellationFutureOwned {
         self.taken_away.clone().cancelled_owned()
     }

@@ -15,12 +15,12 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::conversation::Client;
-use super::ledger::{Call, Envelope, Ledger};
+use super::ledger::{Call, CallTarget, Ledger};
 use super::player::{Answer, Player, SCRIPTED_USAGE};
 use super::tape::Saved;
-use super::wire::{Ask, Reply, asks_for_web, error_body, refusal_body};
-use super::{Failure, Folders, Script, Standing, Stop, Tape, Wire};
-use base::errors::{InfraCause, InfraError};
+use super::wire::{ModelRequest, Reply, asks_for_web, error_body, refusal_body};
+use super::{CallOrigin, Failure, Folders, Script, Stop, Tape, Wire};
+use base::errors::InfraCause;
 use base::secrets::PLACEHOLDER_MARK;
 use gateway::{Body, Handler, Next, Refusal, full};
 
@@ -36,7 +36,7 @@ pub enum Source {
     Replay(Tape),
 }
 
-pub struct Tap {
+pub struct Interceptor {
     pub source: Source,
     /// Marks the agent's own calls, apart from those that its code makes with another secret.
     pub placeholder: String,
@@ -58,7 +58,7 @@ pub struct Playback {
     replayed: Mutex<[usize; 2]>,
 }
 
-impl Tap {
+impl Interceptor {
     pub fn begin_turn(&self, turn: u32, folders: &Folders) {
         self.playback.folders.get_or_init(|| folders.clone());
         if let Source::Script(script) = &self.source {
@@ -94,11 +94,11 @@ impl Tap {
         let path = head.uri.path();
         let ask = match wire.filter(|_| json.is_object()) {
             Some(wire) => wire.ask(path, &json),
-            None => Ask { continues: true, ..Ask::default() },
+            None => ModelRequest { continues: true, ..ModelRequest::default() },
         };
         let endpoint = format!("{}{path}", head.uri.host().unwrap_or_default());
         let client = Client::of(&head.headers, &self.placeholder);
-        let envelope = Envelope { wire, opaque_path, endpoint, client, bytes: bytes.len() };
+        let envelope = CallTarget { wire, opaque_path, endpoint, client, bytes: bytes.len() };
         let call = match self.ledger.begin(envelope, &ask) {
             Ok(call) => call,
             Err(stop) => return error_response(400, &format!("reeval stopped the agent: {stop}")),
@@ -116,7 +116,7 @@ impl Tap {
         watch(next.run(Request::from_parts(head, full(bytes))).await, call).await
     }
 
-    fn answer(&self, wire: Wire, ask: &Ask, mut call: Call) -> Response<Body> {
+    fn answer(&self, wire: Wire, ask: &ModelRequest, mut call: Call) -> Response<Body> {
         let folders = self.playback.folders.get().cloned().unwrap_or_default();
         let saved = match &self.source {
             Source::Replay(tape) => {
@@ -148,8 +148,8 @@ impl Tap {
         let saved = match saved {
             Ok(saved) => saved,
             Err(why) => {
-                self.ledger.stop(Stop::Infra(InfraError::permanent(&why)));
-                return error_response(400, &why);
+                self.ledger.stop(Stop::Infra(why.clone()));
+                return error_response(400, &why.message);
             }
         };
         let response = response(saved.status, &saved.content_type, saved.body.clone());
@@ -174,7 +174,7 @@ impl Tap {
 }
 
 #[async_trait]
-impl Handler for Tap {
+impl Handler for Interceptor {
     async fn handle(&self, request: Request<Body>, next: Next) -> Response<Body> {
         let holds = |text: &str| {
             let holds =
@@ -211,7 +211,7 @@ async fn watch(response: Response<Body>, mut call: Call) -> Response<Body> {
         call.failure = Some(match refusal.is_block() {
             true => Failure {
                 message: format!("the gateway refused the model call: {refusal}"),
-                cause: (call.standing == Standing::Opening).then_some(InfraCause::Permanent),
+                cause: (call.origin == CallOrigin::Opening).then_some(InfraCause::Permanent),
             },
             false => Failure::transient(format!("the provider gave no answer: {refusal}")),
         });
