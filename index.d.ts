@@ -57,8 +57,5 @@ export declare function redact(text: string): string
 /** Says which attempt's code is on the stack, or 0 for none. */
 export declare function setRunning(attempt: number): void
 
-/** Answers a `StateRequest` with the state that a model is shown. Both are JSON. */
-export declare function stateForModel(json: string, diff?: TurnDiff | undefined | null): string
-
 /** The diff that `send` answered with this number for. Null once the attempt is over. */
 export declare function turnDiff(attempt: number, number: number): TurnDiff | null

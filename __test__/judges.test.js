@@ -174,9 +174,9 @@ passes('a call that makes no sense throws', async (c) => {
   const turn = await c.send('go')
   await assert.rejects(c.judge(' ', { model }), /question must be/)
   for (const [options, message] of [
-    [{ threshold: 80 }, /threshold must be from 0 to 1/],
-    [{ treshold: 1 }, /Did you mean 'threshold'/],
-    [{ state: { dif: true } }, /Did you mean 'diff'/],
+    [{ threshold: 80 }, /threshold: got 80, expected a number from 0 to 1/],
+    [{ treshold: 1 }, /TypeError: .*Did you mean "threshold"/],
+    [{ state: { dif: true } }, /TypeError: .*Did you mean "diff"/],
     [{ transcript: 'all' }, /'tools' or 'full'/],
     [{ model: 'gpt-5' }, /'provider\/model'/],
     [{ checks: ['npm test'] }, /`checks` names 'npm test'/],
@@ -184,6 +184,7 @@ passes('a call that makes no sense throws', async (c) => {
     [{ on: { ...turn } }, /not a copy/],
     [{ on: 'x', state: { output: false } }, /`output: false` hides it/],
     [{ model: fakeJudge({ score: () => 2 }) }, /from 0 to 1/],
+    [{ model: fakeJudge({ score: () => JSON.parse('') }) }, SyntaxError],
   ]) {
     await assert.rejects(c.judge('Good?', { model, ...options }), message)
   }
@@ -373,6 +374,26 @@ evaluate('a', async (c) => expect(await c.judge('Proxied?', { model: 'openai/m',
   }).run([], { env: { ...mock.env, HTTP_PROXY } })
   passed('a')
   assert.deepEqual(tunnels, [new URL(mock.env.OPENAI_BASE_URL).host])
+})
+
+test("a judge's calls count towards the budgets, which then refuse the next", async () => {
+  const budgeted = (price) =>
+    project({
+      'reeval.config.ts': config(`judge: { model: 'openai/gpt-5' }, budget: { usd: 3 },
+        prices: { fake: { input: 0, output: 0 }, ${price} }`),
+      'evals/a.eval.ts': `import { evaluate } from 'reeval'
+evaluate('a', async (c) => { for (const n of [1, 2, 3]) await c.judge('Metered?', { on: n }) })`,
+    })
+  const priced = budgeted(`'gpt-5': { input: 1e4, output: 1e5 }`)
+  const { record, attempt } = await priced.run([], { env: mock.env })
+  // Each call to the mock takes 100 tokens, and gives 10.
+  assert.deepEqual([record.status, record.spent], ['budget', { tokens: 220, usd: 4 }])
+  assert.match(attempt('a').error.message, /budget\.usd reached/)
+  assert.equal(mock.asked('Metered?').length, 2)
+
+  const { code, stderr } = await budgeted('').reeval(['run'], { env: mock.env })
+  assert.equal(code, 2)
+  assert.match(stderr, /budget\.usd cannot be counted for openai\/gpt-5/)
 })
 
 test('an outage reruns the attempt, and a rejected key does not', async () => {

@@ -12,9 +12,7 @@ import { errorsOutsideAttempts, flushOutput, isolateEvalCode } from './run/isola
 // A dry run needs none of these.
 const bodies = lazy<typeof import('./run/body.js')>(() => load('./run/body.js'))
 const services = lazy<typeof import('./run/services.js')>(() => load('./run/services.js'))
-const questions = lazy<typeof import('./judging/questions.js')>(() =>
-  load('./judging/questions.js'),
-)
+const models = lazy<typeof import('./judging/models.js')>(() => load('./judging/models.js'))
 
 async function perform(request: HostCall): Promise<unknown> {
   switch (request.call) {
@@ -41,8 +39,12 @@ async function perform(request: HostCall): Promise<unknown> {
       return services().readResponse(request.exchange)
     case 'cancelService':
       return services().cancel(request.exchange)
-    case 'askQuestions':
-      return questions().askQuestions(request)
+    case 'callModel':
+      return models().callModel(request)
+    case 'abortModel':
+      return models().abortModel(request.id)
+    case 'callFake':
+      return models().callFake(request)
     case 'holdSignals':
       // The core handles them. Without a listener, Node would end the process first.
       for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => {})

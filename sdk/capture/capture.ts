@@ -2,6 +2,7 @@
 import { check, checkKeys, checkPort, milliseconds } from '../arguments.js'
 import { deepFreeze, isPlainObject } from '../json.js'
 import type { Model } from '../judging/types.js'
+import { fromData } from '../load/data.js'
 import type { Attempt } from '../run/attempt.js'
 import type { Capture, CaptureCall, ServeHandle } from '../run/types.js'
 import { type Sighting, type Visit, visitPage } from './visit.js'
@@ -37,7 +38,7 @@ function isStep(step: unknown): boolean {
 }
 
 function planVisit(attempt: Attempt, target: number | ServeHandle, options: CaptureCall): Visit {
-  const planned = attempt.options.capture
+  const planned = attempt.request.capture
   checkKeys('c.capture', options, OPTIONS)
   const port = typeof target === 'object' ? target?.port : target
   checkPort('c.capture: the target', port)
@@ -65,7 +66,7 @@ function planVisit(attempt: Attempt, target: number | ServeHandle, options: Capt
   check(stepsOk, 'c.capture: instructions', 'a list of goals and { wait }', instructions)
   const timeoutMs =
     timeout === undefined ? planned.timeoutMs : milliseconds('c.capture: timeout', timeout)
-  const model = options.model ?? (planned.model as Model | null)
+  const model = options.model ?? (fromData(planned.model) as Model | null)
   return {
     port,
     path,
@@ -112,7 +113,7 @@ export async function capture(
   const visit = planVisit(attempt, target, options)
   const { port, path, viewport } = visit
   const name = nameOf(path, options.name)
-  if (!attempt.options.capture.browser) {
+  if (!attempt.request.capture.browser) {
     throw new Error(
       'c.capture needs a browser on the host, which `capture.browser: false` or REEVAL_CAPTURE_BROWSER=0 forbids',
     )
@@ -124,9 +125,7 @@ export async function capture(
   try {
     const { png, seen } = await take(attempt, visit)
     const file = await attempt.call<Capture['file']>({ call: 'saveArtifact', name }, png)
-    const result = deepFreeze({ name, port, path, viewport, file, ...seen })
-    attempt.evidence.captures.set(name, { capture: result, png })
-    return result
+    return deepFreeze({ name, port, path, viewport, file, ...seen })
   } catch (error) {
     names.delete(name)
     throw error

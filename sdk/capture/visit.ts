@@ -64,13 +64,12 @@ async function waitFor(page: Page, wait: Wait): Promise<void> {
   if (typeof wait === 'object') await page.waitForTimeout(wait.ms)
 }
 
-async function look(page: Page, visit: Visit, attempt: Attempt, signal: AbortSignal) {
+async function look(page: Page, visit: Visit, attempt: Attempt) {
   const seen = watch(page)
   await page.goto(`http://localhost:${visit.port}${visit.path}`)
-  const settings = { routes: attempt.options.routes, signal }
   for (const step of visit.steps) {
     await (typeof step === 'string'
-      ? pursue(page, step, visit.model as Model, settings)
+      ? pursue(page, step, visit.model as Model, attempt)
       : waitFor(page, step.wait))
   }
   const png = await page.screenshot({ fullPage: visit.viewport === 'full-page' })
@@ -109,7 +108,7 @@ export async function visitPage(
     timer = setTimeout(() => deadline.abort(), timeoutMs)
     // Closing the page does not end every call that is waiting on it.
     const stopped = once(signal, 'abort').then(() => Promise.reject(signal.reason))
-    return await Promise.race([look(page, visit, attempt, signal), stopped])
+    return await Promise.race([look(page, visit, attempt), stopped])
   } catch (error) {
     over.throwIfAborted()
     if (isInfraError(error)) throw error

@@ -20,7 +20,7 @@ function requireTurnsOver({ subject, polled }: Call): void {
     throw new MisuseError(NOT_AWAITED)
   if (underWay.length > 0)
     throw new Unanswerable('the turn is still under way. Await c.send first.')
-  if (attempt.evidence.turns.length > 0) return
+  if (attempt.turns.length > 0) return
   const message = 'there is no transcript yet. Call c.send first.'
   throw attempt.sends.length === 0 ? new MisuseError(message) : new Unanswerable(message)
 }

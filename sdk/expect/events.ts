@@ -79,7 +79,7 @@ export function shellLines(turns: readonly Turn[]): Pick<ShellCommand, 'line' | 
  */
 export const shellCommands: (subject: Turn | AttemptContext | readonly Turn[]) => ShellCommand[] =
   fromRunningCopy('shellCommands', (subject) => {
-    const turns = contexts.get(subject)?.evidence.turns ?? ([subject].flat() as Turn[])
+    const turns = contexts.get(subject)?.turns ?? ([subject].flat() as Turn[])
     const ok = turns.every((turn) => Array.isArray(turn?.transcript))
     check(ok, 'the argument of shellCommands', 'a turn, a list of turns or `c`', subject)
     return shellLines(turns).flatMap((call) =>

@@ -65,7 +65,7 @@ export function wrongSubject({ name, subject }: Call, wanted: string): TypeError
 export function turnsOf(call: Call): { attempt: Attempt; turns: Turn[] } {
   const subject = call.subject as Turn
   const whole = contexts.get(subject)
-  if (whole) return { attempt: whole, turns: whole.evidence.turns }
+  if (whole) return { attempt: whole, turns: whole.turns }
   const attempt = turnFacts.get(subject)?.attempt
   if (!attempt) throw wrongSubject(call, 'a turn or the context `c`')
   return { attempt, turns: [subject] }

@@ -49,7 +49,7 @@ export function toHaveCalledSkill(call: Call, name: string): Finding {
   const calls = callsIn(turns)
   const found = calls.filter((event) => asksFor(event, name) && succeeded(event, name))
   const lookUpName = async () => {
-    if (callsIn(attempt.evidence.turns).some((event) => asksFor(event, name))) return undefined
+    if (callsIn(attempt.turns).some((event) => asksFor(event, name))) return undefined
     const known = await attempt.call<string[]>({ call: 'knownSkills', wanted: name })
     if (known.includes(name)) return undefined
     return `no arm of this eval has a skill named '${name}'. ${suggest(name, known)}`

@@ -28,12 +28,12 @@ import type { CallCount, Text, ToolInput } from './types.js'
 
 const NORMALISED = [...SHELL_TOOLS, 'file-edit', 'web-search', 'web-fetch']
 
-function offeredTools({ evidence }: Attempt): string[] {
-  return evidence.turns.flatMap((turn) => turnFacts.get(turn)?.offeredTools ?? [])
+function offeredTools({ turns }: Attempt): string[] {
+  return turns.flatMap((turn) => turnFacts.get(turn)?.offeredTools ?? [])
 }
 
 function knownTools(attempt: Attempt): string[] {
-  const called = callsIn(attempt.evidence.turns).flatMap(namesOf)
+  const called = callsIn(attempt.turns).flatMap(namesOf)
   return [...attempt.request.toolNames, ...offeredTools(attempt), ...called, ...NORMALISED]
 }
 

@@ -1,9 +1,8 @@
 // TypeSafe's Jev as a decision model. The AI SDK's own provider for it needs Node 22.
-import { cut } from '../arguments.js'
 import type { RouterKind } from '../generated/harness.js'
 import type { DecisionModel } from './types.js'
 
-export interface DecisionRoute {
+interface DecisionRoute {
   apiKey: string
   baseURL: string
   fetch: typeof fetch
@@ -14,7 +13,7 @@ type StatePart =
   | { type: 'file'; mediaType: string; filename: string; data: { type: 'data'; data: string } }
 
 /** The part of the AI SDK's decision call that reeval uses. */
-export interface DecisionCall {
+interface DecisionCall {
   state: StatePart[]
   questions: { verdict: { type: 'boolean'; instructions: string } }
   providerOptions?: Record<string, Record<string, unknown>>
@@ -106,7 +105,7 @@ export function jev(modelId: string, router: RouterKind, route: DecisionRoute): 
     const text = await response.text()
     if (!response.ok) {
       const responseHeaders = Object.fromEntries(response.headers)
-      throw Object.assign(new Error(cut(text, 500)), {
+      throw Object.assign(new Error(text), {
         statusCode: response.status,
         responseHeaders,
       })

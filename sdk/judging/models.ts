@@ -1,131 +1,146 @@
-// Asking a model, through the AI SDK's provider interface.
+// One try of a model through the AI SDK's provider interface, or one call of a fake's function.
 import type { LanguageModelV3, LanguageModelV3CallOptions } from '@ai-sdk/provider'
-import { cut } from '../arguments.js'
-import { type CallControl, callProvider, UnusableAnswer } from './retry.js'
-import { type Routing, routedModel } from './routes.js'
-import type { DecisionModel, JudgeModel, LanguageModel, Model } from './types.js'
+import { messageOf } from '../errors.js'
+import type { HostCall } from '../generated/calls.js'
+import type { FakeReply, ModelInput, ModelReply, ModelRequest } from '../generated/judging.js'
+import type { TokenUsage } from '../generated/transcript.js'
+import { fromData, heldAt, hold, toData } from '../load/data.js'
+import { attempts } from '../run/attempt.js'
+import { within } from '../run/body.js'
+import type { Decision } from './jev.js'
+import { modelAt } from './providers.js'
+import type { DecisionModel, LanguageModel } from './types.js'
 
-export interface Image {
-  name: string
-  png: Buffer
+/** Older versions of the AI SDK give a plain number. */
+type Count = number | { total?: number; cacheRead?: number; cacheWrite?: number }
+
+interface Said {
+  text: string
+  response?: { modelId?: string }
+  usage?: { inputTokens?: Count; outputTokens?: Count }
 }
 
-/** Asks for a JSON object with exactly these fields. */
-export interface Prompt<T> {
-  system: string
-  parts: (string | Image)[]
-  fields: Record<string, object>
-  /** Undefined if the object will not do. */
-  read(answer: Record<string, unknown>): T | undefined
-  maxOutputTokens?: number
+interface ProviderError {
+  statusCode?: number
+  isRetryable?: boolean
+  responseHeaders?: Record<string, string>
+  responseBody?: string
+  cause?: ProviderError
 }
 
-export interface ModelSettings extends CallControl, Routing {
-  providerOptions?: Record<string, Record<string, unknown>> | null
+const underWay = new Map<string, AbortController>()
+
+/** So that what users' code prints or asserts belongs to its attempt. */
+function inAttempt<T>(token: number | null, work: () => T): T {
+  const attempt = attempts.get(token ?? 0)
+  return attempt ? within(attempt, work) : work()
 }
 
-export interface Answered<T> {
-  value: T
-  resolvedModel?: string
-  tokens: number
-}
-
-/** Models count tokens in their own ways. This errs on the high side. */
-export const CHARACTERS_PER_TOKEN = 3
-/** From the end of an answer, in the search for its JSON. */
-const BRACES_TRIED = 100
-
-export function modelName(model: Model | JudgeModel): string {
-  if (typeof model === 'string') return model
-  return 'kind' in model ? 'fake' : `${providerOf(model)}/${model.modelId}`
-}
-
-export function providerOf(model: string | LanguageModel | DecisionModel): string {
-  return String(typeof model === 'string' ? model : model.provider).replace(/[./].*/s, '')
-}
-
-export async function resolveModel(
-  model: string | LanguageModel | DecisionModel,
-  routing: Routing,
-) {
-  return typeof model === 'string' ? routedModel(model, routing) : model
-}
-
-function callOptions(model: LanguageModel, prompt: Prompt<unknown>) {
-  const content = prompt.parts.flatMap((part): object[] => {
+async function generate(
+  model: LanguageModel,
+  { system, parts, schema, maxOutputTokens }: ModelInput & { kind: 'prompt' },
+  settings: object,
+): Promise<Said> {
+  const content = parts.flatMap((part): object[] => {
     if (typeof part === 'string') return [{ type: 'text', text: part }]
-    const base64 = part.png.toString('base64')
+    const { name, base64 } = part
     const data = model.specificationVersion >= 'v4' ? { type: 'data', data: base64 } : base64
     return [
-      { type: 'text', text: `Screenshot "${part.name}":` },
+      { type: 'text', text: `Screenshot "${name}":` },
       { type: 'file', mediaType: 'image/png', data },
     ]
   })
-  const required = Object.keys(prompt.fields)
-  const schema = {
-    type: 'object',
-    properties: prompt.fields,
-    required,
-    additionalProperties: false,
-  }
-  const system = `${prompt.system}\nReply with one JSON object that fits this schema, and nothing else: ${JSON.stringify(schema)}`
-  return {
+  const result = await (model as LanguageModelV3).doGenerate({
+    ...settings,
     prompt: [
       { role: 'system', content: system },
       { role: 'user', content },
     ],
     responseFormat: { type: 'json', name: 'answer', schema },
-    maxOutputTokens: prompt.maxOutputTokens,
-  } as LanguageModelV3CallOptions
+    maxOutputTokens: maxOutputTokens ?? undefined,
+  } as LanguageModelV3CallOptions)
+  const text = result.content.map((part) => (part.type === 'text' ? part.text : '')).join('')
+  return { ...result, text }
 }
 
-function placesFromEnd(text: string, character: string): number[] {
-  const places = Array.from(text.matchAll(new RegExp(`[${character}]`, 'g')), ({ index }) => index)
-  return places.reverse().slice(0, BRACES_TRIED)
+async function decide(
+  model: DecisionModel,
+  { question, state: value, images }: ModelInput & { kind: 'decision' },
+  settings: object,
+): Promise<Said> {
+  const files = images.map(({ name, base64 }) => ({
+    type: 'file',
+    mediaType: 'image/png',
+    filename: `${name}.png`,
+    data: { type: 'data', data: base64 },
+  }))
+  const state = [{ type: 'json', value }, ...files]
+  const questions = { verdict: { type: 'boolean', instructions: question } }
+  const result = (await model.doDecide({ ...settings, state, questions } as never)) as Decision
+  return { ...result, text: JSON.stringify(result.answers.verdict?.probability ?? null) }
 }
 
-/**
- * Structured output is one object. A model that lacks it writes prose or a code fence as well, and
- * may quote the agent there, so its answer is the last object that has one of the fields.
- */
-function lastObject(text: string, fields: string[]): Record<string, unknown> | undefined {
-  const starts = [...placesFromEnd(text, '{'), text.indexOf('{')]
-  for (const end of placesFromEnd(text, '}')) {
-    for (const start of starts.filter((start) => start >= 0 && start < end)) {
-      try {
-        const parsed: Record<string, unknown> = JSON.parse(text.slice(start, end + 1))
-        if (fields.some((field) => field in parsed)) return parsed
-      } catch {}
-    }
+function tokens(usage: Said['usage']): TokenUsage {
+  const counts = (count?: Count) => (typeof count === 'number' ? { total: count } : (count ?? {}))
+  const whole = (count = 0) => (Number.isSafeInteger(count) ? Math.max(0, count) : 0)
+  const input = counts(usage?.inputTokens)
+  const [cacheRead, cacheWrite] = [whole(input.cacheRead), whole(input.cacheWrite)]
+  return {
+    input: whole(whole(input.total) - cacheRead - cacheWrite),
+    output: whole(counts(usage?.outputTokens).total),
+    cacheRead,
+    cacheWrite,
+    reasoning: null,
   }
-  return undefined
 }
 
-function readAnswer<T>(text: string, prompt: Prompt<T>): T {
-  const answer = lastObject(text, Object.keys(prompt.fields))
-  const value = answer && prompt.read(answer)
-  if (value === undefined)
-    throw new UnusableAnswer(`the model's answer was unusable: ${cut(text, 200)}`)
-  return value
+async function ask(request: ModelRequest, abortSignal: AbortSignal): Promise<ModelReply> {
+  const { endpoint, input } = request
+  const model = endpoint
+    ? await modelAt(String(request.model), endpoint)
+    : (fromData(request.model) as LanguageModel | DecisionModel)
+  const settings = { providerOptions: fromData(request.providerOptions) ?? undefined, abortSignal }
+  if (input.kind === 'prompt' && !('doGenerate' in model)) {
+    return { failed: `${model.provider}/${model.modelId} isn't a language model` }
+  }
+  const { text, response, usage } = await (input.kind === 'prompt'
+    ? generate(model as LanguageModel, input, settings)
+    : decide(model as DecisionModel, input, settings))
+  return { said: { text, model: response?.modelId ?? null, usage: tokens(usage) } }
 }
 
-export async function generate<T>(
-  given: string | LanguageModel,
-  prompt: Prompt<T>,
-  settings: ModelSettings,
-): Promise<Answered<T>> {
-  const model = await resolveModel(given, settings)
-  if (!('doGenerate' in model)) throw new Error(`${modelName(given)} isn't a language model`)
-  const options = callOptions(model, prompt)
-  const providerOptions = (settings.providerOptions ?? undefined) as typeof options.providerOptions
-  return callProvider(providerOf(given), settings, async (abortSignal) => {
-    const call = { ...options, providerOptions, abortSignal }
-    const { content, usage, response } = await (model as LanguageModelV3).doGenerate(call)
-    const text = content.map((part) => (part.type === 'text' ? part.text : '')).join('')
-    const counts = [usage?.inputTokens, usage?.outputTokens].map((count) =>
-      Number(count?.total ?? count),
-    )
-    const tokens = counts.reduce((sum, count) => sum + (count || 0), 0)
-    return { value: readAnswer(text, prompt), resolvedModel: response?.modelId, tokens }
-  })
+function describe(error: unknown): ModelReply {
+  const own = (error ?? {}) as ProviderError
+  const { statusCode: status, cause, isRetryable } = own
+  const message = messageOf(error)
+  if (status && status >= 400) {
+    const { responseHeaders = {}, responseBody } = own.responseHeaders ? own : (cause ?? own)
+    const [headers, body] = [Object.entries(responseHeaders), responseBody ?? message]
+    return { refused: { status, headers, body, message } }
+  }
+  // `fetch` reports every network failure as a TypeError with a cause.
+  if (error instanceof TypeError && cause) return { brokeOff: `${message}: ${messageOf(cause)}` }
+  const timedOut = error instanceof Error && error.name === 'TimeoutError'
+  return timedOut || isRetryable || (status && cause) ? { brokeOff: message } : { failed: message }
+}
+
+export function callModel(call: HostCall & { call: 'callModel' }): Promise<ModelReply> {
+  const controller = new AbortController()
+  underWay.set(call.id, controller)
+  return inAttempt(call.attempt, () => ask(call.request, controller.signal))
+    .catch(describe)
+    .finally(() => underWay.delete(call.id))
+}
+
+export function abortModel(id: string): void {
+  underWay.get(id)?.abort()
+}
+
+export async function callFake(call: HostCall & { call: 'callFake' }): Promise<FakeReply> {
+  const fake = heldAt<(input: unknown) => unknown>(call.handle)
+  try {
+    return { returned: { value: toData(await inAttempt(call.attempt, () => fake(call.input))) } }
+  } catch (error) {
+    return { threw: { handle: hold(error), message: messageOf(error) } }
+  }
 }

@@ -21,12 +21,21 @@ export function heldAt<T>(handle: number): T {
   return held[handle] as T
 }
 
+/** Holds what `start` holds at once only until its promise settles. */
+export function holdingDuring<T>(start: () => Promise<T>): Promise<T> {
+  const first = held.length
+  const work = start()
+  const end = held.length
+  return work.finally(() => held.fill(undefined, first, end))
+}
+
 function opaque(value: object): object {
   const fields = value as Record<string, unknown>
   if (typeof fields.then === 'function') return { $handle: hold(value), type: 'promise' }
   const visible = VISIBLE.map((key) => [key, fields[key]]).filter(
     ([, inner]) => typeof inner === 'string' || typeof inner === 'number',
   )
+  if ('doDecide' in value) visible.push(['doDecide', true])
   return { ...Object.fromEntries(visible), $handle: hold(value), type: 'object' }
 }
 
@@ -60,6 +69,12 @@ export function toData(value: unknown, parents: unknown[] = []): unknown {
   if (!isPlainObject(value)) return opaque(value)
   const entries = Object.entries(value).filter(([, inner]) => inner !== undefined)
   return Object.fromEntries(entries.map(([key, inner]) => [key, toData(inner, path)]))
+}
+
+/** A model of the AI SDK stays here even if it is a plain object, since it may have state. */
+export function modelToData(model: unknown): unknown {
+  const isOfAiSdk = isPlainObject(model) && ('doGenerate' in model || 'doDecide' in model)
+  return isOfAiSdk ? opaque(model) : toData(model)
 }
 
 /** Cases stay here, so that `caseKey` and `where` are given the very ones that the author listed. */

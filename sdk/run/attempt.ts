@@ -5,29 +5,17 @@ import type {
   AttemptInfo,
   BodyCall,
   BodyError,
-  ExecResult,
   FailureSource,
   Note,
   Reply,
 } from '../generated/calls.js'
-import type { SdkOptions } from '../generated/planned.js'
-import { deepFreeze, type JSONValue, toJson } from '../json.js'
-import { fromData } from '../load/data.js'
+import { deepFreeze, toJson } from '../json.js'
 import { addon } from '../native.js'
 import { authorPlace } from '../stack.js'
 import { describeError, failureAt } from './failure.js'
-import type { Capture, Turn } from './types.js'
+import type { Turn } from './types.js'
 
 const ERRORS = { usage: Error, misuse: MisuseError, infra: InfraError, aborted: AttemptOver }
-
-/** What a judge or a question can be shown. It outlives the sandbox. */
-export class Evidence {
-  readonly turns: Turn[] = []
-  /** With no more of their output than the record keeps. */
-  readonly checks: (ExecResult & { command: string })[] = []
-  readonly observations = new Map<string, JSONValue>()
-  readonly captures = new Map<string, { capture: Capture; png: Buffer }>()
-}
 
 /** What has to be settled when the body ends, such as an assertion that is under way. */
 export interface Pending {
@@ -48,8 +36,8 @@ export interface Send {
 export class Attempt {
   readonly token: number
   readonly info: AttemptInfo
-  readonly options: SdkOptions
-  readonly evidence = new Evidence()
+  readonly turns: Turn[] = []
+  readonly observed = new Set<string>()
   readonly controller = new AbortController()
   readonly deferred: (() => unknown)[] = []
   readonly pending = new Set<Pending>()
@@ -71,7 +59,6 @@ export class Attempt {
   constructor(readonly request: BodyCall) {
     this.token = request.attempt
     this.info = deepFreeze(request.info)
-    this.options = fromData(request.options) as SdkOptions
   }
 
   async exchange<T>(call: AttemptCall, bytes?: Buffer): Promise<{ value: T; bytes?: Buffer }> {
@@ -132,9 +119,6 @@ export class Attempt {
 
 /** The attempts that have begun and not ended. */
 export const attempts = new Map<number, Attempt>()
-
-/** Ended attempts whose eval has questions still to ask. */
-export const keptForQuestions = new Map<number, { evidence: Evidence; options: SdkOptions }>()
 
 /** Closes what was opened for the whole run. */
 export const atEndOfRun: (() => Promise<unknown>)[] = []

@@ -5,7 +5,7 @@ import { AttemptOver } from '../errors.js'
 import type { BodyCall } from '../generated/calls.js'
 import { heldAt } from '../load/data.js'
 import { addon } from '../native.js'
-import { Attempt, atEndOfRun, attempts, keptForQuestions } from './attempt.js'
+import { Attempt, atEndOfRun, attempts } from './attempt.js'
 import { createContext } from './context.js'
 import { current } from './current.js'
 import { describeError } from './failure.js'
@@ -64,7 +64,7 @@ export async function runBody(request: BodyCall): Promise<void> {
   await strayErrorsReported()
 }
 
-/** Returns once whatever was waiting, such as a judge's call, has said why it had not ended. */
+/** Returns once whatever was waiting has said why it had not ended. */
 export async function abortBody(token: number, reason: string): Promise<void> {
   const attempt = attempts.get(token)
   if (!attempt) return
@@ -77,8 +77,7 @@ export async function endAttempt(token: number): Promise<void> {
   const attempt = attempts.get(token)
   if (!attempt) return
   attempt.stage = 'ending'
-  const { evidence, options, deferred } = attempt
-  if (attempt.request.keepForQuestions) keptForQuestions.set(token, { evidence, options })
+  const { deferred } = attempt
   // What a crashed body left may never finish.
   attempt.pending.clear()
   for (let cleanUp = deferred.pop(); cleanUp; cleanUp = deferred.pop()) {

@@ -1,7 +1,7 @@
 // `c`: what a body can ask of its attempt.
 import { check, checkKeys, checkNoOptions, checkPort, checkText, checkUse } from '../arguments.js'
 import { AttemptOver } from '../errors.js'
-import type { Background, Executed } from '../generated/calls.js'
+import type { Background, ExecResult } from '../generated/calls.js'
 import type { RequestLog } from '../generated/egress.js'
 import { deepFreeze, depthOf, isPlainObject, type JSONValue } from '../json.js'
 import { lazy, load } from '../lazy.js'
@@ -45,16 +45,13 @@ async function exec(attempt: Attempt, command: string, given: ExecCall) {
   checkUse(isPlainObject(given as unknown), 'c.exec: the options', 'an object', given)
   const { stdin, ...options } = given
   const bytes = stdin === undefined ? undefined : toBytes('c.exec: stdin', stdin)
-  const answer = await attempt.call<Executed | Background>(
+  const answer = await attempt.call<ExecResult | Background>(
     { call: 'exec', sandbox: MAIN, command, options },
     bytes,
   )
   if ('process' in answer) return { kill: killer(attempt, answer) }
-  const { result, clipped } = answer
-  const [stdout, stderr] = clipped ?? [result.stdout, result.stderr]
-  attempt.evidence.checks.push({ command, ...result, stdout, stderr })
-  origins.set(result, command)
-  return result
+  origins.set(answer, command)
+  return answer
 }
 
 export async function readBytes(attempt: Attempt, path: string): Promise<Buffer | undefined> {
@@ -90,7 +87,7 @@ async function send(
     Object.defineProperties({ ...deepFreeze(data), diff: lazyDiff(diff) }, methods),
   ) as Turn
   turnFacts.set(turn, { attempt, diff, changed, offeredTools: offeredTools ?? [] })
-  attempt.evidence.turns.push(turn)
+  attempt.turns.push(turn)
   return turn
 }
 
@@ -112,11 +109,11 @@ function observe(attempt: Attempt, name: string, given: JSONValue): void {
   checkText('c.observe: the name', name)
   const json = JSON.stringify(given)
   check(json !== undefined, 'c.observe: the value', 'JSON', given)
-  const { observations } = attempt.evidence
+  const { observed } = attempt
   if (Buffer.byteLength(json) > MAX_OBSERVATION_BYTES) {
     throw new RangeError(`c.observe: '${name}' is over 4 KB as JSON. Record a summary of it.`)
   }
-  if (!observations.has(name) && observations.size === MAX_OBSERVATIONS) {
+  if (!observed.has(name) && observed.size === MAX_OBSERVATIONS) {
     throw new RangeError(`c.observe: an attempt may record ${MAX_OBSERVATIONS} names`)
   }
   const value = JSON.parse(json)
@@ -125,7 +122,7 @@ function observe(attempt: Attempt, name: string, given: JSONValue): void {
       `c.observe: '${name}' is nested over ${MAX_OBSERVATION_DEPTH} deep. Record a summary of it.`,
     )
   }
-  observations.set(name, value)
+  observed.add(name)
   attempt.note({ note: 'observation', name, value })
 }
 
@@ -148,7 +145,7 @@ export function createContext(attempt: Attempt): AttemptContext {
     attempt: attempt.info,
     signal: attempt.controller.signal,
     get turns() {
-      return Object.freeze([...attempt.evidence.turns])
+      return Object.freeze([...attempt.turns])
     },
     send: (prompt, ...extra) => trackSend(attempt, send(attempt, c, prompt, extra)),
     exec: ((command: string, options: ExecCall = {}) => {

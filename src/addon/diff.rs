@@ -6,7 +6,6 @@ use napi::bindgen_prelude::ObjectFinalize;
 use napi::{Env, Error, Result};
 use napi_derive::napi;
 
-use agents::judging;
 use run::dispatch;
 use sandbox::diff::Diff;
 
@@ -47,15 +46,6 @@ pub fn turn_diff(env: Env, attempt: u32, number: u32) -> Result<Option<TurnDiff>
     // The collector would otherwise see no reason to hurry.
     env.adjust_external_memory(diff.weight() as i64)?;
     Ok(Some(TurnDiff { diff }))
-}
-
-/// Answers a `StateRequest` with the state that a model is shown. Both are JSON.
-#[napi]
-pub fn state_for_model(json: String, diff: Option<&TurnDiff>) -> Result<String> {
-    let request = serde_json::from_str(&json).map_err(reason)?;
-    let diff = diff.map(|turn| turn.diff.clone()).unwrap_or_default();
-    let state = judging::state_for_model(request, &diff).map_err(reason)?;
-    serde_json::to_string(&state).map_err(reason)
 }
 
 fn reason(error: impl ToString) -> Error {

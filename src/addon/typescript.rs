@@ -21,14 +21,15 @@ fn writes_the_types_that_cross_to_typescript() {
         sandbox => diff::DiffFile, fake::FakeSandboxOptions, local::LocalOptions;
         docker => DockerOptions;
         kubernetes => KubernetesOptions;
-        agents => judging::StateRequest, model::Price;
+        agents::judging => Factor, FakeReply, ModelReply;
+        agents::model => Price;
         agents::options => AcpOptions, FakeHarnessOptions, HarnessOptions;
         plan => Suite;
         plan::environment => GitOptions, PluginOptions, SkillOptions;
         plan::options => AnalysisSettings, CompareSettings, ConfigOptions, JudgeSettings;
         plan::options => ProfileOptions, QuestionEntry, QuestionSettings, ScopedOptions;
         plan::options => SetupOptions, SharedOptions;
-        run::calls => AttemptCall, Background, ExecOptions, Executed, HostCall, Note;
+        run::calls => AttemptCall, Background, ExecOptions, ExecResult, HostCall, Note;
         run::calls => Reply<()>, ServiceResponse;
         server => Manifest, RunView, Site, Trend, team::Project;
     }

@@ -167,12 +167,8 @@ impl Harness {
                 "{cap} cannot be counted for {id}: {}. Remove it.",
                 self.why_unseen()
             ));
-        } else if meter.is_some_and(|meter| meter.lacks_price(self.model())) {
-            errors.push(format!(
-                "budget.usd cannot be counted for {id}. Add its price per million tokens: \
-                 prices: {{ '{}': {{ input, output }} }}.",
-                self.model()
-            ));
+        } else if let Some(meter) = meter {
+            errors.extend(meter.check_price(id, self.model()).err().map(|it| it.message));
         }
         if options.replay.is_some() && !self.model_is_visible() {
             errors.push(format!("--replay cannot answer for {id}: {}.", self.why_unseen()));

@@ -1,9 +1,12 @@
 //! Reads what users wrote into typed options, with messages that name the field and a fix.
 
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::errors::Problem;
+use crate::errors::{Problem, problem};
 
 /// Deserialises `value`, which the user set as `field`. The error reads `<field>.<path>: <what>`.
 pub fn read<T: DeserializeOwned>(field: &str, value: &Value) -> Result<T, Problem> {
@@ -38,6 +41,43 @@ pub fn suggest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         None if candidates.is_empty() => "Remove it.".into(),
         None => format!("Use one of: {}.", candidates.join(", ")),
     }
+}
+
+/// A value as a message shows it.
+pub fn shown(value: &Value) -> String {
+    const LONGEST: usize = 60;
+    let text = in_users_words(&value.to_string());
+    match text.char_indices().nth(LONGEST) {
+        Some((cut, _)) => format!("{}…", &text[..cut]),
+        None => text,
+    }
+}
+
+/// Puts what the user wrote in place of the markers that stand for it in the suite.
+pub fn in_users_words(message: &str) -> String {
+    static MARKER: LazyLock<Regex> = LazyLock::new(|| {
+        let as_value =
+            r#"\{[^{}]*"\$handle":[0-9]+,"type":"([a-z]+)"\}|\{"\$environment":[0-9]+\}"#;
+        let as_key = r#"(\.\$[a-z]+)?: unknown key "\$(?:handle|environment)".*"#;
+        Regex::new(&format!("{as_value}|({as_key})")).expect("the pattern is valid")
+    });
+    if !message.contains("\"$") {
+        return message.to_owned();
+    }
+    let words = |found: &Captures| match found.get(1).map(|kind| kind.as_str()) {
+        Some("object") => "a class instance".into(),
+        Some("number") => "a number that is not finite".into(),
+        Some(kind) => format!("a {kind}"),
+        None if found.get(2).is_some() => {
+            ": got a function, an instance or NaN, expected data".into()
+        }
+        None => "an environment".into(),
+    };
+    MARKER.replace_all(message, words).into_owned()
+}
+
+pub fn wrong(value: &Value, expected: &str) -> Problem {
+    problem!("got {}, expected {expected}", shown(value))
 }
 
 /// Serde speaks of Rust's types; the user wrote JavaScript.

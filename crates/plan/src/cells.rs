@@ -58,7 +58,7 @@ impl Planner<'_> {
             web_tools,
             max_tokens: settings.max_tokens,
             snapshot: settings.snapshot,
-            sdk_options: settings.models.for_sdk(self).clone(),
+            models: settings.models.planned(self).clone(),
             overrides: settings.overrides.iter().cloned().collect(),
         };
         let hosts = (arm.choice.hosts.iter())

@@ -11,7 +11,7 @@ use super::planner::Planner;
 use super::questions::Asked;
 use super::settings::Settings;
 use super::site::Site;
-use super::values::Factor;
+use agents::judging::Factor;
 
 pub struct Comparison {
     pub baseline: Option<Rc<DefinedEnvironment>>,

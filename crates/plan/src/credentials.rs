@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::planned::Plan;
 use super::planner::Planner;
-use super::routes::{Route, keys, routes};
+use agents::judging::{provider, serving};
 use base::host_env::HostEnv;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
@@ -54,7 +54,7 @@ impl Credential {
     }
 }
 
-/// Also refuses each judge or question whose model no gateway serves.
+/// Also refuses each judge or question whose model no gateway serves, or `budget.usd` cannot count.
 pub fn needed(plan: &Plan, planner: &Planner) -> Vec<Credential> {
     let mut needed = IndexMap::new();
     let mut need = |user, names: Vec<String>, required: bool| {
@@ -75,26 +75,30 @@ pub fn needed(plan: &Plan, planner: &Planner) -> Vec<Credential> {
             for name in names.chain(cell.environment.contents.token_names()) {
                 need(CredentialUser::Secret, vec![name.to_owned()], true);
             }
-            let judge = &cell.sdk_options.judge;
+            let judge = &cell.models.judge;
             if let Some(model) = judge.model.as_ref().and_then(|model| model.as_str()) {
-                let pinned = judge.gateway.as_deref();
-                models.insert((CredentialUser::Judge, model, pinned, eval.calls_judge));
+                models.insert((CredentialUser::Judge, model, judge.gateway, eval.calls_judge));
             }
         }
         for model in eval.questions.iter().filter_map(|question| question.model.as_str()) {
             models.insert((CredentialUser::Question, model, None, !planner.request.no_questions));
         }
     }
-    let routes = routes(planner);
-    for (user, model, pinned, required) in models {
-        match keys(model, pinned, &routes) {
-            Ok(names) => {
-                let key = names.iter().find(|name| planner.env.get(name).is_some());
-                let has_key = |route: &&Route| key.is_some_and(|key| route.keys.contains(&&**key));
-                if let Some(route) = routes.iter().find(has_key).filter(|_| required) {
+    let (routes, meter) = (planner.routes(), plan.meter());
+    // A model with no provider has been refused already.
+    for (user, model, pinned, required) in models.into_iter().filter(|it| provider(it.1).is_some())
+    {
+        if let Some(why) = meter.check_price(model, model).err().filter(|_| required) {
+            planner.config_site().reject(why);
+        }
+        match serving(model, pinned, &routes) {
+            Ok(serving) => {
+                let chosen = serving.iter().find(|route| route.key(planner.env).is_some());
+                if let Some(route) = chosen.filter(|_| required) {
                     planner.check_route(model, route);
                 }
-                need(user, names, required);
+                let names = serving.iter().flat_map(|route| &route.keys);
+                need(user, names.map(|name| name.to_string()).collect(), required);
             }
             Err(why) => planner.config_site().at("gateway").reject(why),
         }

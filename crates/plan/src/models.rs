@@ -3,26 +3,78 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
+use serde::Serialize;
 use serde_json::{Value, json};
+use ts_rs::TS;
 
-use super::handback::{PlannedAnalysis, PlannedCapture, PlannedJudge, PlannedState, SdkOptions};
-use super::options::{CaptureOptions, JudgeSettings, QuestionSettings, StateOptions};
+use super::options::{CaptureOptions, JudgeSettings, QuestionSettings};
 use super::planner::Planner;
-use super::routes::{SCORING_PROVIDER, provider, routes};
 use super::settings::Level;
 use super::site::Site;
-use super::values::{Fraction, Selection, Transcript, Turns, Viewport, wrong};
-use agents::model::Router;
+use super::values::{Fraction, Viewport, wrong};
+use agents::judging::{
+    Analysis, Judge, Route, SCORING_PROVIDER, Selection, Shown, Turns, provider,
+};
 use base::units;
 
-const DEFAULT_THRESHOLD: f64 = 0.8;
+#[derive(Debug, Clone, Serialize)]
+pub struct PlannedModels {
+    pub judge: Judge,
+    pub capture: PlannedCapture,
+    pub analysis: Analysis,
+    pub routes: Vec<Route>,
+}
 
-#[derive(Default)]
+#[derive(Debug, Clone, Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(export_to = "calls.ts")]
+pub struct PlannedCapture {
+    pub viewport: Viewport,
+    #[ts(type = "number")]
+    pub timeout_ms: u64,
+    /// False also under `REEVAL_CAPTURE_BROWSER=0`.
+    pub browser: bool,
+    /// `capture.model`, else the analysis model.
+    #[ts(type = "unknown")]
+    pub model: Option<Value>,
+}
+
 pub struct Models {
-    pub judge: JudgeSettings,
+    pub judge: Judge,
     capture: CaptureOptions,
-    pub question: QuestionSettings,
-    for_sdk: OnceCell<Arc<SdkOptions>>,
+    pub question: QuestionDefaults,
+    planned: OnceCell<Arc<PlannedModels>>,
+}
+
+/// What a question takes from the eval that asks it.
+#[derive(Clone)]
+pub struct QuestionDefaults {
+    pub model: Option<Value>,
+    pub state: Shown,
+    pub artifacts: Selection,
+}
+
+impl Default for Models {
+    fn default() -> Self {
+        let shown = Shown { task: true, diff: Selection::Whole(true), ..Shown::default() };
+        Self {
+            judge: Judge {
+                model: None,
+                threshold: 0.8,
+                max_concurrent: None,
+                provider_options: None,
+                gateway: None,
+                state: Shown { output: true, files: true, ..shown.clone() },
+            },
+            capture: CaptureOptions::default(),
+            question: QuestionDefaults {
+                model: None,
+                state: Shown { turns: Turns::All, ..shown },
+                artifacts: Selection::OFF,
+            },
+            planned: OnceCell::new(),
+        }
+    }
 }
 
 impl Models {
@@ -35,25 +87,13 @@ impl Models {
         level: Level,
         site: &Site,
     ) -> Self {
+        let in_config = level == Level::Suite;
         let model = |own: Option<Value>, lower: Option<Value>, purpose, key| {
-            let site = site.at(key).at("model");
-            own.map(|model| checked(model, purpose, level == Level::Suite, &site)).or(lower)
+            own.map(|model| checked(model, purpose, in_config, &site.at(key).at("model"))).or(lower)
         };
         let own: JudgeSettings =
             judge.and_then(|value| site.at("judge").options(&value)).unwrap_or_default();
-        let pinned = own.gateway.and_then(|value| {
-            let router = site.at("judge.gateway").accept("gateway", Router::parse(&value))?;
-            Some(router.kind.name().into())
-        });
-        let lower = self.judge.clone();
-        let judge = JudgeSettings {
-            model: model(own.model, lower.model, Use::Score, "judge"),
-            gateway: pinned.or(lower.gateway),
-            threshold: own.threshold.or(lower.threshold),
-            max_concurrent: own.max_concurrent.or(lower.max_concurrent),
-            provider_options: own.provider_options.or(lower.provider_options),
-            state: Some(own.state.unwrap_or_default().over(lower.state)),
-        };
+        let judge = own.over(self.judge.clone(), in_config, &site.at("judge"));
 
         let (own, lower) = (capture.unwrap_or_default(), self.capture.clone());
         let capture = CaptureOptions {
@@ -66,38 +106,23 @@ impl Models {
         let own: QuestionSettings =
             question.and_then(|value| site.at("question").options(&value)).unwrap_or_default();
         let lower = self.question.clone();
-        let question = QuestionSettings {
+        let question = QuestionDefaults {
             model: model(own.model, lower.model, Use::Words, "question"),
-            state: Some(own.state.unwrap_or_default().over(lower.state)),
-            artifacts: own.artifacts.or(lower.artifacts),
+            state: own.state.unwrap_or_default().over(lower.state),
+            artifacts: own.artifacts.unwrap_or(lower.artifacts),
         };
-        Self { judge, capture, question, for_sdk: OnceCell::new() }
+        Self { judge, capture, question, planned: OnceCell::new() }
     }
 
-    pub fn for_sdk(&self, planner: &Planner) -> &Arc<SdkOptions> {
-        self.for_sdk.get_or_init(|| Arc::new(self.with_defaults(planner)))
+    pub fn planned(&self, planner: &Planner) -> &Arc<PlannedModels> {
+        self.planned.get_or_init(|| Arc::new(self.with_defaults(planner)))
     }
 
-    fn with_defaults(&self, planner: &Planner) -> SdkOptions {
-        let (judge, capture) = (self.judge.clone(), self.capture.clone());
-        let analysis = &planner.config.analysis;
-        let shown_by_default = StateOptions {
-            task: Some(true),
-            output: Some(true),
-            files: Some(true),
-            diff: Some(Selection::Whole(true)),
-            ..StateOptions::default()
-        };
+    fn with_defaults(&self, planner: &Planner) -> PlannedModels {
+        let (capture, analysis) = (self.capture.clone(), &planner.config.analysis);
         let viewport = || Viewport(json!({ "width": 1280, "height": 720 }));
-        SdkOptions {
-            judge: PlannedJudge {
-                model: judge.model,
-                threshold: judge.threshold.map_or(DEFAULT_THRESHOLD, |fraction| fraction.0),
-                max_concurrent: judge.max_concurrent,
-                provider_options: judge.provider_options,
-                gateway: judge.gateway.and_then(|name| name.as_str().map(Into::into)),
-                state: judge.state.unwrap_or_default().over(Some(shown_by_default)).planned(),
-            },
+        PlannedModels {
+            judge: self.judge.clone(),
             capture: PlannedCapture {
                 viewport: capture.viewport.unwrap_or_else(viewport),
                 timeout_ms: capture.timeout.map_or(60_000, |span| units::millis(span.0)),
@@ -105,46 +130,13 @@ impl Models {
                     && planner.env.get("REEVAL_CAPTURE_BROWSER") != Some("0"),
                 model: capture.model.or_else(|| analysis.model.clone()),
             },
-            analysis: PlannedAnalysis {
+            analysis: Analysis {
                 instructions: analysis.instructions.clone(),
                 max_tokens: analysis.max_tokens.map_or(250_000, Into::into),
                 max_input_tokens: analysis.max_input_tokens.map_or(20_000, Into::into),
                 max_output_tokens: analysis.max_output_tokens.map_or(8_000, Into::into),
             },
-            routes: routes(planner),
-        }
-    }
-}
-
-impl StateOptions {
-    pub fn over(self, lower: Option<Self>) -> Self {
-        let lower = lower.unwrap_or_default();
-        Self {
-            task: self.task.or(lower.task),
-            output: self.output.or(lower.output),
-            files: self.files.or(lower.files),
-            diff: self.diff.or(lower.diff),
-            contents: self.contents.or(lower.contents),
-            transcript: self.transcript.or(lower.transcript),
-            turns: self.turns.or(lower.turns),
-            checks: self.checks.or(lower.checks),
-            observations: self.observations.or(lower.observations),
-        }
-    }
-
-    /// Whatever is still unset is off.
-    pub fn planned(self) -> PlannedState {
-        let off = || Selection::Whole(false);
-        PlannedState {
-            task: self.task.unwrap_or(false),
-            output: self.output.unwrap_or(false),
-            files: self.files.unwrap_or(false),
-            diff: self.diff.unwrap_or_else(off),
-            contents: self.contents.unwrap_or_default(),
-            transcript: self.transcript.unwrap_or(Transcript(false.into())),
-            turns: self.turns.unwrap_or(Turns::Last),
-            checks: self.checks.unwrap_or_else(off),
-            observations: self.observations.unwrap_or_else(off),
+            routes: planner.routes(),
         }
     }
 }

@@ -9,9 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use ts_rs::TS;
 
-use super::values::{
-    Across, Fraction, GateOption, InheritEnv, Runs, Selection, SnapshotOption, Transcript, Turns,
-};
+use super::values::{Across, Fraction, GateOption, InheritEnv, Runs, SnapshotOption};
+use agents::judging::{Selection, Transcript, Turns};
 use base::host_env::HostEnv;
 use base::units::Span;
 use record::Artifacts;
@@ -271,7 +270,7 @@ pub struct JudgeSettings {
 }
 
 /// What a judge or a question is shown.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[derive(Debug, Clone, Default, Deserialize, TS)]
 #[serde(deny_unknown_fields)]
 #[ts(export_to = "options.ts", optional_fields)]
 pub struct StateOptions {

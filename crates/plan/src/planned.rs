@@ -12,13 +12,14 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::credentials::Credential;
-use super::handback::{Question, SdkOptions};
+use super::models::PlannedModels;
 use super::options::{Budget, RecordMode};
 use super::storage::History;
 use super::suite::Handle;
 use super::team_keys::TeamKeys;
 use super::values::Snapshot;
 use crate::environment::Contents;
+use agents::judging::Question;
 use agents::model::{Meter, Price};
 use agents::{Harness, McpServer, Permissions, WebTools};
 use base::host::HostPattern;
@@ -290,7 +291,7 @@ pub struct Cell {
     pub max_tokens: Option<u64>,
     pub snapshot: Option<Snapshot>,
     #[serde(flatten)]
-    pub sdk_options: Arc<SdkOptions>,
+    pub models: Arc<PlannedModels>,
     /// The keys that a group or the eval set.
     pub overrides: Vec<String>,
 }

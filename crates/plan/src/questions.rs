@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::handback::Question;
+use super::judge::OwnState;
 use super::lists::repeated;
 use super::models::{self, Use};
 use super::options::{QuestionEntry, QuestionSettings, StateOptions};
 use super::planner::Planner;
 use super::settings::Settings;
 use super::site::{Site, keys};
-use super::values::{Factor, Selection, Turns};
+use agents::judging::{Factor, Question, Selection};
 
 /// A question as written. What it leaves out comes from the eval that asks it.
 pub struct Asked {
@@ -17,8 +17,7 @@ pub struct Asked {
     across: Vec<Factor>,
     choices: Option<Vec<String>>,
     own: QuestionSettings,
-    /// Its state keys were written flat, so it is shown only those.
-    is_flat: bool,
+    state: OwnState,
 }
 
 impl Asked {
@@ -36,14 +35,11 @@ impl Asked {
         let long_form = serde_json::json!({ "question": value });
         let value = if value.is_string() { &long_form } else { value };
         let map = site.object(value, "a question, or { question }")?;
-        let flat_keys = keys::<StateOptions>();
-        site.only_keys(map, &[keys::<QuestionEntry>(), keys::<QuestionSettings>(), flat_keys]);
+        let known = [keys::<QuestionEntry>(), keys::<QuestionSettings>(), keys::<StateOptions>()];
+        site.only_keys(map, &known);
         let entry: QuestionEntry = site.fields(map);
         let mut own: QuestionSettings = site.fields(map);
-
-        let mut flat = map.clone();
-        flat.retain(|key, _| flat_keys.contains(&key.as_str()));
-        own.state = Some(site.fields::<StateOptions>(&flat).over(own.state));
+        let state = OwnState::read(map, own.state.take(), site);
         own.model = own.model.map(|m| models::checked(m, Use::Words, false, &site.at("model")));
 
         let across = entry.across.map_or_else(|| across.to_vec(), |across| across.0);
@@ -62,23 +58,14 @@ impl Asked {
         let Some(question) = entry.question.filter(|text| !text.trim().is_empty()) else {
             return site.refuse("the question is empty. Write one, or remove the entry.");
         };
-        let is_flat = flat.keys().any(|key| key != "turns");
-        Some(Self { question, across, choices: entry.choices, own, is_flat })
+        Some(Self { question, across, choices: entry.choices, own, state })
     }
 
     pub fn planned(&self, settings: &Settings, planner: &Planner, site: &Site) -> Option<Question> {
         let site = site.at(&format!("question {:?}", self.question));
         let (own, shared) = (self.own.clone(), settings.models.question.clone());
-        let shown_by_default = StateOptions {
-            task: Some(true),
-            diff: Some(Selection::Whole(true)),
-            ..StateOptions::default()
-        };
-        let lower = shared.state.unwrap_or_default().over(Some(shown_by_default));
-        let turns = lower.turns.or(Some(Turns::All));
-        let lower = StateOptions { turns, ..if self.is_flat { Default::default() } else { lower } };
-        let state = own.state.unwrap_or_default().over(Some(lower)).planned();
-        let artifacts = own.artifacts.or(shared.artifacts).unwrap_or(Selection::Whole(false));
+        let state = self.state.clone().over(shared.state);
+        let artifacts = own.artifacts.unwrap_or(shared.artifacts);
 
         if !state.contents.is_empty() {
             site.reject("`contents` needs the sandbox, which is gone by then. Use `diff`.");
@@ -87,7 +74,7 @@ impl Asked {
         let shows_something = [state.task, state.output, state.files].contains(&true)
             || state.transcript.0 != false
             // With no glob to narrow it, the diff is whole.
-            || state.diff != Selection::Whole(false)
+            || state.diff != Selection::OFF
             || selections.into_iter().any(Selection::selects_something);
         if !shows_something {
             site.reject("it would be shown nothing. Turn on a key of `state`, or `artifacts`.");

@@ -7,8 +7,8 @@ use indexmap::IndexSet;
 
 use super::planned::{Cell, Plan, Var};
 use super::planner::Planner;
-use super::routes::Route;
-use agents::model::{Provider, providers, redirects};
+use agents::judging::Route;
+use agents::model::{Provider, Router, RouterKind, providers, redirects};
 use base::errors::Problem;
 
 /// Strongest first, as the SDK loads them.
@@ -79,6 +79,17 @@ impl Planner<'_> {
                 }
             }
         }
+    }
+
+    /// The ways to call a model from the host, in order of preference.
+    pub fn routes(&self) -> Vec<Route> {
+        let unlisted = [Router::DIRECT, Router { kind: RouterKind::Vercel, fallbacks: None }];
+        let routers = self.config.routers.as_deref().unwrap_or(&unlisted);
+        let mut routes: Vec<Route> = routers.iter().copied().flat_map(Route::all_of).collect();
+        for route in &mut routes {
+            route.address = route.address.filter(|name| self.is_meant_for(name, &route.keys));
+        }
+        routes
     }
 
     /// A judge follows its route's own variable, and none of the others.

@@ -303,7 +303,7 @@ impl Planner<'_> {
 
     pub fn defaults(&self, base: &Settings) -> Defaults {
         let environment = base.environments.first().unwrap_or(&self.no_environment);
-        let judge = &base.models.for_sdk(self).judge;
+        let judge = &base.models.judge;
         Defaults {
             sandbox: self.sandbox_of(base, environment).id().to_owned(),
             environment: environment.environment.name.clone(),

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use serde::de::{self, DeserializeOwned, Visitor};
 use serde_json::{Map, Value, json};
 
-use super::values::{in_users_words, is_plain_object, wrong};
+use super::values::{is_plain_object, wrong};
 use base::errors::Problem;
 use base::shape;
 
@@ -21,7 +21,7 @@ pub struct Refusals {
 impl Refusals {
     pub fn add(&self, problem: Problem) {
         self.raised.set(self.raised.get() + 1);
-        let message = in_users_words(&problem.message);
+        let message = shape::in_users_words(&problem.message);
         self.problems.borrow_mut().insert(Problem { message, ..problem });
     }
 

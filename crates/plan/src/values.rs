@@ -1,52 +1,15 @@
 //! Option values that have several forms, each refused with the forms that it does have.
 
 use std::num::NonZeroU32;
-use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use ts_rs::TS;
 
+use agents::judging::Factor;
 use base::errors::{Problem, problem};
 use base::shape;
-
-/// A value as a message shows it.
-fn shown(value: &Value) -> String {
-    const LONGEST: usize = 60;
-    let text = in_users_words(&value.to_string());
-    match text.char_indices().nth(LONGEST) {
-        Some((cut, _)) => format!("{}…", &text[..cut]),
-        None => text,
-    }
-}
-
-/// Puts what the user wrote in place of the markers that stand for it in the suite.
-pub fn in_users_words(message: &str) -> String {
-    static MARKER: LazyLock<Regex> = LazyLock::new(|| {
-        let as_value =
-            r#"\{[^{}]*"\$handle":[0-9]+,"type":"([a-z]+)"\}|\{"\$environment":[0-9]+\}"#;
-        let as_key = r#"(\.\$[a-z]+)?: unknown key "\$(?:handle|environment)".*"#;
-        Regex::new(&format!("{as_value}|({as_key})")).expect("the pattern is valid")
-    });
-    if !message.contains("\"$") {
-        return message.to_owned();
-    }
-    let words = |found: &Captures| match found.get(1).map(|kind| kind.as_str()) {
-        Some("object") => "a class instance".into(),
-        Some("number") => "a number that is not finite".into(),
-        Some(kind) => format!("a {kind}"),
-        None if found.get(2).is_some() => {
-            ": got a function, an instance or NaN, expected data".into()
-        }
-        None => "an environment".into(),
-    };
-    MARKER.replace_all(message, words).into_owned()
-}
-
-pub fn wrong(value: &Value, expected: &str) -> Problem {
-    problem!("got {}, expected {expected}", shown(value))
-}
+pub(crate) use base::shape::wrong;
 
 pub fn is_plain_object(value: &Value) -> bool {
     value.is_object() && value.get("$handle").is_none() && value.get("$environment").is_none()
@@ -204,61 +167,6 @@ impl TryFrom<Value> for Fraction {
     }
 }
 
-/// Everything, nothing, or what a list selects.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, TS)]
-#[serde(try_from = "Value", untagged)]
-#[ts(export_to = "options.ts")]
-pub enum Selection {
-    Whole(bool),
-    Listed(Vec<String>),
-}
-
-impl Selection {
-    pub fn selects_something(&self) -> bool {
-        match self {
-            Self::Whole(on) => *on,
-            Self::Listed(list) => !list.is_empty(),
-        }
-    }
-}
-
-impl TryFrom<Value> for Selection {
-    type Error = Problem;
-
-    fn try_from(value: Value) -> Result<Self, Problem> {
-        match value {
-            Value::Bool(on) => Ok(Self::Whole(on)),
-            _ => Vec::deserialize(&value)
-                .map(Self::Listed)
-                .map_err(|_| wrong(&value, "true, false or a list of strings")),
-        }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, TS)]
-#[serde(try_from = "Value")]
-#[ts(export_to = "options.ts", type = "boolean | 'tools' | 'full'")]
-pub struct Transcript(pub Value);
-
-impl TryFrom<Value> for Transcript {
-    type Error = Problem;
-
-    fn try_from(value: Value) -> Result<Self, Problem> {
-        if value.is_boolean() || value == "tools" || value == "full" {
-            return Ok(Self(value));
-        }
-        Err(wrong(&value, "true, false, 'tools' or 'full'"))
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, TS)]
-#[serde(rename_all = "lowercase")]
-#[ts(export_to = "options.ts")]
-pub enum Turns {
-    Last,
-    All,
-}
-
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(try_from = "Value")]
 #[ts(export_to = "options.ts", type = "{ width: number, height: number } | 'full-page'")]
@@ -275,15 +183,6 @@ impl TryFrom<Value> for Viewport {
         }
         Err(wrong(&value, "{ width, height } in whole pixels, or 'full-page'"))
     }
-}
-
-/// What differs between the two attempts of a pair.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, TS)]
-#[serde(rename_all = "lowercase")]
-#[ts(export_to = "options.ts")]
-pub enum Factor {
-    Environment,
-    Harness,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, TS)]

@@ -6,7 +6,7 @@ use super::Attempt;
 use base::digest::sha256;
 
 const KB: usize = 1024;
-pub const LONGEST_KEPT: usize = 128 * KB;
+const LONGEST_KEPT: usize = 128 * KB;
 
 /// Past 128 KB, keeps the first 96 KB and the last 16 KB around a marker.
 pub fn clip(bytes: &[u8]) -> Cow<'_, [u8]> {

@@ -43,7 +43,7 @@ mod verdict;
 pub use archive::Saved;
 pub use attempt::*;
 pub use baselines::Baselines;
-pub use clip::{LONGEST_KEPT, clip};
+pub use clip::clip;
 pub(crate) use compare::FEWEST_FOR_EFFECT;
 pub(crate) use comparison::RowStatus;
 pub use comparison::{Comparison, Row};

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use ts_rs::TS;
 
+use agents::judging::{ModelRequest, Move, On};
 use base::errors::InfraError;
 use base::units::Span;
-use plan::{Question, SdkOptions};
-use record::{Assertion, Judgement, Role};
+use plan::PlannedCapture;
+use record::{Assertion, Role};
 use sandbox::FileError;
 
 /// Names one try of an attempt, for as long as it runs. Never 0.
@@ -124,8 +125,17 @@ pub enum HostCall {
     ReadResponse { exchange: u32 },
     /// The client hung up. Answer: null.
     CancelService { exchange: u32 },
-    /// Asks one eval's questions after its attempts. Answer: the record's `answers`.
-    AskQuestions { questions: Vec<Question>, attempts: Vec<FinishedAttempt> },
+    /// One try. Answer: `ModelReply`.
+    CallModel { attempt: Option<Token>, id: String, request: Arc<ModelRequest> },
+    /// Nothing waits for that try any more. Answer: null.
+    AbortModel { id: String },
+    /// Calls a function of `fakeJudge()` or `fakeAnalysis()`. Answer: `FakeReply`.
+    CallFake {
+        attempt: Option<Token>,
+        handle: u32,
+        #[ts(type = "unknown")]
+        input: Value,
+    },
     /// Stops Node from dying of SIGINT and SIGTERM, which the core then handles. Answer: null.
     HoldSignals,
     /// Shows that the event loop turns. Answer: null.
@@ -143,16 +153,13 @@ pub struct BodyCall {
     /// The index into the eval's `cases`.
     pub case: Option<usize>,
     pub info: AttemptInfo,
-    /// The merged `judge`, `capture` and `question` options.
-    pub options: Arc<SdkOptions>,
+    pub capture: PlannedCapture,
     /// The harness's catalogue of tools.
     pub tool_names: Vec<String>,
     /// The MCP servers that the environment declares.
     pub mcp_servers: Vec<String>,
     /// The fake sandbox has no page worth a browser.
     pub fake_sandbox: bool,
-    /// `askQuestions` will need this attempt's turns and captures.
-    pub keep_for_questions: bool,
 }
 
 /// `c.attempt`.
@@ -182,16 +189,6 @@ pub struct CellInfo {
     pub variant: Option<String>,
 }
 
-#[derive(Debug, Clone, Serialize, TS)]
-#[ts(export_to = "calls.ts")]
-pub struct FinishedAttempt {
-    pub attempt: Token,
-    pub key: String,
-    pub info: AttemptInfo,
-    pub case: Option<usize>,
-    pub passed: bool,
-}
-
 /// Something that went wrong in an eval's code.
 #[derive(Debug, Clone, Deserialize, TS)]
 #[ts(export_to = "calls.ts")]
@@ -217,7 +214,7 @@ pub enum BodyErrorKind {
     Assertion,
     /// A verdict was under its threshold.
     Judge,
-    /// `InfraError` or a judge outage.
+    /// `InfraError`, or an assertion on a judge's outage.
     Infra,
     /// `MisuseError`.
     Misuse,
@@ -229,7 +226,7 @@ pub enum BodyErrorKind {
 pub enum FailureSource {
     /// The body threw it.
     Body,
-    /// A soft assertion, a judge or a stray error, beside a body that goes on.
+    /// A soft assertion or a stray error, beside a body that goes on.
     Check,
     /// A deferred function, or what was left under way.
     CleanUp,
@@ -256,7 +253,7 @@ pub enum AttemptCall {
     /// `diff`, plus `changed` (the files that changed during this turn) and `offeredTools`.
     Send { prompt: String },
     /// `options` are the author's `ExecOptions`, unchecked, with `stdin` moved to the bytes.
-    /// Answer: `Executed`, or `Background` for a background command.
+    /// Answer: `ExecResult`, or `Background` for a background command.
     Exec {
         sandbox: String,
         command: String,
@@ -271,8 +268,21 @@ pub enum AttemptCall {
     ReadFile { sandbox: String, path: String },
     /// The content is the bytes. Answer: null.
     WriteFile { sandbox: String, path: String },
-    /// Answer: a judge's `contents`, for these paths, directories and globs.
-    ReadContents { wanted: Vec<String> },
+    /// `options` are the author's, unchecked. Answer: the verdict, or `{ threw }` with the handle
+    /// of what a fake's function threw.
+    Judge {
+        question: String,
+        on: On,
+        #[ts(type = "unknown")]
+        options: Map<String, Value>,
+    },
+    /// The screenshot is the bytes. Answer: `Move`, or `{ outage, transient }`.
+    NextMove {
+        #[ts(type = "unknown")]
+        model: Value,
+        goal: String,
+        made: Vec<Move>,
+    },
     /// Waits until the sandbox's `port` listens. Answer: a port on the host's 127.0.0.1 that leads
     /// there until the attempt ends. With no `port` it leads to the attempt's gateway, as a proxy,
     /// and is null in the fake sandbox.
@@ -331,14 +341,6 @@ pub struct ExecResult {
 
 #[derive(Debug, Serialize, TS)]
 #[ts(export_to = "calls.ts")]
-pub struct Executed {
-    pub result: ExecResult,
-    /// Its stdout and stderr as the record keeps them, if that is not whole.
-    pub clipped: Option<(String, String)>,
-}
-
-#[derive(Debug, Serialize, TS)]
-#[ts(export_to = "calls.ts")]
 pub struct Background {
     pub process: usize,
     pub port: Option<u16>,
@@ -355,13 +357,6 @@ pub enum Note {
     },
     Assertion {
         assertion: Assertion,
-    },
-    Judgement {
-        judgement: Judgement,
-        /// What the judge was shown, for `judge-input.json`.
-        #[ts(type = "unknown")]
-        input: Value,
-        duration_ms: u64,
     },
     Observation {
         name: String,

@@ -169,6 +169,7 @@ pub async fn execute(
         leases,
         concurrency,
         asks_questions,
+        model_queues: Default::default(),
         suspensions: Arc::default(),
         interrupted,
         abandoned: CancellationToken::new(),

@@ -251,7 +251,7 @@ impl Header<'_> {
             planned.web_tools,
         ]);
         let environment_digest = sha256(setting.to_string());
-        let judge = &planned.sdk_options.judge;
+        let judge = &planned.models.judge;
         let mut options = json!(**harness);
         // Giving an agent longer to start is a cure for infra errors, and changes no result.
         options.as_object_mut().map(|options| options.shift_remove("startTimeout"));

@@ -15,6 +15,7 @@ mod events;
 mod execute;
 mod header;
 pub mod host;
+mod host_models;
 mod inputs;
 mod output;
 mod questions;
@@ -77,6 +78,7 @@ pub(crate) struct RunContext {
     network: Arc<Network>,
     sandboxes: Arc<Sandboxes>,
     meter: Arc<Meter>,
+    model_queues: agents::judging::Queues,
     replay: Option<Replay>,
     leases: Leases,
     concurrency: usize,

@@ -6,39 +6,40 @@ use futures_util::future::join_all;
 
 use super::RunContext;
 use super::attempt::Tried;
-use super::calls::{FinishedAttempt, HostCall};
+use super::calls::{AttemptInfo, CellInfo};
 use super::events::Event;
+use super::host_models::caller;
+use agents::judging::Finished;
 use record::Slot;
 
 #[derive(Default)]
-pub struct Questions(BTreeMap<usize, BTreeMap<Slot, FinishedAttempt>>);
+pub struct Questions(BTreeMap<usize, BTreeMap<Slot, Finished>>);
 
 impl Questions {
     pub fn add(&mut self, run: &RunContext, slot: Slot, tried: &Tried) {
-        let eval = run.eval(slot);
-        if let (Some((attempt, info)), Some(passed)) = (tried.body.clone(), tried.attempt.score())
-            && run.asks_questions
-            && !eval.questions.is_empty()
+        if run.asks_questions
+            && !run.eval(slot).questions.is_empty()
+            && let (Some((info, work)), Some(passed)) = (tried.body.clone(), tried.attempt.score())
         {
-            let key = format!("{} # {}", eval.id, info.id);
-            let finished = FinishedAttempt { attempt, key, info, case: eval.case, passed };
+            let AttemptInfo { id, cell: CellInfo { key, harness, environment, role, .. }, .. } =
+                info;
+            let finished = Finished { id, cell: key, harness, environment, role, passed, work };
             self.0.entry(slot.eval).or_default().insert(slot, finished);
         }
     }
 
     pub async fn ask(self, run: &RunContext) {
-        let asked = self.0.into_iter().map(|(index, attempts)| async move {
-            let eval = &run.plan.evals[index];
-            let (questions, attempts) = (eval.questions.clone(), attempts.into_values().collect());
-            run.events.send(
-                match run.host.call(HostCall::AskQuestions { questions, attempts }).await {
-                    Ok(answers) => Event::Answers(index, answers),
-                    Err(why) => {
-                        Event::Warning(None, format!("{}: its questions failed: {why}", eval.id))
-                    }
-                },
-            );
-        });
-        join_all(asked).await;
+        let asked = self.0.into_iter().map(|(index, attempts)| ask(run, index, attempts));
+        join_all(asked.collect::<Vec<_>>()).await;
     }
+}
+
+async fn ask(run: &RunContext, index: usize, attempts: BTreeMap<Slot, Finished>) {
+    let (eval, attempts) = (&run.plan.evals[index], Vec::from_iter(attempts.into_values()));
+    // The routes and `analysis` are the config's, so any cell has them.
+    let cell = &eval.cells[0];
+    let caller = caller(run, cell, None, &run.interrupted);
+    let asked = eval.questions.iter().map(|it| it.ask(&caller, &cell.models.analysis, &attempts));
+    let asked: Vec<_> = asked.collect();
+    run.events.send(Event::Answers(index, join_all(asked).await.concat()));
 }

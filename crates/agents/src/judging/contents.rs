@@ -2,8 +2,9 @@
 
 use indexmap::{IndexMap, IndexSet};
 
+use super::fit;
 use super::globs::Globs;
-use super::{JUDGE_ROOM, fit};
+use super::state::JUDGE_ROOM;
 use base::secrets::Redactor;
 use base::units::counted;
 use sandbox::diff::is_text;

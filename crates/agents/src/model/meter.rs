@@ -1,4 +1,4 @@
-//! The run's token and USD budgets, counted as responses pass the gateway.
+//! The run's token and USD budgets, counted over agents' and judges' calls.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -7,6 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
+use base::errors::{Problem, problem};
 use base::usage::Usage;
 
 /// USD per million tokens. Cached tokens cost as much as `input` unless they have a price.
@@ -102,9 +103,15 @@ impl Meter {
         self.max_tokens.map(|_| "budget.tokens").or(self.max_usd.map(|_| "budget.usd"))
     }
 
-    /// Whether `budget.usd` is set and could not count this model.
-    pub fn lacks_price(&self, model: &str) -> bool {
-        self.max_usd.is_some() && self.price(model).is_none()
+    /// Refuses `caller` if `budget.usd` is set and could not count its model.
+    pub fn check_price(&self, caller: &str, model: &str) -> Result<(), Problem> {
+        if self.max_usd.is_none() || self.price(model).is_some() {
+            return Ok(());
+        }
+        Err(problem!(
+            "budget.usd cannot be counted for {caller}. Add its price per million tokens: \
+             prices: {{ '{model}': {{ input, output }} }}."
+        ))
     }
 
     /// Counts one response, and returns its cost if it has a price. Agents call smaller models
@@ -161,7 +168,7 @@ mod tests {
     fn a_side_model_without_a_price_costs_as_much_as_the_harness_model() {
         let prices = json!({ "acme/big": { "input": 5, "output": 20, "cacheRead": 0 } });
         let meter = Meter::new(None, Some(8.0), serde_json::from_value(prices).unwrap());
-        assert!(meter.lacks_price("small") && !meter.lacks_price("big"));
+        assert!(meter.check_price("", "small").is_err() && meter.check_price("", "big").is_ok());
         assert_eq!((meter.charge("big", "big", USAGE), meter.exhausted()), (Some(5.0), None));
         meter.charge("small", "big", USAGE);
         assert_eq!(meter.exhausted(), Some("budget.usd reached: $10.0000 of $8"));

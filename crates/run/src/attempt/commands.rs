@@ -15,7 +15,7 @@ use tokio_util::io::ReaderStream;
 use super::ports::until_listening;
 use super::variables::overlay;
 use super::{Context, health};
-use crate::calls::{self, CallFailure, ExecOptions, ExecResult, Executed};
+use crate::calls::{self, CallFailure, ExecOptions, ExecResult};
 use base::units;
 use record::{AttemptFile, Check};
 use sandbox::{Command, ExecOutput, Process, Sandbox, last_lines};
@@ -54,7 +54,7 @@ pub async fn exec(
     line: &str,
     options: ExecOptions,
     stdin: Option<Bytes>,
-) -> Result<Executed, CallFailure> {
+) -> Result<ExecResult, CallFailure> {
     let command = command(cx, sandbox, line, &options, stdin)?;
     cx.log.doing(format!("$ {line}"));
     let (window, began) = (cx.gateway.checks_window(), Instant::now());
@@ -68,21 +68,18 @@ pub async fn exec(
     }
     drop(window);
     let (took, kept) = (began.elapsed(), kept_of(cx, &output));
+    cx.results.lock().work.add_check(line, &output, &kept);
     record_check(cx, line, &output, kept.concat(), took);
     if output.exit_code != 0 {
         health::check(cx, sandbox).await;
     }
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    let is_long = output.stdout.len().max(output.stderr.len()) > record::LONGEST_KEPT;
-    Ok(Executed {
-        result: ExecResult {
-            exit_code: output.exit_code,
-            stdout: text(&output.stdout),
-            stderr: text(&output.stderr),
-            timed_out: output.timed_out.then_some(true),
-            truncated: output.truncated.then_some(true),
-        },
-        clipped: is_long.then(|| (text(&kept[0]), text(&kept[1]))),
+    Ok(ExecResult {
+        exit_code: output.exit_code,
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+        timed_out: output.timed_out.then_some(true),
+        truncated: output.truncated.then_some(true),
     })
 }
 

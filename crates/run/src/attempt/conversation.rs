@@ -134,12 +134,12 @@ impl Conversation {
             return Err(CallFailure::Stopped);
         }
         snapshot_if(cx, sandbox, SnapshotWhen::Turns, &format!("workspace-{number}")).await;
-        let Results { diff, turn_diffs, .. } = &mut *cx.results.lock();
-        turn_diffs.push(diff.clone());
+        let Results { diff, work, .. } = &mut *cx.results.lock();
+        let index = work.add_turn(&turn, report.events.clone(), diff.clone());
         Ok(TurnData {
             turn,
             transcript: report.events,
-            diff: turn_diffs.len() - 1,
+            diff: index,
             changed,
             offered_tools: report.offered_tools,
         })

@@ -7,14 +7,13 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use super::commands::{self, exec_options};
-use super::{MAIN, RunningAttempt, health, known_names, ports};
+use super::{MAIN, RunningAttempt, health, judge, known_names, ports};
 use crate::Attempts;
 use crate::calls::{
     AttemptCall, CallError, CallErrorKind, CallFailure, Message, Note, Reply, Token,
 };
 use crate::host::read_json;
-use agents::judging::read_contents;
-use record::{AttemptFile, Evidence, Verdict};
+use record::{AttemptFile, Evidence};
 use sandbox::diff::Diff;
 use sandbox::{FileEntry, check_path};
 
@@ -25,8 +24,8 @@ pub async fn call(attempts: &Attempts, token: Token, message: Message) -> Messag
         Err(why) => return refusal(CallFailure::Usage(why)),
     };
     let (cx, _under_way) = (&attempt.cx, attempt.calls.token());
-    // A turn that is stopped still has a transcript to record.
-    let stops_itself = matches!(call, AttemptCall::Send { .. });
+    // A turn that is stopped still has a transcript to record, and a judge an outage.
+    let stops_itself = matches!(call, AttemptCall::Send { .. } | AttemptCall::Judge { .. });
     let answer = answer(&attempt, call, message.bytes);
     let answer = if stops_itself { answer.await } else { cx.evidence.unless_stopped(answer).await };
     answer.unwrap_or_else(|fault| {
@@ -86,8 +85,12 @@ async fn answer(
             }
             value(written?)
         }
-        AttemptCall::ReadContents { wanted } => {
-            value(read_contents(&*attempt.sandbox(MAIN).await?, &wanted, &cx.run.redactor).await?)
+        AttemptCall::Judge { question, on, options } => {
+            value(judge::judge(attempt, &question, on, &options).await?)
+        }
+        AttemptCall::NextMove { model, goal, made } => {
+            let screen = bytes.unwrap_or_default();
+            value(judge::next_move(attempt, &model, &goal, &made, &screen).await?)
         }
         AttemptCall::ForwardPort { port: Some(port), timeout_ms } => {
             let (sandbox, timeout) =
@@ -116,14 +119,9 @@ async fn answer(
             ))
         })?),
         AttemptCall::SaveArtifact { name } => {
-            let (name, content) = (format!("{name}.png"), bytes.unwrap_or_default());
-            let saved = serde_json::json!({
-                "path": format!("artifacts/{name}"),
-                "sha256": base::digest::sha256(&content),
-                "bytes": content.len(),
-            });
-            cx.results.lock().files.push((AttemptFile::Artifact(name), content));
-            value(saved)
+            let (png, mut results) = (bytes.unwrap_or_default(), cx.results.lock());
+            results.files.push((AttemptFile::Artifact(format!("{name}.png")), png.clone()));
+            value(results.work.add_capture(name, png))
         }
         AttemptCall::ReadRequest { exchange } => {
             with_bytes(attempt.exchanges.read_request(exchange).await.map_err(CallFailure::Usage)?)
@@ -132,7 +130,7 @@ async fn answer(
 }
 
 pub fn turn_diff(attempts: &Attempts, token: Token, number: usize) -> Option<Arc<Diff>> {
-    attempts.find(token)?.cx.results.lock().turn_diffs.get(number).cloned()
+    attempts.find(token)?.cx.results.lock().work.diff_after(number)
 }
 
 /// A note that comes after its attempt has been recorded is dropped.
@@ -142,23 +140,10 @@ pub fn note(attempts: &Attempts, token: Token, json: &str) -> Result<(), String>
     match read_json(json)? {
         Note::Failure { error, source } => cx.evidence.add_failure(error, source),
         Note::Assertion { assertion } => cx.results.lock().attempt.assertions.push(assertion),
-        Note::Judgement { judgement, input, duration_ms } => {
-            let (verdict, relation) = match judgement.verdict {
-                Verdict::Pass => ("pass", '≥'),
-                Verdict::Fail => ("fail", '<'),
-            };
-            let (score, threshold) = (judgement.score, judgement.threshold);
-            let question = &judgement.question;
-            cx.log
-                .step(format!("judge  {verdict} {score:.2} ({relation} {threshold})  {question}"));
-            cx.log.detail("judge", format!("{} answered in {duration_ms}ms", judgement.model));
-            let mut results = cx.results.lock();
-            results.attempt.timings.judge_ms += duration_ms;
-            results.attempt.judgements.push(judgement);
-            results.judge_inputs.push(input);
-        }
         Note::Observation { name, value } => {
-            cx.results.lock().attempt.observations.insert(name, value);
+            let mut results = cx.results.lock();
+            results.work.observations.insert(name.clone(), value.clone());
+            results.attempt.observations.insert(name, value);
         }
     }
     Ok(())

@@ -56,7 +56,7 @@ impl EvidenceLog {
                 };
                 match source {
                     FailureSource::Service => return self.halt_for_outage(error),
-                    // A judge that was still down when the time ran out.
+                    // Something that was still down when the time ran out.
                     FailureSource::Check if self.stop.is_cancelled() => Evidence::HadBroken(error),
                     _ => Evidence::Broke(error),
                 }

@@ -69,7 +69,8 @@ async fn try_once(attempt: &Arc<RunningAttempt>) -> Tried {
     };
     let report = tear_down(attempt).await;
     cx.run.attempts.remove(attempt.token);
-    Tried { body: Some((attempt.token, info)), ..write_up(cx, report) }.with(verdict)
+    let work = std::mem::take(&mut cx.results.lock().work);
+    Tried { body: Some((info, work)), ..write_up(cx, report) }.with(verdict)
 }
 
 async fn reach_verdict(attempt: &RunningAttempt, info: AttemptInfo) -> AttemptVerdict {
@@ -128,11 +129,10 @@ async fn run_body(attempt: &RunningAttempt, info: AttemptInfo) {
         body: eval.body.expect("an eval with cells has a body").0,
         case: eval.case,
         info,
-        options: cx.cell.sdk_options.clone(),
+        capture: cx.cell.models.capture.clone(),
         tool_names: cx.cell.harness.tool_names(),
         mcp_servers: conversation.mcp_names.clone(),
         fake_sandbox: cx.cell.sandbox.capabilities().simulated,
-        keep_for_questions: run.asks_questions && !eval.questions.is_empty(),
     }));
     let timeout = cx.cell.timeout;
     let halt = tokio::select! {

@@ -8,6 +8,7 @@ mod conversation;
 pub mod dispatch;
 mod evidence;
 mod health;
+mod judge;
 mod known_names;
 mod lifecycle;
 mod log;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::Context;
-use crate::calls::{AttemptInfo, Token};
+use crate::calls::AttemptInfo;
 use crate::shown_diff::stored_diffs;
 use agents::AgentReport;
+use agents::judging::Work;
 use base::errors::InfraError;
 use base::transcript::{EventKind, TranscriptEvent};
 use base::units;
@@ -21,7 +22,7 @@ pub struct Results {
     pub transcript: Vec<TranscriptEvent>,
     /// The latest.
     pub diff: Arc<Diff>,
-    pub turn_diffs: Vec<Arc<Diff>>,
+    pub work: Work,
     pub setup_log: Vec<u8>,
     pub judge_inputs: Vec<serde_json::Value>,
     pub files: Vec<(AttemptFile, Bytes)>,
@@ -34,7 +35,7 @@ pub struct Tried {
     pub files: Vec<(AttemptFile, Bytes)>,
     pub infra: Option<InfraError>,
     /// Absent if its body never ran.
-    pub body: Option<(Token, AttemptInfo)>,
+    pub body: Option<(AttemptInfo, Work)>,
 }
 
 impl Tried {

@@ -1,0 +1,62 @@
+//! The calls of judges, questions and vision models, which go back through the SDK.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use crate::RunContext;
+use crate::calls::{HostCall, Token};
+use crate::host::Host;
+use agents::judging::{Caller, FakeReply, ModelReply, ModelRequest, Sdk};
+use plan::Cell;
+
+pub fn caller<'a>(
+    run: &'a RunContext,
+    cell: &'a Cell,
+    attempt: Option<Token>,
+    stop: &'a CancellationToken,
+) -> Caller<'a> {
+    Caller {
+        sdk: Box::new(HostSdk { host: run.host.clone(), attempt }),
+        routes: &cell.models.routes,
+        env: &run.env,
+        meter: &run.meter,
+        redactor: &run.redactor,
+        queues: &run.model_queues,
+        stop,
+    }
+}
+
+struct HostSdk {
+    host: Host,
+    attempt: Option<Token>,
+}
+
+#[async_trait]
+impl Sdk for HostSdk {
+    async fn call_model(&self, request: Arc<ModelRequest>) -> Result<ModelReply, String> {
+        let id = uuid::Uuid::new_v4().to_string();
+        let mut unanswered = AbortOnDrop(Some((self.host.clone(), id.clone())));
+        let reply =
+            self.host.call(HostCall::CallModel { attempt: self.attempt, id, request }).await;
+        unanswered.0.take();
+        reply
+    }
+
+    async fn call_fake(&self, handle: u32, input: Value) -> Result<FakeReply, String> {
+        self.host.call(HostCall::CallFake { attempt: self.attempt, handle, input }).await
+    }
+}
+
+struct AbortOnDrop(Option<(Host, String)>);
+
+impl Drop for AbortOnDrop {
+    fn drop(&mut self) {
+        if let Some((host, id)) = self.0.take() {
+            tokio::spawn(async move { host.call::<IgnoredAny>(HostCall::AbortModel { id }).await });
+        }
+    }
+}
