@@ -52,6 +52,19 @@ export interface Message {
 /** Shows what eval code wrote, with secrets masked. */
 export declare function print(attempt: number | undefined | null, text: string): void
 
+export interface Program {
+  program: string
+  args: Array<string>
+  /** It is there only to run the program that follows, as `sudo` or `sh -c` is. */
+  isWrapper: boolean
+}
+
+/** A word without its directory or `@version`. */
+export declare function programName(word: string): string
+
+/** Every program that a line runs, wrappers included. */
+export declare function programsIn(line: string): Array<Program>
+
 export declare function redact(text: string): string
 
 /** Says which attempt's code is on the stack, or 0 for none. */

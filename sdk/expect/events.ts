@@ -4,9 +4,9 @@ import { HarnessCapabilityError } from '../errors.js'
 import type { TranscriptEvent, Unreported } from '../generated/transcript.js'
 import { isPlainObject } from '../json.js'
 import { fromRunningCopy } from '../lazy.js'
+import { addon } from '../native.js'
 import { contexts } from '../run/subjects.js'
 import type { AttemptContext, Turn } from '../run/types.js'
-import { simpleCommands } from './shell.js'
 
 export type CallEvent = Extract<TranscriptEvent, { toolCallId: string }>
 
@@ -83,6 +83,8 @@ export const shellCommands: (subject: Turn | AttemptContext | readonly Turn[]) =
     const ok = turns.every((turn) => Array.isArray(turn?.transcript))
     check(ok, 'the argument of shellCommands', 'a turn, a list of turns or `c`', subject)
     return shellLines(turns).flatMap((call) =>
-      simpleCommands(call.line).map((command) => ({ ...command, ...call })),
+      addon
+        .programsIn(call.line)
+        .flatMap(({ isWrapper, ...run }) => (isWrapper ? [] : { ...run, ...call })),
     )
   })

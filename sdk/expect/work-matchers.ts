@@ -18,6 +18,7 @@ import {
   signed,
 } from '../globs.js'
 import { isPlainObject } from '../json.js'
+import { addon } from '../native.js'
 import { readBytes } from '../run/context.js'
 import { turnFacts } from '../run/subjects.js'
 import type { Turn } from '../run/types.js'
@@ -33,7 +34,6 @@ import {
   matching,
   turnsOf,
 } from './matcher.js'
-import { programName, programsIn } from './shell.js'
 import { callsNamed, unknownTool } from './tool-matchers.js'
 import type { Limits, ProgramPattern, Text } from './types.js'
 
@@ -138,9 +138,9 @@ export function toHaveRun(call: Call, wanted?: Text | ProgramPattern): Finding {
   const { program, args } = wanted
   check(isText(program), 'the program of toHaveRun', 'a string or a RegExp', program)
   check([args ?? []].flat().every(isText), 'the args of toHaveRun', 'strings or RegExps', args)
-  const name = typeof program === 'string' ? programName(program) : program
+  const name = typeof program === 'string' ? addon.programName(program) : program
   const found = lines.filter((line) =>
-    programsIn(line).some((run) => isExactly(run.program, name) && hasArgs(run.args, args)),
+    addon.programsIn(line).some((run) => isExactly(run.program, name) && hasArgs(run.args, args)),
   )
   const finding = anyOf([...new Set(found)], lines, 'commands', `run ${show(wanted)}`)
   if (finding.holds || typeof name !== 'string' || /^\S+$/.test(name)) return finding

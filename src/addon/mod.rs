@@ -1,6 +1,7 @@
 //! The only code that knows napi.
 
 pub mod diff;
+pub mod shell;
 #[cfg(test)]
 mod typescript;
 

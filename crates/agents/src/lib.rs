@@ -27,6 +27,7 @@ mod recover;
 mod refusals;
 mod reports;
 mod session;
+pub mod shell;
 mod web;
 
 pub use adapter::Layout;
