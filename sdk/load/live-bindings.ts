@@ -1,5 +1,7 @@
 // jiti wraps each module in a proxy that remembers the first value of every export, so an importer
 // would never see an `export let` change. This reads a module's own exports afresh.
+// jiti has no hook on imports, and Node's own hooks start more slowly than all of jiti. So this uses
+// two of jiti's private names, and package.json holds jiti to one version.
 
 import { withItsEvals } from './imported-evals.js'
 import { isProvided } from './sources.js'
