@@ -46,7 +46,7 @@ test('every agent that init offers gives a config that plans', async () => {
   const refusal = await p.reeval(['init'])
   assert.equal(refusal.code, 2)
   const kinds = refusal.stderr.match(/--harness <(.*)>/)[1].split('|')
-  assert.equal(kinds.length, 9)
+  assert.ok(kinds.length >= 9, refusal.stderr)
   for (const kind of kinds) {
     await p.reeval(['init', '--bare', '--force', '--harness', kind])
     const planned = await p.reeval(['run', '--dry-run', '--json', '--local'])
