@@ -393,7 +393,7 @@ test('each entry point has exactly its exports', async () => {
     index: `DEFAULT_DIRECTORY_IGNORES DEFAULT_EGRESS_ALLOW DEFAULT_SKILL_EXCLUDE HarnessCapabilityError InfraError
       defineConfig defineEnvironment directory evaluate expect file git group mcp plugin secret shellCommands skill`,
     harness: 'acp antigravity claudeCode codex cursor fakeHarness fx goose grokBuild opencode pi',
-    sandbox: 'docker fakeSandbox kubernetes local podman',
+    sandbox: 'command docker fakeSandbox kubernetes local podman',
     judge: 'DEFAULT_THRESHOLD RECOMMENDED_JUDGE_MODEL fakeAnalysis fakeJudge',
     gateway: 'direct openrouter vercel vertex',
     testing: 'fakeInstructions',

@@ -1,12 +1,12 @@
 // The tests' engine, reached through a real sshd on loopback in the test's own network namespace.
 import assert from 'node:assert/strict'
-import { execFileSync } from 'node:child_process'
 import fs from 'node:fs'
 import path from 'node:path'
 import { before, describe, test } from 'node:test'
 import { client, midAttempt, needs, WAITS } from './support/engine.js'
 import { hasNetwork, network, program } from './support/network.js'
 import { config, hasDocker, project, scratch, until } from './support/project.js'
+import { sshServer } from './support/ssh.js'
 
 const canServe = hasDocker && hasNetwork && process.getuid() === 0
 const WORKS = `evaluate('works', { egress: 'deny-all' }, async (c) => {
@@ -34,46 +34,16 @@ describe(
   'an engine over ssh://',
   needs(['ssh', 'sshd', 'docker'], canServe, 'an engine and root'),
   () => {
-    const dir = scratch()
-    const publicKey = (name) => fs.readFileSync(`${dir}/${name}.pub`, 'utf8')
     let net
-    let lastPort = 2200
 
     before(async () => {
       net = await network()
-      for (const name of ['host', 'user', 'stranger']) {
-        execFileSync('ssh-keygen', ['-q', '-t', 'ed25519', '-N', '', '-f', `${dir}/${name}`])
-      }
     })
 
-    /** A server, and a user whose `ssh` has that key and knows that key for the host. */
-    async function remote({ key = 'user', known = 'host', socket } = {}) {
-      const [home, port] = [scratch(), ++lastPort]
-      const write = (name, text) => fs.writeFileSync(path.join(home, name), text, { mode: 0o700 })
-      const engine = socket ? `unix://${home}/none` : process.env.DOCKER_HOST
-      write(
-        'sshd_config',
-        `ListenAddress 127.0.0.1:${port}
-      HostKey ${dir}/host
-      AuthorizedKeysFile ${dir}/user.pub
-      PermitRootLogin yes
-      StrictModes no
-      PidFile none
-      SetEnv HOME=${home} DOCKER_HOST=${engine} PATH=${path.dirname(program('docker'))}`,
-      )
-      const serve = 'mount -t tmpfs none /run && mkdir -m 755 /run/sshd && exec "$0" -De -f "$1"'
-      const argv = ['sh', '-c', serve, program('sshd'), `${home}/sshd_config`]
-      const sshd = await net.daemon(argv, /Server listening/)
-
-      write('known_hosts', known ? `[127.0.0.1]:${port} ${publicKey(known)}` : '')
-      write(
-        'ssh_config',
-        `IdentityFile ${dir}/${key}
-      UserKnownHostsFile ${home}/known_hosts
-      GlobalKnownHostsFile none`,
-      )
-      // ssh finds its settings by the account and not by HOME.
-      write('ssh', `#!/bin/sh\nexec ${program('ssh')} -F ${home}/ssh_config "$@"\n`)
+    async function remote({ socket, ...keys } = {}) {
+      const engine = socket ? `unix://${scratch()}/none` : process.env.DOCKER_HOST
+      const env = `DOCKER_HOST=${engine} PATH=${path.dirname(program('docker'))}`
+      const { home, port, sshd, write } = await sshServer(net, { env, ...keys })
       write('ask', `#!/bin/sh\ntouch ${home}/asked\necho yes\n`)
       const options = net.options({
         env: {
@@ -100,7 +70,7 @@ describe(
 
     test('builds an image and runs more attempts at once than sshd lets log in', async () => {
       const { options, leavesNoSsh } = await remote()
-      const p = evals(WORKS, `docker({ install: ['echo ${path.basename(dir)} > /unique'] })`)
+      const p = evals(WORKS, `docker({ install: ['echo ${path.basename(scratch())} > /unique'] })`)
       const { evaluation, record } = await p.run(['--runs=12', '--concurrency=12'], options)
       await client().docker(['rmi', record.stack.images[0].ref])
       assert.deepEqual(

@@ -4,7 +4,7 @@ import { messageOf } from './errors.js'
 import type { HostCall } from './generated/calls.js'
 import { toJson } from './json.js'
 import { lazy, load } from './lazy.js'
-import { callFunction } from './load/data.js'
+import { awaitFunction, callFunction } from './load/data.js'
 import { loadEnv, readEnvFile } from './load/env-files.js'
 import { loadConfig, loadFiles } from './load/loader.js'
 import { errorsOutsideAttempts, flushOutput, isolateEvalCode } from './run/isolation.js'
@@ -27,6 +27,8 @@ async function perform(request: HostCall): Promise<unknown> {
       return request.paths.map(readEnvFile)
     case 'callFunction':
       return callFunction(request.handle, request.args)
+    case 'awaitFunction':
+      return awaitFunction(request.handle, request.argument)
     case 'runBody':
       return bodies().runBody(request)
     case 'abortBody':

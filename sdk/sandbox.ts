@@ -1,16 +1,31 @@
 import { descriptor, hostPath } from './author/descriptor.js'
 import type { DockerOptions } from './author/given.js'
-import type { FakeSandboxOptions, KubernetesOptions, LocalOptions } from './generated/sandbox.js'
+import type {
+  CommandContext,
+  CommandOptions,
+  FakeSandboxOptions,
+  KubernetesOptions,
+  LocalOptions,
+} from './generated/sandbox.js'
 
-export type { DockerOptions, FakeSandboxOptions, KubernetesOptions, LocalOptions }
+export type {
+  CommandContext,
+  CommandOptions,
+  DockerOptions,
+  FakeSandboxOptions,
+  KubernetesOptions,
+  LocalOptions,
+}
 
 type DockerSandbox = { kind: 'docker'; engine?: 'docker' | 'podman' } & DockerOptions
 type KubernetesSandbox = { kind: 'kubernetes' } & KubernetesOptions
 type LocalSandbox = { kind: 'local' } & LocalOptions
+type CommandSandbox = { kind: 'command' } & CommandOptions
 type FakeSandbox = { kind: 'fake' } & FakeSandboxOptions
 
-/** Where an attempt runs, as plain data. */
-export type SandboxDescriptor = DockerSandbox | KubernetesSandbox | LocalSandbox | FakeSandbox
+/** Where an attempt runs, as the planner reads it. */
+export type SandboxDescriptor =
+  DockerSandbox | KubernetesSandbox | LocalSandbox | CommandSandbox | FakeSandbox
 
 /**
  * A fresh container for each attempt, whose only way out is the egress gateway.
@@ -53,6 +68,17 @@ export function local(options?: LocalOptions): LocalSandbox {
     if (Array.isArray(paths)) sandbox[key] = paths.map(resolved)
   }
   return sandbox
+}
+
+/**
+ * A sandbox of your own: any Linux machine on which a command line can run `sh`.
+ * `'deny-all'` and allowlists are allowed only where that shell has no network.
+ *
+ * @example
+ * command({ start: () => ['ssh', '-o', 'BatchMode=yes', 'build.example.com', 'sh'] })
+ */
+export function command(options: CommandOptions): CommandSandbox {
+  return descriptor({ kind: 'command' }, options)
 }
 
 /** A temporary directory, for `fakeHarness`. It isolates nothing and enforces no egress policy. */

@@ -2,6 +2,52 @@
 import type { Duration } from "./units.js";
 
 /**
+ * What `start` and `stop` are told.
+ */
+export type CommandContext = { 
+/**
+ * `reeval-` and 12 hex digits. No other sandbox has it.
+ */
+name: string, runId: string, 
+/**
+ * The policy is `'deny-all'` or an allowlist, so the shell must have no network.
+ */
+restricted: boolean, };
+
+/**
+ * The options of `command()`.
+ */
+export type CommandOptions = { 
+/**
+ * Called for each sandbox. Returns a command line that runs `sh` there, on its own stdio.
+ */
+start: (sandbox: CommandContext) => string[] | Promise<string[]>, 
+/**
+ * Called once for each call of `start`, even one that failed, after the command has ended.
+ */
+stop?: (sandbox: CommandContext) => unknown, 
+/**
+ * The time for `start`, for the shell's first answer, and for `stop`. The default is `'5m'`.
+ */
+startTimeout?: Duration, 
+/**
+ * Paths of that machine that are in view, even where they would be hidden.
+ */
+read?: Array<string>, 
+/**
+ * Paths of that machine that are in view, and writable.
+ */
+write?: Array<string>, 
+/**
+ * The sandbox's name in plans and records.
+ */
+id?: string, 
+/**
+ * The most sandboxes at once, which is also the run's default concurrency.
+ */
+maxConcurrent?: number, };
+
+/**
  * The options of `docker()` and `podman()`.
  */
 export type DockerOptions = { 

@@ -101,3 +101,9 @@ export function callFunction(handle: number, args: unknown[]): unknown {
   )
   return toData(heldAt<(...args: unknown[]) => unknown>(handle)(...revived))
 }
+
+/** Calls a sandbox's `start` or `stop`. Only a list goes back, as `stop` may return anything. */
+export async function awaitFunction(handle: number, argument: unknown): Promise<unknown> {
+  const result = await heldAt<(argument: unknown) => unknown>(handle)(argument)
+  return Array.isArray(result) ? toData(result) : null
+}

@@ -19,6 +19,7 @@ fn writes_the_types_that_cross_to_typescript() {
         base::transcript => Call, EventKind;
         record => Connection;
         sandbox => diff::DiffFile, fake::FakeSandboxOptions, local::LocalOptions;
+        sandbox::command => CommandContext, CommandOptions;
         docker => DockerOptions;
         kubernetes => KubernetesOptions;
         agents::judging => Factor, FakeReply, ModelReply;

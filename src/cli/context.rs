@@ -64,11 +64,17 @@ impl Context {
 
     /// Every kind of sandbox. The first is the default.
     pub fn providers(&self) -> Providers {
+        let host = self.runner.host.clone();
+        let call: sandbox::command::Call = Arc::new(move |handle, argument| {
+            let host = host.clone();
+            Box::pin(async move { host.call(HostCall::AwaitFunction { handle, argument }).await })
+        });
         Providers::default()
             .with("docker", docker::read)
             .with("kubernetes", kubernetes::read)
             .with("local", sandbox::local::read)
             .with("fake", sandbox::fake::read)
+            .with("command", move |options, _| sandbox::command::read(options, &call))
     }
 
     /// `run_id` labels what they make, and `network` is how their builds reach out.

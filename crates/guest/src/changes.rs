@@ -41,6 +41,14 @@ pub struct Change {
     pub generated: Generated,
 }
 
+/// What applying an export does to one path.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Edit {
+    pub path: Name,
+    /// With the number of bytes that follow. `None` deletes it.
+    pub new: Option<(Mode, u64)>,
+}
+
 /// If a path is in a folder that tools fill, the length of that folder's path with its slash.
 pub type Generated = Option<usize>;
 

@@ -44,6 +44,12 @@ pub struct Boot {
 pub enum Place {
     Container(Container),
     Local(Local),
+    /// As `Local`, on a machine to which the guest was copied. It deletes that copy, and is
+    /// isolated if it can be. It cuts no network: with `cut_network`, the machine must have none.
+    Remote {
+        folder: PathBuf,
+        isolation: Isolation,
+    },
     /// A folder to make and to remove. Nothing is isolated, and there is no gateway.
     Fake {
         folder: PathBuf,
@@ -153,6 +159,12 @@ pub enum Request {
     /// Answered with chunks of the files' bytes, each after its length, then with 0, then with the
     /// [`Listing`](crate::changes::Listing) that says whose they are.
     Diff,
+    /// As [`Request::Diff`], but it sends every new side and no old one, and no later diff notices.
+    Export,
+    /// The host sends `count` of [`Edit`](crate::changes::Edit), each followed by its bytes.
+    Apply {
+        count: usize,
+    },
     /// The channel becomes a connection to this port inside the sandbox.
     Connect {
         port: u16,

@@ -103,6 +103,12 @@ pub enum HostCall {
         #[ts(type = "unknown[]")]
         args: Vec<Value>,
     },
+    /// Calls a sandbox's `start` or `stop`. Answer: what it resolves to, if that is a list.
+    AwaitFunction {
+        handle: u32,
+        #[ts(type = "unknown")]
+        argument: Value,
+    },
     /// Answer, once the body and its unawaited assertions are done: null.
     RunBody(Box<BodyCall>),
     /// Aborts `c.signal`. Answer: null.

@@ -87,7 +87,7 @@ impl Context {
         }
     }
 
-    /// Takes the reason why a sandbox has to wait.
+    /// Takes what the user should hear at once, such as why a sandbox has to wait.
     pub fn waits(&self) -> Log {
         let waits = self.waits.clone();
         Arc::new(move |line| waits.get().into_iter().for_each(|log| log(line)))

@@ -1,6 +1,7 @@
 //! Sandboxes. A [`Provider`] starts the guest somewhere, and one client speaks to every guest.
 
 mod client;
+pub mod command;
 mod context;
 pub mod diff;
 pub mod fake;

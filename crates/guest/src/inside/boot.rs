@@ -7,8 +7,8 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use reeval_guest::protocol::{
-    AGENT_USER, Boot, CONTAINER_HOME, CONTAINER_WORKSPACE, Container, Local, Place, Ready, Reply,
-    Routes,
+    AGENT_USER, Boot, CONTAINER_HOME, CONTAINER_WORKSPACE, Container, Isolation, Local, Place,
+    Ready, Reply, Routes,
 };
 use rustix::process::{Resource, Rlimit, getegid, geteuid, getrlimit, setrlimit};
 
@@ -65,6 +65,7 @@ pub fn set_up(boot: Boot, host_roots: impl FnOnce() -> io::Result<String>) -> Re
     let site = match &place {
         Place::Container(container) => in_container(container, &mut env)?,
         Place::Local(local) => on_host(local, &mut env)?,
+        Place::Remote { folder, isolation } => remote(folder, isolation, &mut env)?,
         Place::Fake { folder } => fake(folder)?,
     };
     env.insert("HOME".into(), text(&site.home));
@@ -162,6 +163,21 @@ fn on_host(local: &Local, env: &mut Variables) -> Reply<Site> {
     let cut = local.isolation.as_ref().is_some_and(|isolation| isolation.cut_network);
     let reach = Some(if cut { Reach::Cut } else { Reach::Shared });
     Ok(Site { home, workspace, state, system_files, reach, identities })
+}
+
+fn remote(folder: &Path, isolation: &Isolation, env: &mut Variables) -> Reply<Site> {
+    std::env::current_exe().and_then(fs::remove_file).cannot("remove the guest's copy")?;
+    if isolation.cut_network {
+        os::require_no_network()?;
+    }
+    let isolation = match os::probe_namespaces() {
+        Ok(()) => Some(isolation.clone()),
+        Err(why) if isolation.cut_network => {
+            return Err(format!("its egress policy needs namespaces, and {why}"));
+        }
+        Err(_) => None,
+    };
+    on_host(&Local { folder: folder.into(), isolation }, env)
 }
 
 fn fake(folder: &Path) -> Reply<Site> {

@@ -42,7 +42,7 @@ pub fn run() -> io::Result<()> {
     let temporary = match &boot.place {
         Place::Container(_) => None,
         Place::Local(local) => Some(local.folder.clone()),
-        Place::Fake { folder } => Some(folder.clone()),
+        Place::Remote { folder, .. } | Place::Fake { folder } => Some(folder.clone()),
     };
     let socket = match &boot.place {
         Place::Container(_) => UnixStream::connect(CONTAINER_SOCKET).ok().map(OwnedFd::from),

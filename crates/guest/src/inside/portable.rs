@@ -83,6 +83,14 @@ pub fn keep_to_loopback(_: &[Ipv4Addr]) -> Reply<()> {
     Err(LINUX_ONLY.into())
 }
 
+pub fn require_no_network() -> Reply<()> {
+    Err(LINUX_ONLY.into())
+}
+
+pub fn probe_namespaces() -> Reply<()> {
+    Err(LINUX_ONLY.into())
+}
+
 pub fn cover(_target: &Path, _source: &Path) -> io::Result<()> {
     Err(io::Error::other(LINUX_ONLY))
 }

@@ -20,7 +20,7 @@ use super::network::{self, Network};
 use super::os::{self, Identities};
 use super::processes::Processes;
 use super::trust::Trust;
-use super::workspace::Workspace;
+use super::workspace::{Purpose, Workspace};
 use super::{Cannot, files};
 
 struct Guest {
@@ -120,7 +120,13 @@ impl Guest {
                 let taken = self.with_files(move |workspace| workspace.snapshot(&tracked)).await;
                 writer.send_message(&taken).await
             }
-            Request::Diff => self.diff(writer).await,
+            Request::Diff => self.diff(Purpose::Diff, writer).await,
+            Request::Export => self.diff(Purpose::Export, writer).await,
+            Request::Apply { count } => {
+                let mut from = SyncIoBridge::new(reader);
+                let applied = self.with_files(move |workspace| workspace.apply(&mut from, count));
+                writer.send_message(&applied.await).await
+            }
             Request::Connect { port } => network::connect(port, reader, writer).await,
             Request::FreePort => writer.send_message(&network::free_port()).await,
             Request::Health => writer.send_message(&Reply::Ok(self.health().await)).await,
@@ -143,10 +149,11 @@ impl Guest {
         Health { oom_kills, disk_filled_by_others }
     }
 
-    async fn diff(self: Arc<Self>, writer: &mut Writer) -> io::Result<()> {
+    async fn diff(self: Arc<Self>, purpose: Purpose, writer: &mut Writer) -> io::Result<()> {
         let (sender, chunks) = mpsc::channel(2);
-        let listing = self
-            .with_files(move |workspace| workspace.diff(|chunk| drop(sender.blocking_send(chunk))));
+        let listing = self.with_files(move |workspace| {
+            workspace.diff(purpose, |chunk| drop(sender.blocking_send(chunk)))
+        });
         let forward = async {
             // Owned, so that a host that hangs up leaves no thread waiting to send.
             let mut chunks: mpsc::Receiver<Vec<u8>> = chunks;

@@ -79,7 +79,11 @@ impl Sandbox {
 
     /// Refused if a folder has become unreadable, or there are too many changes to list.
     pub async fn diff(&self) -> Result<Changes, FileError> {
-        let (mut reader, mut writer) = self.link.open(&Request::Diff).await?;
+        self.changes(&Request::Diff).await
+    }
+
+    pub(super) async fn changes(&self, request: &Request) -> Result<Changes, FileError> {
+        let (mut reader, mut writer) = self.link.open(request).await?;
         writer.finish();
         let mut sent = Vec::new();
         while let length @ 1.. = self.link.message::<usize>(&mut reader, SMALL).await? {

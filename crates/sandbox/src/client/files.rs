@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use futures_util::future::try_join_all;
@@ -134,6 +134,30 @@ impl Sandbox {
         let rest = beneath(rest).map_err(|why| FileError::Refused(bad_path(path, why)))?;
         Ok(format!("{base}/{rest}"))
     }
+}
+
+/// Every file and link beneath the host's `folder`, to be written beneath `into`. Blocks.
+pub(super) fn entries_of(folder: &Path, into: &str) -> io::Result<Vec<FileEntry>> {
+    let mut entries = Vec::new();
+    for entry in std::fs::read_dir(folder)? {
+        let entry = entry?;
+        let (source, metadata) = (entry.path(), entry.metadata()?);
+        let path = format!("{into}/{}", entry.file_name().to_string_lossy());
+        if metadata.is_dir() {
+            entries.extend(entries_of(&source, &path)?);
+            continue;
+        }
+        #[cfg(unix)]
+        let executable = std::os::unix::fs::MetadataExt::mode(&metadata) & 0o100 != 0;
+        #[cfg(not(unix))]
+        let executable = true;
+        let content = match source.read_link() {
+            Ok(target) => Content::Symlink(target.to_string_lossy().into_owned()),
+            Err(_) => Content::HostFile(source),
+        };
+        entries.push(FileEntry { path, content, executable });
+    }
+    Ok(entries)
 }
 
 /// Whether a file could be written at `path`, in any sandbox.

@@ -2,6 +2,7 @@
 
 mod commands;
 mod diff;
+mod export;
 mod files;
 mod link;
 mod network;
@@ -10,6 +11,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +22,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use self::commands::{Command, ExecOutput, Process, ProcessOutput};
 pub use self::diff::{Changes, FileChange, ListedFile};
+pub use self::export::{Export, ExportedFile};
 pub use self::files::{Content, FileEntry, FileError, check_path};
 use self::link::{Link, SMALL};
 pub use self::network::Connection;
@@ -99,6 +102,19 @@ impl Sandbox {
             network::lead_to(gateway, &link);
         }
         Ok(Self { link, ready, agent_dir, _close_on_drop: guard })
+    }
+
+    /// Copies an installed agent in, for a sandbox that has neither an image nor this machine's cache.
+    pub(crate) async fn copy_agent(&mut self, installed: &Path) -> Result<(), InfraError> {
+        const FOLDER: &str = ".reeval/agent";
+        let from = installed.to_owned();
+        let listed =
+            super::blocking(move || files::entries_of(&from, &format!("~/{FOLDER}"))).await;
+        let cannot =
+            |error| InfraError::permanent(format!("cannot read the agent's files: {error}"));
+        self.write_tree(&listed.map_err(cannot)?).await?;
+        self.agent_dir = format!("{}/{FOLDER}", self.home());
+        Ok(())
     }
 
     pub fn home(&self) -> &str {

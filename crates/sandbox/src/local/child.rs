@@ -13,8 +13,12 @@ pub fn temporary_folder(env: &HostEnv, parent: Option<&Path>) -> Result<PathBuf,
     let real = real.map_err(|error| {
         InfraError::permanent(format!("cannot put a sandbox in {}: {error}", parent.display()))
     })?;
-    // Short, because programs put sockets in here and a socket's path ends at about 100 bytes.
-    Ok(real.join(format!("reeval-{:012x}", rand::random::<u64>() >> 16)))
+    Ok(real.join(fresh_name()))
+}
+
+/// Short, because programs put sockets in its folder and a socket's path ends at about 100 bytes.
+pub fn fresh_name() -> String {
+    format!("reeval-{:012x}", rand::random::<u64>() >> 16)
 }
 
 #[cfg(not(unix))]

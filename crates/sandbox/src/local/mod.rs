@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use ts_rs::TS;
 
-pub(super) use self::child::{start_guest, temporary_folder};
+pub(super) use self::child::{fresh_name, start_guest, temporary_folder};
 pub use self::opened::OpenedPaths;
 use super::options::{self, Id};
 use super::{
@@ -142,7 +142,11 @@ impl Provider for Local {
                 return Err(InfraError::permanent(message));
             }
             Some(_) => None,
-            None => Some(self.isolation(&cx.settings, options, &folder, agent_dir.clone())),
+            None => {
+                let mut opened = self.opened.clone();
+                opened.read.extend(agent_dir.clone());
+                Some(isolation(&cx.settings, env, opened, options, &folder))
+            }
         };
         let place = Place::Local(protocol::Local { folder: folder.clone(), isolation });
         let agent_dir = agent_dir.unwrap_or_default().to_string_lossy().into_owned();
@@ -168,29 +172,26 @@ impl Provider for Local {
     }
 }
 
-impl Local {
-    fn isolation(
-        &self,
-        settings: &Settings,
-        options: StartOptions,
-        folder: &Path,
-        agent_dir: Option<PathBuf>,
-    ) -> Isolation {
-        let Settings { root, env, .. } = settings;
-        // The cache has the history of each git() source, and other attempts lie beside this one.
-        let mut around = vec![settings.cache_dir()];
-        around.extend(folder.parent().map(Into::into));
-        around.extend(paths::repositories(root));
-        around.extend(options.hidden);
-        // A home that is a repository of dotfiles also holds the user's programs.
-        let home = env.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
-        around.retain(|folder| !home.as_ref().is_some_and(|home| home.starts_with(folder)));
+/// What the sandbox in `folder` sees of a machine whose user has the variables `env`.
+pub(super) fn isolation(
+    settings: &Settings,
+    env: &HostEnv,
+    OpenedPaths { read, write }: OpenedPaths,
+    options: StartOptions,
+    folder: &Path,
+) -> Isolation {
+    let root = &settings.root;
+    // The cache has the history of each git() source, and other attempts lie beside this one.
+    let mut around = vec![settings.cache_dir()];
+    around.extend(folder.parent().map(Into::into));
+    around.extend(paths::repositories(root));
+    around.extend(options.hidden);
+    // A home that is a repository of dotfiles also holds the user's programs.
+    let home = env.get("HOME").map(|home| Path::new(home).canonicalize().unwrap_or(home.into()));
+    around.retain(|folder| !home.as_ref().is_some_and(|home| home.starts_with(folder)));
 
-        let mut hidden = [vec![root.clone()], around, paths::private(env)].concat();
-        hidden.retain(|path| path.is_absolute() && path.parent().is_some());
-        let OpenedPaths { mut read, write } = self.opened.clone();
-        read.extend(agent_dir);
-        let kept = paths::programs(root, env.get("PATH").unwrap_or_default());
-        Isolation { cut_network: !options.keep_network, hidden, kept, read, write }
-    }
+    let mut hidden = [vec![root.clone()], around, paths::private(env)].concat();
+    hidden.retain(|path| path.is_absolute() && path.parent().is_some());
+    let kept = paths::programs(root, env.get("PATH").unwrap_or_default());
+    Isolation { cut_network: !options.keep_network, hidden, kept, read, write }
 }

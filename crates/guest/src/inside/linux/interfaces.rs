@@ -16,24 +16,30 @@ use crate::inside::Cannot;
 /// look-ups that ask for `AI_ADDRCONFIG`.
 const SECOND_LOOPBACK: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
 
-/// Checks that only loopback is up, without sending a packet, and gives it `addresses` too.
-pub fn keep_to_loopback(addresses: &[Ipv4Addr]) -> Reply<()> {
-    let pod = super::pod::service();
-    let (loopback_is_up, others) = interfaces_up().cannot("list the network interfaces")?;
+/// Checks that only loopback is up, without sending a packet.
+pub fn require_no_network() -> Reply<()> {
+    let (_, others) = interfaces_up().cannot("list the network interfaces")?;
     // A NetworkPolicy governs only a pod's first interface.
-    let governed = usize::from(matches!(pod, Some(Service::Sandbox { fenced: true, .. })));
-    if others.len() > governed {
+    let is_fenced = matches!(super::pod::service(), Some(Service::Sandbox { fenced: true, .. }));
+    if others.len() > usize::from(is_fenced) {
         return Err(format!(
             "it has a way out past the gateway, by the network interface {}, so its egress policy \
              would not hold",
             Vec::from_iter(others).join(" and ")
         ));
     }
-    if pod.is_some() {
+    Ok(())
+}
+
+/// Requires that loopback is all there is, and gives it `addresses` too.
+pub fn keep_to_loopback(addresses: &[Ipv4Addr]) -> Reply<()> {
+    require_no_network()?;
+    if super::pod::service().is_some() {
         // Only an init container may do the rest.
         return Ok(());
     }
     let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).cannot("open a socket")?;
+    let (loopback_is_up, _) = interfaces_up().cannot("list the network interfaces")?;
     if !loopback_is_up {
         let mut request = named("lo");
         request.ifr_ifru.ifru_flags = libc::IFF_UP as i16;

@@ -10,11 +10,12 @@ mod view;
 use std::os::fd::OwnedFd;
 
 pub use self::identity::Identities;
-pub use self::interfaces::keep_to_loopback;
+pub use self::interfaces::{keep_to_loopback, require_no_network};
 pub use self::isolation::isolate;
 pub use self::pod::heard_from_host;
 pub use self::trees::Trees;
 pub use self::view::cover;
+pub use reeval_guest::namespaces::probe as probe_namespaces;
 
 /// A wider pipe to the engine means fewer wake-ups a megabyte. A socket refuses, and needs none.
 pub fn widen_pipe(pipe: &OwnedFd) {

@@ -28,6 +28,12 @@ pub struct Suspect {
     generated: Generated,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Diff,
+    Export,
+}
+
 /// How a changed file looked to a diff.
 pub struct Seen {
     stamp: Option<Stamp>,
@@ -86,6 +92,7 @@ pub fn changes(
     root: &Path,
     suspects: Vec<Suspect>,
     started: SystemTime,
+    purpose: Purpose,
     outbox: &mut Outbox,
 ) -> io::Result<Listing> {
     let Baseline { store, originals, last, fingerprints, .. } = baseline;
@@ -99,6 +106,7 @@ pub fn changes(
         if let (Some(original), Some((mode, content)), Some(stamp)) = (original, &was, stamp)
             && original.size == stamp.size
             && (*mode == Mode::Link) == (stamp.mode == Mode::Link)
+            && (*mode == stamp.mode || purpose == Purpose::Diff)
             && content.is_same_as(&Content::at(&file, stamp))
         {
             if *mode == stamp.mode {
@@ -127,7 +135,7 @@ pub fn changes(
             }
             None => was.is_none().then_some(Side { mode: Mode::File, body: Body::Folder }),
         };
-        let old = was.map(|(mode, content)| {
+        let old = was.filter(|_| purpose == Purpose::Diff).map(|(mode, content)| {
             let body = match content {
                 Content::Whole(bytes) if outbox.has_room_for(bytes.len() as u64) => {
                     Body::Sent(outbox.add(&bytes[..], fingerprints)?.0)
@@ -142,6 +150,9 @@ pub fn changes(
         seen.insert(path, Seen { stamp, fingerprint });
     }
     outbox.flush();
+    if purpose == Purpose::Export {
+        return Ok(Listing { changes, ..Listing::default() });
+    }
     let changed_since_last = changed_between(last, &seen);
     *last = seen;
     Ok(Listing { changes, changed_since_last })

@@ -1,5 +1,6 @@
 //! The workspace's baseline, and what the host asks about it.
 
+mod apply;
 mod compare;
 mod generated;
 mod outbox;
@@ -22,6 +23,7 @@ pub use reeval_guest::changes::Mode;
 use reeval_guest::changes::{Examined, Generated, Listing, Name, PATHS_LIMIT, path_cost};
 use reeval_guest::protocol::Reply;
 
+pub use self::compare::Purpose;
 use self::compare::Seen;
 use self::outbox::Outbox;
 use self::scope::Scope;
@@ -144,13 +146,19 @@ impl Workspace {
         Ok(())
     }
 
+    /// Makes `count` edits as they arrive. They show in later diffs.
+    pub fn apply(&self, from: &mut impl io::Read, count: usize) -> Reply<()> {
+        (0..count).try_for_each(|_| apply::next_edit(&self.root, from))
+    }
+
     /// The bytes that the listing counts go to `send`, in chunks that are never empty.
-    pub fn diff(&self, send: impl Fn(Vec<u8>)) -> Reply<Examined<Listing>> {
+    pub fn diff(&self, purpose: Purpose, send: impl Fn(Vec<u8>)) -> Reply<Examined<Listing>> {
         let baseline = &mut *locked(&self.baseline);
         let started = SystemTime::now();
         match compare::suspects(baseline, &self.root) {
             Ok(suspects) => {
-                compare::changes(baseline, &self.root, suspects, started, &mut Outbox::new(&send))
+                let outbox = &mut Outbox::new(&send);
+                compare::changes(baseline, &self.root, suspects, started, purpose, outbox)
                     .cannot("take the diff")
                     .map(Ok)
             }
