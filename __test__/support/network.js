@@ -57,7 +57,7 @@ const SQUID_BASICS = `
   cache_log /dev/null
   visible_hostname squid.test`
 
-function certificateAuthority(dir) {
+export function certificateAuthority(dir) {
   const file = (name) => path.join(dir, name)
   const issue = (name, extensions, signer = []) => {
     const key = ['-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256', '-nodes']

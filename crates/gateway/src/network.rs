@@ -18,7 +18,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio_rustls::TlsConnector;
 use tower_service::Service;
 
-use super::client_stream::Stream;
+use super::client_stream::{Io, Stream};
 use super::limits::HANDSHAKE_TIME;
 use super::target::{Target, printable};
 use super::trust::Trust;
@@ -38,20 +38,32 @@ pub struct Network {
     pub(super) trust: Trust,
     /// `None` if a variable is malformed.
     proxies: Option<Matcher>,
+    proxies_localhost: bool,
 }
 
 impl Network {
     pub fn new(env: &HostEnv) -> Arc<Self> {
+        Self::with_proxy(env, None)
+    }
+
+    /// `proxy` takes the place of `HTTPS_PROXY`. It was chosen for its host, so even for localhost.
+    pub fn with_proxy(env: &HostEnv, proxy: Option<&str>) -> Arc<Self> {
         let variable = |name: &str| {
             env.get(&name.to_lowercase()).or(env.get(name)).unwrap_or_default().trim().to_owned()
         };
         let proxies = Matcher::builder()
             .http(variable("HTTP_PROXY"))
-            .https(variable("HTTPS_PROXY"))
+            .https(proxy.map_or_else(|| variable("HTTPS_PROXY"), Into::into))
             .no(variable("NO_PROXY"))
             .build_strict()
             .ok();
-        Arc::new(Self { trust: Trust::new(env), proxies })
+        Arc::new(Self { trust: Trust::new(env), proxies, proxies_localhost: proxy.is_some() })
+    }
+
+    /// Bytes to and from the host of `url`, for a client that brings its own TLS.
+    pub async fn open(&self, url: &Uri) -> Result<impl Io + use<>, Refusal> {
+        let (target, _) = Target::of_url(url)?;
+        self.dial(&target, &self.resolve(&target, true, None).await?, true).await
     }
 
     pub(super) fn proxy_for(
@@ -59,7 +71,7 @@ impl Network {
         target: &Target,
         secure: bool,
     ) -> Result<Option<Intercept>, Refusal> {
-        if target.host.is_localhost() {
+        if target.host.is_localhost() && !self.proxies_localhost {
             return Ok(None);
         }
         let malformed = "HTTPS_PROXY or HTTP_PROXY is not a URL like http://proxy:3128";

@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use super::api::{Api, Failure};
+use super::api::Api;
+use super::client::Failure;
 use super::fence::Fence;
 use super::manifest::{self, Network, Owner, Purpose, RUNNER_LABEL};
 use super::pending::NotRunning;
@@ -68,7 +69,7 @@ impl Cluster {
     /// Changes nothing in the cluster. The problem's last line says what to do.
     pub async fn connect(spec: &KubernetesSpec, cx: &Context) -> Result<Self, Problem> {
         let Context { settings, background, .. } = cx;
-        let (api, version) = Api::connect(spec, &settings.env).await.map_err(Problem::new)?;
+        let (api, version) = Api::connect(spec, &settings.env).await?;
         let runner = uuid::Uuid::new_v4().simple().to_string();
         let namespace = Arc::new(Namespace {
             api,

@@ -6,13 +6,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt, TryStreamExt};
-use kube::api::AttachParams;
-use kube::core::Status;
 use parking_lot::Mutex;
 use tokio_util::io::{CopyToBytes, SinkWriter, StreamReader};
 use tungstenite::Message;
 
-use super::api::{Api, Failure, persist};
+use super::api::Api;
+use super::client::{Failure, Status};
 use super::manifest::CONTAINER;
 use base::errors::InfraError;
 use sandbox::{Stream, last_lines};
@@ -49,12 +48,10 @@ pub async fn open(
     command: &[String],
     until: impl Future<Output = ()> + Send + 'static,
 ) -> Result<(Box<dyn Stream>, Complaints), InfraError> {
-    let params = AttachParams::default().container(CONTAINER).stdin(true);
-    let connection = persist(|| {
-        let request = api.pods().exec(pod, command, &params).map_err(kube::Error::BuildRequest);
-        async { api.client.connect(request?).await }
-    });
-    let connection = connection.await.map_err(|failure| {
+    let mut query = Vec::from(["stdin", "stdout", "stderr"].map(|stream| (stream, "true")));
+    query.push(("container", CONTAINER));
+    query.extend(command.iter().map(|word| ("command", word.as_str())));
+    let connection = api.exec(pod, &query).await.map_err(|failure| {
         let error = failure.doing(&format!("connecting to pod {pod}"));
         match &failure {
             // It has just gone, or ended.
@@ -64,7 +61,7 @@ pub async fn open(
             _ => error,
         }
     })?;
-    let (input, output) = connection.into_stream().split();
+    let (input, output) = connection.split();
 
     let complaints = Complaints::default();
     let kept = complaints.clone();

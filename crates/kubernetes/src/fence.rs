@@ -10,12 +10,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use kube::api::ListParams;
 use reeval_guest::roles::{Role, WITNESS_PORT};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::api::NETWORK_POLICIES;
 use super::manifest::{self, Network, Purpose};
 use super::pod::Pod;
 use super::{Namespace, policies};
@@ -52,8 +52,7 @@ impl Fence {
     /// Whether the policies are right on paper.
     pub async fn read_policies(&self) -> Result<(), InfraError> {
         let Namespace { api, owner, .. } = &*self.namespace;
-        let resource = api.resource("apis/networking.k8s.io/v1", "networkpolicies");
-        let list = api.list(resource, ListParams::default()).await.map_err(|failure| {
+        let list = api.list(NETWORK_POLICIES, &[]).await.map_err(|failure| {
             let error = failure.doing("its NetworkPolicies cannot be read");
             if error.cause == InfraCause::Permanent { self.refusal(&error.message) } else { error }
         })?;

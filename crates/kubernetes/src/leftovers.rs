@@ -1,9 +1,8 @@
 //! Removes the pods of dead runs. They have ended by themselves, but their objects stay.
 
 use jiff::{SignedDuration, Timestamp};
-use kube::api::ListParams;
 
-use super::api::Api;
+use super::api::{Api, PODS};
 use super::manifest::RUNNER_LABEL;
 use super::status::PodView;
 
@@ -11,8 +10,8 @@ use super::status::PodView;
 const NEVER_STARTED: SignedDuration = SignedDuration::from_hours(6);
 
 pub async fn remove_all(api: &Api) {
-    let idle = ListParams::default().labels(RUNNER_LABEL).fields("status.phase!=Running");
-    let pods = match api.list::<PodView>(api.pods(), idle).await {
+    let idle = [("labelSelector", RUNNER_LABEL), ("fieldSelector", "status.phase!=Running")];
+    let pods = match api.list::<PodView>(PODS, &idle).await {
         Ok(list) => list.items,
         Err(failure) => return tracing::debug!("cannot list pods: {}", failure.why()),
     };

@@ -2,11 +2,13 @@
 
 mod admitted;
 mod api;
+mod client;
 mod cluster;
-mod connect;
+mod credentials;
 mod exec;
 mod fence;
 mod image;
+mod kubeconfig;
 mod leftovers;
 mod manifest;
 mod pending;
@@ -16,6 +18,7 @@ mod provider;
 mod quota;
 mod spec;
 mod status;
+mod tls;
 mod watch;
 
 use self::cluster::{Namespace, pod_name};

@@ -4,10 +4,10 @@ use std::mem::discriminant;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use kube::api::ListParams;
 use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
 
+use super::api::EVENTS;
 use super::pod::Pod;
 use super::status::{Running, Stage, Why};
 use base::errors::InfraError;
@@ -113,8 +113,8 @@ impl Pod {
 
     async fn events(&self) -> Vec<Event> {
         let api = &self.namespace.api;
-        let about = ListParams::default().fields(&format!("involvedObject.name={}", self.name));
-        match api.list(api.resource("api/v1", "events"), about).await {
+        let about = format!("involvedObject.name={}", self.name);
+        match api.list(EVENTS, &[("fieldSelector", &about)]).await {
             Ok(list) => list.items,
             Err(failure) => {
                 tracing::debug!("cannot list the events of pod {}: {}", self.name, failure.why());

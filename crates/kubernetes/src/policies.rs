@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -18,7 +16,7 @@ pub struct Policy {
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "camelCase")]
 struct Rules {
-    pod_selector: LabelSelector,
+    pod_selector: Selector,
     policy_types: Vec<String>,
     ingress: Vec<Ingress>,
     egress: Vec<IgnoredAny>,
@@ -33,10 +31,49 @@ struct Ingress {
 
 type Labels = BTreeMap<String, String>;
 
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct Selector {
+    match_labels: Labels,
+    match_expressions: Vec<Requirement>,
+}
+
+#[derive(Deserialize)]
+struct Requirement {
+    key: String,
+    operator: Operator,
+    #[serde(default)]
+    values: Vec<String>,
+}
+
+/// Another one makes the policies unreadable, which refuses the pod.
+#[derive(Deserialize)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+impl Selector {
+    fn matches(&self, labels: &Labels) -> bool {
+        let holds = |Requirement { key, operator, values }: &Requirement| {
+            let is_listed = labels.get(key).is_some_and(|value| values.contains(value));
+            match operator {
+                Operator::In => is_listed,
+                Operator::NotIn => !is_listed,
+                Operator::Exists => labels.contains_key(key),
+                Operator::DoesNotExist => !labels.contains_key(key),
+            }
+        };
+        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.match_expressions.iter().all(holds)
+    }
+}
+
 fn governing<'a>(policies: &'a [Policy], labels: &Labels, way: &str) -> Vec<&'a Policy> {
     let governs = |Policy { spec, .. }: &&Policy| {
-        spec.policy_types.iter().any(|kind| kind == way)
-            && Selector::try_from(spec.pod_selector.clone()).is_ok_and(|it| it.matches(labels))
+        spec.policy_types.iter().any(|kind| kind == way) && spec.pod_selector.matches(labels)
     };
     policies.iter().filter(governs).collect()
 }
@@ -69,7 +106,29 @@ pub fn gap(policies: &[Policy], labels: &Labels) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
     use serde_json::{Value, json};
+
+    proptest! {
+        #[test]
+        fn a_selector_needs_all_that_it_says(
+            labels in prop::collection::btree_map("[abc]", "[xy]", 0..3),
+            key in "[abc]",
+            value in "[xy]",
+        ) {
+            let selects = |selector| Selector::deserialize(selector).unwrap().matches(&labels);
+            let requires = |operator: &str, values: &[&str]| {
+                let requirement = json!({ "key": key, "operator": operator, "values": values });
+                selects(json!({ "matchLabels": labels, "matchExpressions": [requirement] }))
+            };
+            let is_set = labels.iter().any(|pair| pair == (&key, &value));
+            prop_assert_eq!(selects(json!({ "matchLabels": { &key: value } })), is_set);
+            prop_assert_eq!(requires("In", &[&value, "z"]), is_set);
+            prop_assert_eq!(requires("NotIn", &[&value, "z"]), !is_set);
+            prop_assert_eq!(requires("Exists", &[]), requires("In", &["x", "y"]));
+            prop_assert_eq!(requires("DoesNotExist", &[]), requires("NotIn", &["x", "y"]));
+        }
+    }
 
     fn policies(specs: &[Value]) -> Vec<Policy> {
         let policy = |spec| json!({ "metadata": { "name": "p" }, "spec": spec });

@@ -1,6 +1,6 @@
 //! Reads a ResourceQuota's refusal of a pod.
 
-use super::api::Failure;
+use super::client::Failure;
 
 #[derive(Debug, PartialEq)]
 pub enum Quota {

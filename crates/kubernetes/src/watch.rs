@@ -5,15 +5,15 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use kube::api::{ListParams, WatchEvent, WatchParams};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-use super::api::{Api, Failure, persist};
+use super::api::{Api, PODS, PodEvent};
+use super::client::Failure;
 use super::status::{PodView, Stage};
 
 /// The server ends a watch after this many seconds, so one that lasts much longer has stalled.
-const WATCH_SECONDS: u32 = 45;
+const WATCH_SECONDS: &str = "45";
 const STALLED: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_secs(1);
 
@@ -87,7 +87,8 @@ impl Watched {
     /// Returns when it may have missed something.
     async fn list_and_watch(&self, api: &Api, selector: &str) -> Result<(), Failure> {
         let expected = self.created_and(|_| true);
-        let list = api.list::<PodView>(api.pods(), ListParams::default().labels(selector)).await?;
+        let ours = ("labelSelector", selector);
+        let list = api.list::<PodView>(PODS, &[ours]).await?;
         let mut found: HashMap<String, Stage> =
             list.items.iter().map(|pod| (pod.metadata.name.clone(), pod.stage())).collect();
         for name in expected {
@@ -95,33 +96,28 @@ impl Watched {
         }
         found.into_iter().for_each(|(name, stage)| self.tell(&name, stage));
 
-        let params = WatchParams::default().labels(selector).timeout(WATCH_SECONDS);
         let mut version = list.metadata.resource_version;
         loop {
-            let events = persist(|| {
-                let request =
-                    api.pods().watch(&params, &version).map_err(kube::Error::BuildRequest);
-                async { api.client.request_events::<PodView>(request?).await }
-            });
-            let mut events = Box::pin(events.await?);
+            let query = [ours, ("timeoutSeconds", WATCH_SECONDS), ("resourceVersion", &version)];
+            let mut events = Box::pin(api.watch_pods(&query).await?);
             let began = tokio::time::Instant::now();
             loop {
                 let next = tokio::time::timeout_at(began + STALLED, events.next()).await;
-                match next.map(Option::transpose) {
-                    Ok(Ok(Some(WatchEvent::Added(pod) | WatchEvent::Modified(pod)))) => {
+                match next {
+                    Ok(Some(Some(PodEvent::Added(pod) | PodEvent::Modified(pod)))) => {
                         self.tell(&pod.metadata.name, pod.stage());
                         version = pod.metadata.resource_version;
                     }
-                    Ok(Ok(Some(WatchEvent::Deleted(pod)))) => {
+                    Ok(Some(Some(PodEvent::Deleted(pod)))) => {
                         self.tell(&pod.metadata.name, pod.stage());
                         self.tell(&pod.metadata.name, Stage::deleted(&pod.metadata.name));
                         self.freed.notify_waiters();
                         version = pod.metadata.resource_version;
                     }
-                    Ok(Ok(Some(WatchEvent::Bookmark(mark)))) => {
+                    Ok(Some(Some(PodEvent::Bookmark(mark)))) => {
                         version = mark.metadata.resource_version;
                     }
-                    Ok(Ok(None)) if began.elapsed() > PAUSE => break,
+                    Ok(None) if began.elapsed() > PAUSE => break,
                     _ => return Ok(()),
                 }
             }
