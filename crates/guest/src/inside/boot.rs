@@ -169,6 +169,9 @@ fn remote(folder: &Path, isolation: &Isolation, env: &mut Variables) -> Reply<Si
     std::env::current_exe().and_then(fs::remove_file).cannot("remove the guest's copy")?;
     if isolation.cut_network {
         os::require_no_network()?;
+    } else {
+        // The proxy listens there.
+        os::raise_loopback()?;
     }
     let isolation = match os::probe_namespaces() {
         Ok(()) => Some(isolation.clone()),

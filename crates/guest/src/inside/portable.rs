@@ -87,6 +87,10 @@ pub fn require_no_network() -> Reply<()> {
     Err(LINUX_ONLY.into())
 }
 
+pub fn raise_loopback() -> Reply<()> {
+    Err(LINUX_ONLY.into())
+}
+
 pub fn probe_namespaces() -> Reply<()> {
     Err(LINUX_ONLY.into())
 }

@@ -38,20 +38,26 @@ pub fn keep_to_loopback(addresses: &[Ipv4Addr]) -> Reply<()> {
         // Only an init container may do the rest.
         return Ok(());
     }
+    raise_loopback()?;
     let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).cannot("open a socket")?;
-    let (loopback_is_up, _) = interfaces_up().cannot("list the network interfaces")?;
-    if !loopback_is_up {
-        let mut request = named("lo");
-        request.ifr_ifru.ifru_flags = libc::IFF_UP as i16;
-        configure(&socket, libc::SIOCSIFFLAGS, &request)
-            .cannot("bring up the loopback interface")?;
-    }
     // Most clients do without it, so an engine that withholds `NET_ADMIN` can still be used.
     let _ = add_address(&socket, 0, SECOND_LOOPBACK);
     for (index, &address) in addresses.iter().enumerate() {
         add_address(&socket, index + 1, address).cannot(format_args!("forward {address}"))?;
     }
     Ok(())
+}
+
+/// A new network namespace starts with it down.
+pub fn raise_loopback() -> Reply<()> {
+    if interfaces_up().cannot("list the network interfaces")?.0 {
+        return Ok(());
+    }
+    let mut request = named("lo");
+    request.ifr_ifru.ifru_flags = libc::IFF_UP as i16;
+    (UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)))
+        .and_then(|socket| configure(&socket, libc::SIOCSIFFLAGS, &request))
+        .cannot("bring up the loopback interface")
 }
 
 /// Deletes every interface that is up but loopback, with its addresses and routes.

@@ -10,7 +10,7 @@ mod view;
 use std::os::fd::OwnedFd;
 
 pub use self::identity::Identities;
-pub use self::interfaces::{keep_to_loopback, require_no_network};
+pub use self::interfaces::{keep_to_loopback, raise_loopback, require_no_network};
 pub use self::isolation::isolate;
 pub use self::pod::heard_from_host;
 pub use self::trees::Trees;
