@@ -37,6 +37,19 @@ pub struct Dockerfile {
     pub sources: Vec<String>,
 }
 
+/// Each is the end of a sentence that names the file.
+#[derive(Debug, thiserror::Error)]
+pub enum Unbuildable {
+    #[error("cannot be read: {0}")]
+    Unreadable(#[from] std::io::Error),
+    #[error("{0}")]
+    NotText(&'static str),
+    #[error("is not valid: {0}.")]
+    Invalid(#[from] parse_dockerfile::Error),
+    #[error("has {what} on line {line}, which needs BuildKit. {FIX}")]
+    NeedsBuildKit { what: String, line: usize },
+}
+
 /// Why the sandbox's Dockerfile cannot be built, if it has one. Blocks.
 pub fn refusal(base: &Base, root: &Path) -> Option<String> {
     let Base::Dockerfile(file) = base else { return None };
@@ -45,24 +58,22 @@ pub fn refusal(base: &Base, root: &Path) -> Option<String> {
 }
 
 impl Dockerfile {
-    /// The error is the end of a sentence that names the file. Blocks.
-    pub fn read(file: &Path) -> Result<Self, String> {
-        let bytes = std::fs::read(file).map_err(|error| format!("cannot be read: {error}"))?;
-        Self::parse(utf8_text(&bytes)?)
+    /// Blocks.
+    pub fn read(file: &Path) -> Result<Self, Unbuildable> {
+        Self::parse(utf8_text(&std::fs::read(file)?).map_err(Unbuildable::NotText)?)
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
-        let invalid = |error: parse_dockerfile::Error| format!("is not valid: {error}.");
-        let refuse = |(at, what): (usize, String)| {
-            let line = text[..at].matches('\n').count() + 1;
-            format!("has {what} on line {line}, which needs BuildKit. {FIX}")
+    fn parse(text: &str) -> Result<Self, Unbuildable> {
+        let refuse = |(at, what): (usize, String)| Unbuildable::NeedsBuildKit {
+            what,
+            line: text[..at].matches('\n').count() + 1,
         };
         let mut dockerfile = Self { wants_base: text.contains("REEVAL_BASE"), ..Self::default() };
         // One at a time, since the lines of a heredoc may not parse.
-        for instruction in parse_dockerfile::parse_iter(text).map_err(invalid)? {
-            dockerfile.add(&instruction.map_err(invalid)?).map_err(refuse)?;
+        for instruction in parse_dockerfile::parse_iter(text)? {
+            dockerfile.add(&instruction?).map_err(refuse)?;
         }
-        match parse_dockerfile::parse(text).map_err(invalid)?.parser_directives.syntax {
+        match parse_dockerfile::parse(text)?.parser_directives.syntax {
             Some(syntax) if !syntax.value.value.contains("docker/dockerfile") => {
                 Err(refuse((syntax.span().start, "another `syntax`".into())))
             }
@@ -158,11 +169,11 @@ mod tests {
         ] {
             for ending in ["\n", "\r\n"] {
                 let text = format!("FROM a\n\n{lines}\n").replace('\n', ending);
-                let why = Dockerfile::parse(&text).unwrap_err();
+                let why = Dockerfile::parse(&text).unwrap_err().to_string();
                 assert!(why.starts_with(&format!("has {what} on line 3,")), "{text}: {why}");
             }
         }
-        let why = Dockerfile::parse("# syntax=a.test/other\nFROM a\n").unwrap_err();
+        let why = Dockerfile::parse("# syntax=a.test/other\nFROM a\n").unwrap_err().to_string();
         assert!(why.starts_with("has another `syntax` on line 1,"), "{why}");
     }
 
@@ -191,7 +202,7 @@ copy ["e f", "./g", "/h/"]
             let line = format!("FROM a\nRUN echo {}", shell_words::quote(&text));
             let quoted = Dockerfile::parse(&format!("{line} b\n"));
             prop_assert!(quoted.is_ok());
-            let why = Dockerfile::parse(&format!("{line} <<B\nB\n")).unwrap_err();
+            let why = Dockerfile::parse(&format!("{line} <<B\nB\n")).unwrap_err().to_string();
             prop_assert!(why.starts_with("has a heredoc on line 2"));
         }
     }

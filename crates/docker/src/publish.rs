@@ -75,8 +75,7 @@ impl Publisher {
     }
 
     async fn push_as(&self, id: &str, names: &[String; 2], log: &Log) -> Result<(), InfraError> {
-        let [first, second] =
-            [0, 1].map(|at| Reference::parse(&names[at]).map_err(InfraError::permanent));
+        let [first, second] = [0, 1].map(|at| Reference::parse(&names[at]));
         let (first, second) = (first?, second?);
         let env = Some(vec![format!("{RECIPE_VARIABLE}={}", first.version)]);
         let config = ContainerCreateBody { image: Some(id.into()), env, ..Default::default() };

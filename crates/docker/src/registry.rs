@@ -25,7 +25,7 @@ const REFUSALS: [&str; 7] = [
 ];
 
 pub async fn pull(engine: &Engine, name: &str, env: &HostEnv, log: &Log) -> Result<(), InfraError> {
-    let reference = Reference::parse(name).map_err(InfraError::permanent)?;
+    let reference = Reference::parse(name)?;
     log(&format!("pulling {name}"));
     let options = CreateImageOptions {
         from_image: Some(reference.repository.into()),
@@ -48,7 +48,7 @@ pub async fn pull(engine: &Engine, name: &str, env: &HostEnv, log: &Log) -> Resu
 
 /// Sends the engine's image `name` to the registry that the name begins with.
 pub async fn push(engine: &Engine, name: &str, env: &HostEnv, log: &Log) -> Result<(), InfraError> {
-    let reference = Reference::parse(name).map_err(InfraError::permanent)?;
+    let reference = Reference::parse(name)?;
     let server = reference.login_server();
     let options = PushImageOptions { tag: Some(reference.version.into()), ..Default::default() };
     let (api, login) = (engine.slow_api(), login(server, env, log).await);

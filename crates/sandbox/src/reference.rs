@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use base::errors::InfraError;
+
 /// The key under which Docker keeps the login for its own hub.
 const HUB_LOGIN: &str = "https://index.docker.io/v1/";
 
@@ -15,17 +17,25 @@ pub struct Reference<'a> {
     pub version: &'a str,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not an image's name. Write it in lower case, like 'debian:12'.")]
+pub struct BadReference(String);
+
+impl From<BadReference> for InfraError {
+    fn from(error: BadReference) -> Self {
+        Self::permanent(error.to_string())
+    }
+}
+
 impl<'a> Reference<'a> {
-    pub fn parse(name: &'a str) -> Result<Self, String> {
+    pub fn parse(name: &'a str) -> Result<Self, BadReference> {
         static GRAMMAR: LazyLock<Regex> = LazyLock::new(|| {
             let registry = r"(?:[a-zA-Z0-9.-]+|\[[0-9a-fA-F:]+\])(?::[0-9]+)?/";
             let word = "[a-z0-9](?:[a-z0-9._-]*[a-z0-9])?";
             let versions = "(?::([a-zA-Z0-9_][a-zA-Z0-9_.-]*))?(?:@([a-z0-9]+:[0-9a-f]+))?";
             Regex::new(&format!("^((?:{registry})?{word}(?:/{word})*){versions}$")).unwrap()
         });
-        let parts = GRAMMAR.captures(name).ok_or_else(|| {
-            format!("{name:?} is not an image's name. Write it in lower case, like 'debian:12'.")
-        })?;
+        let parts = GRAMMAR.captures(name).ok_or_else(|| BadReference(name.into()))?;
         let part = |index| parts.get(index).map(|part| part.as_str());
         let version = part(3).or(part(2)).unwrap_or("latest");
         Ok(Self { repository: part(1).unwrap_or(name), version })
