@@ -185,6 +185,8 @@ pub(super) fn isolation(
     let mut around = vec![settings.cache_dir()];
     around.extend(folder.parent().map(Into::into));
     around.extend(paths::repositories(root));
+    // The loader keeps the compiled evals here, and the rest of `node_modules` stays in view.
+    around.extend(root.ancestors().map(|folder| folder.join("node_modules/.cache/reeval")));
     around.extend(options.hidden);
     // A home that is a repository of dotfiles also holds the user's programs.
     let home = env.get("HOME").map(|home| Path::new(home).canonicalize().unwrap_or(home.into()));
