@@ -1,6 +1,6 @@
 // Builds the addon and the guest into npm/<platform>/, and the SDK into dist/.
 //
-//   npm run build -- [--debug] [--target <triple>] [--napi=<flag>] [addon] [guest] [sdk]
+//   npm run build -- [--debug | --dist] [--target <triple>] [--napi=<flag>] [addon] [guest] [sdk]
 import fs from 'node:fs'
 import path from 'node:path'
 import { parseArgs } from 'node:util'
@@ -12,6 +12,7 @@ const { values: options, positionals } = parseArgs({
   allowPositionals: true,
   options: {
     debug: { type: 'boolean' },
+    dist: { type: 'boolean' },
     target: { type: 'string', default: hostTarget() },
     napi: { type: 'string', multiple: true, default: [] },
   },
@@ -25,6 +26,7 @@ if (!targets.includes(options.target)) {
   fail(`reeval does not support ${options.target}. It builds for ${targets.join(', ')}`)
 }
 const target = parseTriple(options.target)
+const profile = options.debug ? 'dev' : options.dist ? 'dist' : 'release'
 
 /** Replaces the file, and never writes into it: a running reeval may have it mapped. */
 function place(from, name) {
@@ -38,26 +40,26 @@ function addon() {
   node('node_modules/@napi-rs/cli/dist/cli.js', [
     'build',
     ...['--package', 'reeval', '--target', target.triple, '--output-dir', out],
-    ...(options.debug ? [] : ['--release']),
+    ...(options.debug ? [] : ['--profile', profile]),
     ...options.napi,
-    ...['--', '--locked'],
+    ...['--', '--locked', '--lib'],
   ])
   place(path.join(out, 'reeval.node'), 'reeval.node')
   fs.copyFileSync(path.join(out, 'index.d.ts'), path.join(root, 'index.d.ts'))
 }
 
-/** Optimised even under --debug, since it hashes and diffs whole workspaces. */
 function guest() {
   if (target.platform === 'win32') return
-  // Static, to run in any image. Set for the whole workspace, the flag would drop the addon.
+  // Static and small, to be copied into any image. Set for the whole build, these would break the addon.
   const linking = target.platform === 'linux' ? ['-C', 'target-feature=+crt-static'] : []
   run('cargo', [
     'rustc',
-    ...['--locked', '--package', 'reeval-guest', '--bin', 'reeval-guest'],
-    ...['--profile', 'guest', '--target', target.triple, '--', ...linking],
+    ...['--locked', '--package', 'reeval', '--bin', 'reeval-guest'],
+    ...['--profile', profile, '--target', target.triple],
+    ...['--', '-C', 'panic=abort', '-C', 'strip=symbols', ...linking],
   ])
   place(
-    path.join(targetDir(), target.triple, 'guest/reeval-guest'),
+    path.join(targetDir(), target.triple, options.debug ? 'debug' : profile, 'reeval-guest'),
     `guest-${target.platform}-${target.arch}`,
   )
 }

@@ -46,7 +46,7 @@ jobs:
         uses: mlugg/setup-zig@v2
         with:
           version: 0.15.2
-      - run: node scripts/build.js --target ${{ matrix.target }} ${{ matrix.args }}
+      - run: node scripts/build.js --dist --target ${{ matrix.target }} ${{ matrix.args }}
       - uses: actions/upload-artifact@v5
         with:
           name: built-${{ matrix.target }}

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use reeval_guest::protocol::{
+use crate::protocol::{
     AGENT_USER, Boot, CONTAINER_HOME, CONTAINER_WORKSPACE, Container, Isolation, Local, Place,
     Ready, Reply, Routes,
 };
@@ -108,7 +108,7 @@ fn in_container(container: &Container, env: &mut Variables) -> Reply<Site> {
     let identities = Identities::in_container(container)?;
     let system_files = SystemFiles::InPlace;
     let (home, workspace) = (Path::new(CONTAINER_HOME), Path::new(CONTAINER_WORKSPACE));
-    let id = reeval_guest::protocol::AGENT_ID;
+    let id = crate::protocol::AGENT_ID;
     for folder in [home, workspace] {
         fs::create_dir_all(folder)
             .and_then(|()| std::os::unix::fs::chown(folder, Some(id), Some(id)))

@@ -5,9 +5,9 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use crate::channel::{Reader, Writer};
+use crate::protocol::{Finished, OUTPUT_LIMIT, Program, Reply, Signal, StandardStream};
 use bytes::Bytes;
-use reeval_guest::channel::{Reader, Writer};
-use reeval_guest::protocol::{Finished, OUTPUT_LIMIT, Program, Reply, Signal, StandardStream};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 

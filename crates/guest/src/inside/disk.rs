@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use reeval_guest::protocol::{CONTAINER_WORKSPACE, Ready};
+use crate::protocol::{CONTAINER_WORKSPACE, Ready};
 
 /// With less room than this in either sense, writes are about to fail.
 const LITTLE: Room = Room { bytes: 1 << 20, files: 64 };

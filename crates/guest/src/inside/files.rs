@@ -6,8 +6,8 @@ use std::io::{self, BufRead, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
-use reeval_guest::framing;
-use reeval_guest::protocol::{Entry, EntryKind, FILE_LIMIT, Reply};
+use crate::framing;
+use crate::protocol::{Entry, EntryKind, FILE_LIMIT, Reply};
 
 use super::Cannot;
 use super::workspace::{Mode, Workspace};

@@ -28,8 +28,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use reeval_guest::protocol::{Boot, Booted, CONTAINER_SOCKET, Place, Reply};
-use reeval_guest::{folder, framing};
+use crate::protocol::{Boot, Booted, CONTAINER_SOCKET, Place, Reply};
+use crate::{folder, framing};
 
 const FILE_THREADS: usize = 8;
 

@@ -4,9 +4,9 @@ use std::io;
 use std::net::{self, IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
+use crate::channel::{CHUNK, Reader, Writer};
+use crate::protocol::{Destination, Reply, Routes};
 use bytes::BytesMut;
-use reeval_guest::channel::{CHUNK, Reader, Writer};
-use reeval_guest::protocol::{Destination, Reply, Routes};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket};
 use tokio::sync::{Mutex, mpsc};

@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Mutex;
 
-use reeval_guest::protocol::{Container, Isolation, Reply};
+use crate::protocol::{Container, Isolation, Reply};
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 
 use super::locked;

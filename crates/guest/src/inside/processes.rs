@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use reeval_guest::protocol::{Program, Signal};
+use crate::protocol::{Program, Signal};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Resource, Rlimit, WaitOptions};
 use tokio::net::unix::pipe;

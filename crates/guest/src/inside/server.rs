@@ -5,9 +5,9 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
 
-use reeval_guest::channel::{Acceptor, Reader, Writer, widen_socket};
-use reeval_guest::framing::{self, UNLIMITED};
-use reeval_guest::protocol::{Health, Reply, Request};
+use crate::channel::{Acceptor, Reader, Writer, widen_socket};
+use crate::framing::{self, UNLIMITED};
+use crate::protocol::{Health, Reply, Request};
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;

@@ -4,7 +4,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use reeval_guest::protocol::Reply;
+use crate::protocol::Reply;
 
 use super::{Cannot, os};
 

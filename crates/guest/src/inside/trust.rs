@@ -5,9 +5,9 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::protocol::{Reply, Routes};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use reeval_guest::protocol::{Reply, Routes};
 
 use super::Cannot;
 use super::boot::{Variables, text};
@@ -91,7 +91,7 @@ impl Trust {
                 None => {}
             }
         }
-        reeval_guest::folder::remove(&self.folder)
+        crate::folder::remove(&self.folder)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use reeval_guest::protocol::{AGENT_ID, Container, Reply};
+use crate::protocol::{AGENT_ID, Container, Reply};
 use rustix::fs::{Gid, Mode, OFlags, Uid};
 use rustix::process::{DumpableBehavior, getpid, set_child_subreaper, set_dumpable_behavior};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};

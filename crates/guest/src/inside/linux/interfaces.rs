@@ -6,8 +6,8 @@ use std::io;
 use std::net::{Ipv4Addr, UdpSocket};
 use std::os::fd::AsRawFd;
 
-use reeval_guest::protocol::Reply;
-use reeval_guest::roles::Service;
+use crate::protocol::Reply;
+use crate::roles::Service;
 use rustix::net::{AddressFamily, SocketType, netdevice};
 
 use crate::inside::Cannot;

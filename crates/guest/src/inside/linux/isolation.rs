@@ -4,8 +4,8 @@ use std::fs;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use reeval_guest::namespaces::{self, Mapping, Side};
-use reeval_guest::protocol::{Isolation, Reply};
+use crate::namespaces::{self, Mapping, Side};
+use crate::protocol::{Isolation, Reply};
 use rustix::process::{Pid, Signal, geteuid, set_parent_process_death_signal};
 
 use super::Identities;
@@ -61,7 +61,7 @@ fn outlive(inside: Pid, folder: &Path) -> ! {
     // SAFETY: ignoring a signal installs no handler.
     unsafe { libc::signal(libc::SIGTERM, libc::SIG_IGN) };
     namespaces::wait_for(inside);
-    std::process::exit(reeval_guest::folder::remove(folder).is_err().into())
+    std::process::exit(crate::folder::remove(folder).is_err().into())
 }
 
 /// A socket's file is a way out of any network namespace, so every one on the host is hidden.

@@ -15,7 +15,7 @@ pub use self::isolation::isolate;
 pub use self::pod::heard_from_host;
 pub use self::trees::Trees;
 pub use self::view::cover;
-pub use reeval_guest::namespaces::probe as probe_namespaces;
+pub use crate::namespaces::probe as probe_namespaces;
 
 /// A wider pipe to the engine means fewer wake-ups a megabyte. A socket refuses, and needs none.
 pub fn widen_pipe(pipe: &OwnedFd) {

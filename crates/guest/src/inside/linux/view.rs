@@ -7,8 +7,8 @@ use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use reeval_guest::namespaces::{Depth, set_read_only};
-use reeval_guest::protocol::Reply;
+use crate::namespaces::{Depth, set_read_only};
+use crate::protocol::Reply;
 use rustix::fs::{Mode, OFlags};
 use rustix::mount::{MountFlags, mount, mount_bind_recursive};
 

@@ -7,9 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::Path;
 
-use reeval_guest::changes::{Edit, Mode};
-use reeval_guest::protocol::Reply;
-use reeval_guest::{folder, framing};
+use crate::changes::{Edit, Mode};
+use crate::protocol::Reply;
+use crate::{folder, framing};
 
 use crate::inside::Cannot;
 

@@ -8,9 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::SystemTime;
 
-use reeval_guest::changes::{
-    Body, Change, Examined, Generated, Listing, Mode, Name, Side, blob_id,
-};
+use crate::changes::{Body, Change, Examined, Generated, Listing, Mode, Name, Side, blob_id};
 
 use super::outbox::Outbox;
 use super::stamp::Stamp;

@@ -19,9 +19,9 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::SystemTime;
 
-pub use reeval_guest::changes::Mode;
-use reeval_guest::changes::{Examined, Generated, Listing, Name, PATHS_LIMIT, path_cost};
-use reeval_guest::protocol::Reply;
+pub use crate::changes::Mode;
+use crate::changes::{Examined, Generated, Listing, Name, PATHS_LIMIT, path_cost};
+use crate::protocol::Reply;
 
 pub use self::compare::Purpose;
 use self::compare::Seen;

@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, Hasher, RandomState};
 use std::io::{self, Read};
 
-use reeval_guest::changes::CONTENT_LIMIT;
+use crate::changes::CONTENT_LIMIT;
 
 const CHUNK: usize = 256 << 10;
 

@@ -7,7 +7,7 @@ use std::fs::{self, DirEntry};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use reeval_guest::changes::{Examined, Generated};
+use crate::changes::{Examined, Generated};
 
 use super::generated::{holds_build_output, holds_dependencies};
 use super::rules::{GITIGNORE, Rules};

@@ -4,7 +4,7 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime};
 
-use reeval_guest::changes::Mode;
+use crate::changes::Mode;
 
 /// What one `stat` says. No unprivileged process can set a file's change time, so a file whose
 /// stamp is the same has not been written.

@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Mutex;
 
-use reeval_guest::changes::{BlobId, Mode, blob_id, read_blob_id};
+use crate::changes::{BlobId, Mode, blob_id, read_blob_id};
 
 use super::stamp::Stamp;
 use crate::inside::files::{open_regular, read_up_to};

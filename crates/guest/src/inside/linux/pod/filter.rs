@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use reeval_guest::syscalls::{Argument, allowed, narrowed};
+use crate::syscalls::{Argument, allowed, narrowed};
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
     SeccompFilter, SeccompRule,

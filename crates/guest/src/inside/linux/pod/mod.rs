@@ -7,7 +7,7 @@ mod witness;
 use std::io;
 use std::sync::OnceLock;
 
-use reeval_guest::roles::{Role, Service};
+use crate::roles::{Role, Service};
 
 use super::interfaces;
 

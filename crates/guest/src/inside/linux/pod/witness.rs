@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
-use reeval_guest::roles::WITNESS_PORT;
+use crate::roles::WITNESS_PORT;
 
 /// Long enough for a lost first packet to be sent again.
 const SILENCE: Duration = Duration::from_millis(1500);
