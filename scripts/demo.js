@@ -8,7 +8,8 @@ const say = (text) => console.log(`\n== ${text}\n`)
 
 if (!process.argv.includes('--prebuilt')) {
   say('Building reeval. The first time takes a few minutes.')
-  node('scripts/build.js', ['--debug'])
+  // Nothing is compiled twice, so the incremental cache would only cost time.
+  node('scripts/build.js', ['--debug'], { env: { CARGO_INCREMENTAL: '0', ...process.env } })
 }
 
 say('Looking for Docker.')

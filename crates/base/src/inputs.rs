@@ -1,12 +1,10 @@
 //! What an attempt was given, as the record keeps it.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-#[derive(
-    Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, TS,
-)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, TS)]
+#[cfg_attr(feature = "testing", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[ts(export_to = "run.ts")]
 pub struct Hash {
@@ -14,7 +12,8 @@ pub struct Hash {
     pub sha256: String,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(feature = "testing", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[ts(export_to = "run.ts", rename = "ContentsSummary")]
 pub struct Summary {
@@ -34,7 +33,8 @@ pub struct Summary {
 }
 
 /// An image that attempts ran in, as the record keeps it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[cfg_attr(feature = "testing", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct ImageInfo {

@@ -3,9 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ts_rs::TS, schemars::JsonSchema,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ts_rs::TS)]
+#[cfg_attr(feature = "testing", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[ts(export_to = "transcript.ts")]
 pub enum TurnStatus {
@@ -15,9 +14,8 @@ pub enum TurnStatus {
 }
 
 /// An event type that an agent may cause without reporting it.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ts_rs::TS, schemars::JsonSchema,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ts_rs::TS)]
+#[cfg_attr(feature = "testing", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[ts(export_to = "transcript.ts")]
 pub enum Unreported {
@@ -28,7 +26,8 @@ pub enum Unreported {
 }
 
 /// How long a stdio MCP server took to answer `initialize`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ts_rs::TS, schemars::JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ts_rs::TS)]
+#[cfg_attr(feature = "testing", derive(schemars::JsonSchema))]
 #[ts(export_to = "transcript.ts")]
 pub struct McpStartup {
     pub server: String,

@@ -2,7 +2,6 @@
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use ts_rs::TS;
@@ -14,7 +13,8 @@ use base::transcript::{EventKind, McpStartup, TranscriptEvent, TurnStatus, Unrep
 use base::usage::Usage;
 
 /// The recorder fills in `key`, `id`, `cell`, `n`, `effort`, `files` and each check's `log`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct Attempt {
@@ -25,7 +25,7 @@ pub struct Attempt {
     /// The order of starting, from 1.
     pub seq: Option<u64>,
     #[serde(serialize_with = "super::iso::time")]
-    #[schemars(with = "Option<String>")]
+    #[cfg_attr(any(test, feature = "testing"), schemars(with = "Option<String>"))]
     #[ts(as = "Option<String>")]
     pub started_at: Option<Timestamp>,
     pub image_id: Option<String>,
@@ -38,7 +38,7 @@ pub struct Attempt {
     pub outcome: Outcome,
     pub duration_ms: u64,
     /// Of all its tries.
-    #[schemars(with = "Value")]
+    #[cfg_attr(any(test, feature = "testing"), schemars(with = "Value"))]
     pub usage: Option<Usage>,
     /// Of all its tries: the agent's own figure, else the one from the config's `prices`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -140,7 +140,8 @@ impl Attempt {
 }
 
 /// Of an attempt, a cell, an eval or a family.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[ts(export_to = "run.ts")]
 pub enum Outcome {
@@ -154,7 +155,8 @@ pub enum Outcome {
 }
 
 /// Names only: a value never enters the record.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default)]
 #[ts(export_to = "run.ts")]
 pub struct VariableNames {
@@ -163,7 +165,8 @@ pub struct VariableNames {
     pub brokered: Vec<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default)]
 #[ts(export_to = "run.ts")]
 pub struct AttemptError {
@@ -188,7 +191,8 @@ impl AttemptError {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[ts(export_to = "run.ts")]
 pub enum ErrorKind {
@@ -204,7 +208,8 @@ pub enum ErrorKind {
     Misuse,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(tag = "cause", rename_all = "lowercase")]
 #[ts(export_to = "run.ts")]
 pub enum Resource {
@@ -217,7 +222,8 @@ pub enum Resource {
     },
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct Turn {
@@ -226,23 +232,23 @@ pub struct Turn {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[ts(optional)]
     pub written: Option<String>,
-    #[schemars(with = "Value")]
+    #[cfg_attr(any(test, feature = "testing"), schemars(with = "Value"))]
     pub status: TurnStatus,
     #[serde(serialize_with = "super::iso::time")]
-    #[schemars(with = "String")]
+    #[cfg_attr(any(test, feature = "testing"), schemars(with = "String"))]
     #[ts(type = "string")]
     pub started_at: Timestamp,
     pub duration_ms: u64,
     /// The recorder keeps the first 8 KB; the transcript has all of it.
     pub text: String,
-    #[schemars(with = "Value")]
+    #[cfg_attr(any(test, feature = "testing"), schemars(with = "Value"))]
     pub usage: Option<Usage>,
     pub model: Option<String>,
-    #[schemars(with = "Value")]
+    #[cfg_attr(any(test, feature = "testing"), schemars(with = "Value"))]
     pub unreported: Vec<Unreported>,
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[schemars(with = "Value")]
+    #[cfg_attr(any(test, feature = "testing"), schemars(with = "Value"))]
     #[ts(as = "Option<_>", optional)]
     pub mcp_startup: Vec<McpStartup>,
 }
@@ -265,7 +271,8 @@ impl Default for Turn {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct ChangedFile {
@@ -278,7 +285,8 @@ pub struct ChangedFile {
     pub folded_into: Option<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct Timings {
@@ -291,7 +299,8 @@ pub struct Timings {
     pub provider_wait_ms: u64,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct Activity {
@@ -332,13 +341,14 @@ impl Activity {
 }
 
 /// One foreground `c.exec`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct Check {
     pub command: String,
     #[serde(serialize_with = "super::iso::time", skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<String>")]
+    #[cfg_attr(any(test, feature = "testing"), schemars(with = "Option<String>"))]
     #[ts(as = "Option<String>", optional)]
     pub started_at: Option<Timestamp>,
     pub exit_code: i32,
@@ -349,7 +359,8 @@ pub struct Check {
 }
 
 /// One matcher call.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "record.ts")]
 pub struct Assertion {
@@ -375,7 +386,8 @@ pub struct Assertion {
     pub duration_ms: Option<u64>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[ts(export_to = "record.ts")]
 pub enum AssertionStatus {
@@ -386,7 +398,8 @@ pub enum AssertionStatus {
 }
 
 /// One answered `c.judge`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "record.ts")]
 pub struct Judgement {
@@ -410,7 +423,8 @@ pub struct Judgement {
     pub retries: Option<u32>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[ts(export_to = "record.ts", rename = "JudgementVerdict")]
 pub enum Verdict {
@@ -420,7 +434,8 @@ pub enum Verdict {
 }
 
 /// A model's answer to one of an eval's `questions`, about one attempt or a pair.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default)]
 #[ts(export_to = "record.ts", optional_fields)]
 pub struct Answer {
@@ -437,7 +452,8 @@ pub struct Answer {
     pub error: Option<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct Retry {
@@ -449,7 +465,8 @@ pub struct Retry {
     pub attempt: Option<Box<Attempt>>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct AttemptFiles {

@@ -3,7 +3,6 @@
 //! No fixed drop defines that: three runs of a good agent often lose one. The tests are exact and
 //! one-sided, and each spends half of the 5% of false alarms that is accepted.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use statrs::function::factorial::ln_binomial;
 use ts_rs::TS;
@@ -13,7 +12,8 @@ use super::{Count, Interval, stats};
 const SIGNIFICANT: f64 = 0.025;
 
 /// How a pass rate moved.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct Shift {
@@ -31,7 +31,8 @@ pub struct Shift {
     pub runs_to_be_sure: Option<u32>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[ts(export_to = "run.ts")]
 pub enum ShiftVerdict {

@@ -1,13 +1,13 @@
 //! An eval and its cells, as they are stored.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use crate::{Answer, Attempt, Lift, Outcome};
 use base::inputs::Hash;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct Eval {
@@ -40,7 +40,8 @@ pub struct Eval {
     pub family: Option<Membership>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct Compare {
@@ -53,7 +54,8 @@ pub struct Compare {
 }
 
 /// An eval's place in a family.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default)]
 #[ts(export_to = "run.ts")]
 pub struct Membership {
@@ -64,7 +66,8 @@ pub struct Membership {
     pub cases: usize,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct Cell {
@@ -108,7 +111,10 @@ pub struct Cell {
     pub pass: u32,
     pub fail: u32,
     pub infra_error: u32,
-    #[schemars(skip_serializing_if = "crate::schema::may_be_absent")]
+    #[cfg_attr(
+        any(test, feature = "testing"),
+        schemars(skip_serializing_if = "crate::schema::may_be_absent")
+    )]
     pub eval_error: u32,
     pub cancelled: u32,
     pub skipped: u32,
@@ -122,7 +128,8 @@ pub struct Cell {
     pub checks: Vec<CheckRate>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[ts(export_to = "run.ts")]
 pub enum Role {
@@ -131,7 +138,8 @@ pub enum Role {
     Variant,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct FingerprintParts {
@@ -146,7 +154,8 @@ pub struct FingerprintParts {
 }
 
 /// `"all"`, `"none"`, `"suite"`, `{ "passRate": n }` or `{ "familyPassRate": n }`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub enum Gate {
@@ -159,7 +168,8 @@ pub enum Gate {
 }
 
 /// How one assertion went over a cell's scored attempts.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct CheckRate {
@@ -177,7 +187,8 @@ pub struct CheckRate {
     pub verdict: Option<CheckVerdict>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct CheckResults {
@@ -187,7 +198,8 @@ pub struct CheckResults {
     pub not_run: u32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[ts(export_to = "run.ts")]
 pub enum CheckVerdict {

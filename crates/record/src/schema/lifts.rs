@@ -1,12 +1,12 @@
 //! What variants and families are stored with: lifts, intervals and effort.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use crate::Outcome;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default)]
 #[ts(export_to = "run.ts")]
 pub struct Count {
@@ -15,7 +15,8 @@ pub struct Count {
 }
 
 /// A variant against the control on the same harness. Differences are fractions: 0.25 is 25 points.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct Lift {
@@ -32,7 +33,8 @@ pub struct Lift {
     pub effort: Vec<Effort>,
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default)]
 #[ts(export_to = "run.ts")]
 pub struct Interval {
@@ -42,7 +44,8 @@ pub struct Interval {
     pub method: Method,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[ts(export_to = "run.ts")]
 pub enum Method {
@@ -54,7 +57,8 @@ pub enum Method {
 }
 
 /// The medians of one measure on both sides of a compare.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default)]
 #[ts(export_to = "run.ts")]
 pub struct Effort {
@@ -65,7 +69,8 @@ pub struct Effort {
     pub verdict: EffortVerdict,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub enum Measure {
@@ -75,7 +80,8 @@ pub enum Measure {
     Tokens,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[ts(export_to = "run.ts")]
 pub enum EffortVerdict {
@@ -87,7 +93,8 @@ pub enum EffortVerdict {
 }
 
 /// The evals of one `evaluate.each`, pooled.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default)]
 #[ts(export_to = "run.ts")]
 pub struct Family {
@@ -107,7 +114,8 @@ pub struct Family {
 }
 
 /// The gate on one cell's pass rate over all the cases.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default)]
 #[ts(export_to = "run.ts")]
 pub struct FamilyGate {
@@ -119,7 +127,8 @@ pub struct FamilyGate {
     pub outcome: Outcome,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default)]
 #[ts(export_to = "run.ts")]
 pub struct FamilyRate {
@@ -132,7 +141,8 @@ pub struct FamilyRate {
     pub interval: Interval,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct FamilyLift {
@@ -156,7 +166,8 @@ pub struct FamilyLift {
     pub effort: Vec<Effort>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[ts(export_to = "run.ts")]
 pub enum LiftVerdict {

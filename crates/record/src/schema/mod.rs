@@ -8,7 +8,6 @@ mod lifts;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use ts_rs::TS;
@@ -24,11 +23,13 @@ pub const KIND: &str = "reeval-run";
 pub const SCHEMA_VERSION: u32 = 1;
 
 /// Keeps the JSON Schema from requiring a key that is always written, but that stored runs lack.
+#[cfg(any(test, feature = "testing"))]
 fn may_be_absent<T>(_: &T) -> bool {
     true
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct Run {
@@ -43,16 +44,16 @@ pub struct Run {
     #[ts(optional)]
     pub replay_of: Option<String>,
     #[serde(serialize_with = "super::iso::time")]
-    #[schemars(with = "String")]
+    #[cfg_attr(any(test, feature = "testing"), schemars(with = "String"))]
     #[ts(type = "string")]
     pub started_at: Timestamp,
     /// When its shards were joined, which is its place among the runs.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<String>")]
+    #[cfg_attr(any(test, feature = "testing"), schemars(with = "Option<String>"))]
     #[ts(as = "Option<String>", optional)]
     pub merged_at: Option<Moment>,
     #[serde(serialize_with = "super::iso::time")]
-    #[schemars(with = "String")]
+    #[cfg_attr(any(test, feature = "testing"), schemars(with = "String"))]
     #[ts(type = "string")]
     pub ended_at: Timestamp,
     pub duration_ms: u64,
@@ -74,7 +75,7 @@ pub struct Run {
     pub merged_from: Vec<String>,
     /// Each time that it was taken up again. `durationMs` leaves out the gaps.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[schemars(with = "Vec<String>")]
+    #[cfg_attr(any(test, feature = "testing"), schemars(with = "Vec<String>"))]
     #[ts(as = "Option<Vec<String>>", optional)]
     pub resumed_at: Vec<Moment>,
     pub git: Option<Git>,
@@ -120,7 +121,8 @@ pub struct Run {
     pub errors: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[ts(export_to = "run.ts")]
 pub enum Status {
@@ -131,7 +133,8 @@ pub enum Status {
     Budget,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct Request {
@@ -154,7 +157,8 @@ pub struct Request {
 }
 
 /// A file stored with the run.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default)]
 #[ts(export_to = "run.ts")]
 pub struct FileRef {
@@ -164,7 +168,8 @@ pub struct FileRef {
     pub bytes: u64,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct Git {
@@ -176,14 +181,15 @@ pub struct Git {
     /// Why a dirty tree has no patch.
     pub worktree_patch_note: Option<String>,
     #[serde(serialize_with = "super::iso::time")]
-    #[schemars(with = "Option<String>")]
+    #[cfg_attr(any(test, feature = "testing"), schemars(with = "Option<String>"))]
     #[ts(as = "Option<String>")]
     pub commit_time: Option<Timestamp>,
     pub shallow: bool,
     pub remote: Option<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "lowercase", rename_all_fields = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub enum Runner {
@@ -206,7 +212,8 @@ impl Default for Runner {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct PullRequest {
@@ -217,14 +224,16 @@ pub struct PullRequest {
     pub base_ref: Option<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default)]
 #[ts(export_to = "run.ts")]
 pub struct Dependencies {
     pub lockfiles: Vec<Hash>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct Stack {
@@ -242,7 +251,8 @@ pub struct Stack {
     pub judge: StackJudge,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct StackHarness {
@@ -254,7 +264,8 @@ pub struct StackHarness {
     pub resolved_effort: Vec<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct StackJudge {
@@ -264,7 +275,8 @@ pub struct StackJudge {
     pub version: u32,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default)]
 #[ts(export_to = "run.ts")]
 pub struct Environment {
@@ -287,7 +299,8 @@ pub struct Environment {
     pub egress: Value,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct PlanSize {
@@ -298,7 +311,8 @@ pub struct PlanSize {
     pub sandbox_warnings: Vec<SandboxWarning>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default)]
 #[ts(export_to = "run.ts")]
 pub struct SandboxWarning {
@@ -309,7 +323,8 @@ pub struct SandboxWarning {
     pub message: String,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct Config {
@@ -323,14 +338,15 @@ pub struct Config {
     pub config_hash: String,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct Cost {
     /// Cached tokens included.
     pub input_tokens: u64,
     pub output_tokens: u64,
-    #[schemars(with = "Value")]
+    #[cfg_attr(any(test, feature = "testing"), schemars(with = "Value"))]
     pub usage: Option<Usage>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[ts(optional)]
@@ -346,7 +362,8 @@ pub struct Cost {
     pub unpriced: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default)]
 #[ts(export_to = "run.ts")]
 pub struct Spent {
@@ -354,7 +371,8 @@ pub struct Spent {
     pub usd: f64,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[ts(export_to = "run.ts")]
 pub enum CostSource {
@@ -376,9 +394,9 @@ pub enum CostSource {
     Ord,
     Serialize,
     Deserialize,
-    JsonSchema,
     TS,
 )]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[ts(export_to = "run.ts")]
 pub enum Artifacts {
@@ -388,7 +406,8 @@ pub enum Artifacts {
     None,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default)]
 #[ts(export_to = "run.ts")]
 pub struct Redaction {
@@ -396,7 +415,8 @@ pub struct Redaction {
 }
 
 /// `evals` counts evals; the rest count attempts.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct Summary {
@@ -407,14 +427,18 @@ pub struct Summary {
     /// The part of `fail` in cells that have no gate.
     pub not_gated: usize,
     pub infra_error: usize,
-    #[schemars(skip_serializing_if = "crate::schema::may_be_absent")]
+    #[cfg_attr(
+        any(test, feature = "testing"),
+        schemars(skip_serializing_if = "crate::schema::may_be_absent")
+    )]
     pub eval_error: usize,
     pub cancelled: usize,
     pub skipped: usize,
 }
 
 /// The gate on each harness's pooled rate, over the cells whose gate is `"suite"`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct SuiteGate {
@@ -422,7 +446,8 @@ pub struct SuiteGate {
     pub harnesses: Vec<PooledRate>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, TS)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, TS)]
+#[cfg_attr(any(test, feature = "testing"), derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 #[ts(export_to = "run.ts")]
 pub struct PooledRate {

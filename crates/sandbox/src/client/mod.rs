@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use reeval_guest::protocol::{Boot, Health, Ready, Request};
 pub use reeval_guest::protocol::{Container, Place, Signal};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -93,15 +94,21 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    pub async fn connect(launched: Launched, gateway: Arc<Gateway>) -> Result<Self, InfraError> {
-        let Launched { stream, place, agent_dir, driver } = launched;
-        let has_gateway = !matches!(place, Place::Fake { .. });
-        let routes = if has_gateway { network::routes(&gateway) } else { Default::default() };
-        let (link, ready, guard) = Link::start(stream, Boot { place, routes }, driver).await?;
-        if has_gateway {
-            network::lead_to(gateway, &link);
-        }
-        Ok(Self { link, ready, agent_dir, _close_on_drop: guard })
+    /// Boxed, so that the link is compiled once, here, and not in each provider.
+    pub fn connect(
+        launched: Launched,
+        gateway: Arc<Gateway>,
+    ) -> BoxFuture<'static, Result<Self, InfraError>> {
+        Box::pin(async move {
+            let Launched { stream, place, agent_dir, driver } = launched;
+            let has_gateway = !matches!(place, Place::Fake { .. });
+            let routes = if has_gateway { network::routes(&gateway) } else { Default::default() };
+            let (link, ready, guard) = Link::start(stream, Boot { place, routes }, driver).await?;
+            if has_gateway {
+                network::lead_to(gateway, &link);
+            }
+            Ok(Self { link, ready, agent_dir, _close_on_drop: guard })
+        })
     }
 
     /// Copies an installed agent in, for a sandbox that has neither an image nor this machine's cache.
