@@ -46,7 +46,7 @@ struct Found {
     inputs: Vec<String>,
 }
 
-/// The words of each command, with its here-document or here-string. `None` if `text` is too deep.
+/// The words of each command, with the text that is known to be its input. `None` if `text` is too deep.
 pub fn split(text: &str, depth: Depth) -> Option<Vec<(Vec<String>, String)>> {
     let mut found = Found::default();
     Splitter::new(text.as_bytes(), &mut found).list(false, depth)?;
@@ -82,11 +82,15 @@ impl<'a> Splitter<'a> {
                 command.words.clear();
                 (in_pattern, at_start) = (next != b')', true);
             } else if b";&|()\n".contains(&next) {
+                let is_pipe = next == b'|' && !self.rest.starts_with(b"||");
+                let piped = if is_pipe { self.output_of(&mut command) } else { None };
                 self.finish(&mut command);
+                command.input = command.input.or(piped);
                 at_start = true;
                 if let Some(sum) = self.arithmetic() {
                     // Apart, so that its `<<` is no here-document. To dash it is two subshells.
                     Splitter::new(sum, self.found).list(false, depth.deeper()?)?;
+                } else if self.skip("||") {
                 } else if self.skip(";;") || self.skip(";&") {
                     in_pattern = open_cases > 0;
                 } else {
@@ -104,10 +108,16 @@ impl<'a> Splitter<'a> {
                 } else if word == "esac" && (at_start || in_pattern) {
                     (open_cases, in_pattern) = (open_cases.saturating_sub(1), false);
                 }
+                let is_test = at_start && word == "[[";
+                let is_array = word.ends_with('=') && self.skip("(");
                 at_start &= KEYWORDS.contains(&word.as_str());
                 let is_descriptor =
                     word.parse::<u16>().is_ok() && matches!(self.rest.first(), Some(b'<' | b'>'));
                 command.words.extend((!is_descriptor).then_some(word));
+                if is_test || is_array {
+                    let operands = self.operands(is_array, depth)?;
+                    command.words.extend(operands.into_iter().filter(|_| is_test));
+                }
             }
         }
         self.finish(&mut command);
@@ -115,7 +125,47 @@ impl<'a> Splitter<'a> {
     }
 
     fn finish(&mut self, command: &mut Command) {
-        self.found.commands.extend(Some(take(command)).filter(|it| !it.words.is_empty()));
+        if !command.words.is_empty() {
+            self.found.commands.push(take(command));
+        }
+    }
+
+    /// The input of the next command of a pipe, where the text shows it.
+    fn output_of(&mut self, command: &mut Command) -> Option<usize> {
+        let mut words =
+            command.words.iter().map(String::as_str).skip_while(|it| KEYWORDS.contains(it));
+        let between = match words.next()? {
+            "cat" | "tee" => return command.input.take(),
+            "echo" => " ",
+            "printf" => "\n",
+            _ => return None,
+        };
+        let text = Vec::from_iter(words.skip_while(|word| word.starts_with(['-', '%'])));
+        self.found.inputs.push(text.join(between).replace("\\n", "\n"));
+        Some(self.found.inputs.len() - 1)
+    }
+
+    /// Reads the rest of a `name=(…)` or a `[[ … ]]`, in which only substitutions run.
+    fn operands(&mut self, is_array: bool, depth: Depth) -> Option<Vec<String>> {
+        let mut words = Vec::new();
+        while let Some(&next) = self.rest.first() {
+            let is_over = match is_array {
+                true => self.skip(")"),
+                false => words.last().is_some_and(|last| last == "]]") || b";\n".contains(&next),
+            };
+            if is_over {
+                break;
+            } else if self.skip("<(") {
+                self.enclosed(depth)?;
+            } else if is_array && next == b'#' {
+                self.until(|byte| byte == b'\n');
+            } else if b" \t\r\n;&|()<>".contains(&next) {
+                self.advance(1);
+            } else {
+                words.push(self.word(depth)?);
+            }
+        }
+        Some(words)
     }
 
     fn redirection(&mut self, operator: &str, command: &mut Command, depth: Depth) -> Option<()> {

@@ -49,6 +49,19 @@ fn programs_are_found_behind_operators_assignments_and_wrappers() {
         ("bash -euo pipefail <<-E\n\trm a\n\tE\nls", &["rm·a", "ls"]),
         ("a=$(cat <<E\nit's\nE); rm a", &["cat", "rm·a"]),
         ("for x do rm a; done; bash -c $'ls\\nrm b'", &["rm·a", "ls", "rm·b"]),
+        ("cat <<'E' | tee log | sudo bash\nrm a\nE", &["cat", "tee·log", "rm·a"]),
+        ("echo 'rm a' |\n sh; echo rm b || sh", &["echo·rm a", "rm·a", "echo·rm·b", "sh"]),
+        (r"printf '%s\n' ls 'rm a' | bash -s x", &[r"printf·%s\n·ls·rm a", "ls", "rm·a"]),
+        ("bash -o errexit +x <<E\nrm a\nE", &["rm·a"]),
+        ("xargs -rn 1 rm; xargs -n1 ls; xargs --max-args 1 pwd", &["rm", "ls", "pwd"]),
+        ("sudo -Eu bob rm a; sudo -ubob ls", &["rm·a", "ls"]),
+        ("trap 'rm a' EXIT; trap - INT; watch -n 1 'ls | wc'", &["rm·a", "trap·-·INT", "ls", "wc"]),
+        ("npx -c 'rm a'; env -S 'rm b' c", &["rm·a", "rm·b·c"]),
+        ("uv --directory api run --env-file .env pytest; npx --prefix web tsc", &["pytest", "tsc"]),
+        ("pnpm --filter web exec vitest run; pnpm -r build", &["vitest·run", "pnpm·-r·build"]),
+        ("tools=(curl # it's\n $(ls)); pwd", &["ls", "pwd"]),
+        ("[[ $x =~ ^(rm|git)$ ]] && ls", &["[[·$x·=~·^·rm·git·$·]]", "ls"]),
+        ("bash a.sh -c b; bash a.sh -s <<< yes; bash -n <<< ls", &["bash·a.sh·-c·b", "bash·a.sh·-s", "bash·-n"]),
         ("rm a; if (ls | \"", &["rm·a", "ls"]),
     ];
     for (line, expected) in table {
@@ -80,7 +93,7 @@ const WRAPS: [(&str, Wrap); 7] = [
 ];
 
 /// Ways to have bash run the text that stands for `@`. A `%` stands for a word of its own.
-const SETTINGS: [&str; 20] = [
+const SETTINGS: [&str; 22] = [
     "(\n@\n)",
     "{ @\n} 2>&2 >&-",
     ": \"a $(\n@\n) b\"",
@@ -93,6 +106,8 @@ const SETTINGS: [&str; 20] = [
     "case a\nin\na) @\nesac",
     "f%() {\n@\n}; f%",
     ": | : | :\n@",
+    "x=(a ')' $(\n@\n))",
+    "[[ a =~ (a|b) ]] && { @\n}",
     ": \\\n\n@",
     ": # it's\n@",
     ": $'\\''; @",
