@@ -269,6 +269,32 @@ passes(
 )
 
 gives(
+  'an answer that is cut off is not read, and a score keeps every digit',
+  [
+    async (c) => {
+      const answers = [
+        ['It wrote {"reason":"x","probability":1} but {"reason":"it is wro', 'length'],
+        ['{"reason":"no","probability":0.09090909090909091}', 'stop'],
+      ]
+      const model = {
+        specificationVersion: 'v3',
+        provider: 'acme',
+        modelId: 'judge',
+        async doGenerate() {
+          const [text, unified] = answers.shift()
+          return { content: [{ type: 'text', text }], finishReason: { unified } }
+        },
+      }
+      expect((await c.judge('Right?', { on: 'x', model })).score).toBe(9 / 99)
+    },
+  ],
+  (attempt) => {
+    assertPassed(attempt)
+    assert.equal(attempt.judgements[0].retries, 1)
+  },
+)
+
+gives(
   'a busy provider and an unusable answer are tried again',
   [
     async (c) => {

@@ -18,7 +18,11 @@ export type ModelReply = { "said": {
 /**
  * A language model's words, or a decision model's probability as JSON.
  */
-text: string, model: string | null, 
+text: string, 
+/**
+ * It stopped at its token limit.
+ */
+cutOff: boolean, model: string | null, 
 /**
  * All zero if none was reported.
  */

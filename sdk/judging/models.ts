@@ -16,6 +16,7 @@ type Count = number | { total?: number; cacheRead?: number; cacheWrite?: number 
 
 interface Said {
   text: string
+  finishReason?: string | { unified?: string }
   response?: { modelId?: string }
   usage?: { inputTokens?: Count; outputTokens?: Count }
 }
@@ -103,10 +104,18 @@ async function ask(request: ModelRequest, abortSignal: AbortSignal): Promise<Mod
   if (input.kind === 'prompt' && !('doGenerate' in model)) {
     return { failed: `${model.provider}/${model.modelId} isn't a language model` }
   }
-  const { text, response, usage } = await (input.kind === 'prompt'
+  const { text, finishReason, response, usage } = await (input.kind === 'prompt'
     ? generate(model as LanguageModel, input, settings)
     : decide(model as DecisionModel, input, settings))
-  return { said: { text, model: response?.modelId ?? null, usage: tokens(usage) } }
+  const ending = typeof finishReason === 'object' ? finishReason?.unified : finishReason
+  return {
+    said: {
+      text,
+      cutOff: ending === 'length',
+      model: response?.modelId ?? null,
+      usage: tokens(usage),
+    },
+  }
 }
 
 function describe(error: unknown): ModelReply {

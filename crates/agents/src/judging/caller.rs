@@ -174,8 +174,13 @@ impl Caller<'_> {
         let reply = tokio::time::timeout(LONGEST_TRY, self.sdk.call_model(request.clone())).await;
         let silent = |_| Ok(ModelReply::BrokeOff("no answer came in three minutes".into()));
         let (why, message) = match reply.unwrap_or_else(silent) {
-            Ok(ModelReply::Said { text, model, usage }) => {
+            Ok(ModelReply::Said { text, cut_off, model, usage }) => {
                 let tokens = self.charge(request, &text, usage);
+                // Its last whole object may be one that it quoted from the agent's work.
+                if cut_off {
+                    let why = "the model's answer was cut off at its token limit";
+                    return Err(Why::Transient(Some(Duration::ZERO)).saying(why));
+                }
                 return Ok(Answered {
                     value: answer_in(&text, &request.input, read)?,
                     resolved_model: model,
@@ -296,7 +301,7 @@ mod tests {
     }
 
     fn said(text: &str, input: u64) -> Value {
-        json!({ "said": { "text": text, "usage": { "input": input } } })
+        json!({ "said": { "cutOff": false, "text": text, "usage": { "input": input } } })
     }
 
     /// The retries before an answer, or why there was none, and the seconds that it took.

@@ -123,6 +123,9 @@ pub enum ModelReply {
     Said {
         /// A language model's words, or a decision model's probability as JSON.
         text: String,
+        /// It stopped at its token limit.
+        #[serde(rename = "cutOff")]
+        cut_off: bool,
         model: Option<String>,
         /// All zero if none was reported.
         usage: Usage,
