@@ -147,6 +147,30 @@ test('a command on this machine passes on no variable, and a failed stop is repo
   assert.match(output, /may still be running: `stop` threw: .*still up/)
 })
 
+test('stop waits for a late start, and what a command started ends with it', async () => {
+  const p = evals(
+    `evaluate('late', { sandbox: command({
+      id: 'late', startTimeout: '1s', stop: () => fs.appendFileSync('order', 'stopped'),
+      async start() {
+        await new Promise((resolve) => setTimeout(resolve, 1100))
+        fs.appendFileSync('order', 'made ')
+        return ['sh']
+      },
+    }) }, (c) => c.exec('true'))
+    evaluate('tunnel', (c) => c.exec('true'))`,
+    "start: () => ['sh', '-c', 'sleep 600 >&- 2>&- & echo $! > child; exec sh']",
+  )
+  const { attempt, passed } = await p.run()
+  const read = (file) => fs.readFileSync(file, 'utf8')
+  assert.deepEqual(
+    [attempt('late').outcome, read(`${p.dir}/order`)],
+    ['infra_error', 'made stopped'],
+  )
+  passed('tunnel')
+  const stat = `/proc/${read(`${p.dir}/child`).trim()}/stat`
+  assert.ok(!fs.existsSync(stat) || read(stat).includes(') Z '))
+})
+
 test('bad options are refused by name', async () => {
   const said = (options) => refused(evals("evaluate('a', () => {})", options), ['--dry-run'])
   assert.match(

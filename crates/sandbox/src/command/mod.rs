@@ -173,10 +173,12 @@ impl Provider for UserCommand {
         let in_sandbox = |error: InfraError| error.context(format_args!("sandbox {}", self.id));
 
         let (stdio, process) = process::start(lifecycle, cx).await.map_err(in_sandbox)?;
+        let unanswered = process.abandon_on_drop();
         let (stream, machine) = match shell::become_guest(stdio, settings, timeout).await {
             Ok(reached) => reached,
             Err(error) => return Err(in_sandbox(process.explain_failed_start(error).await)),
         };
+        unanswered.disarm();
         let folder = machine.temporary.join(name);
         let opened = self.opened.joined(&OpenedPaths::default(), &machine.env);
         let isolation = local::isolation(settings, &machine.env, opened, options, &folder);

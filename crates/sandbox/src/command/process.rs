@@ -5,7 +5,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures_util::future::BoxFuture;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, FusedFuture};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, Join};
@@ -57,7 +58,9 @@ pub async fn start(lifecycle: Lifecycle, cx: &Context) -> Result<(Streams, Proce
     let (settings, notice) = (cx.settings.clone(), cx.waits());
     cx.background.spawn(async move {
         let Lifecycle { start, stop, timeout } = lifecycle;
-        let spawned = call("start", start, timeout).await.and_then(|line| spawn(&line, &settings));
+        let mut start = start.fuse();
+        let spawned =
+            call("start", &mut start, timeout).await.and_then(|line| spawn(&line, &settings));
         match spawned {
             Ok((streams, child)) => {
                 drop(started.send(Ok(streams)));
@@ -68,6 +71,10 @@ pub async fn start(lifecycle: Lifecycle, cx: &Context) -> Result<(Streams, Proce
                 ended.send_replace(Some(wait_for(child, give_up).await));
             }
             Err(error) => drop(started.send(Err(error))),
+        }
+        // A late `start` may yet make its machine, which a `stop` before then would miss.
+        if !start.is_terminated() && tokio::time::timeout(timeout, start).await.is_err() {
+            notice("a command() sandbox may still be running: `start` never returned");
         }
         if let Some(stop) = stop
             && let Err(error) = call("stop", stop, timeout).await
@@ -85,7 +92,11 @@ pub async fn start(lifecycle: Lifecycle, cx: &Context) -> Result<(Streams, Proce
     }
 }
 
-async fn call(name: &str, function: UserCall, limit: Duration) -> Result<Value, InfraError> {
+async fn call(
+    name: &str,
+    function: impl Future<Output = Result<Value, String>>,
+    limit: Duration,
+) -> Result<Value, InfraError> {
     let why = match timeout(limit, function).await {
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(thrown)) => format!("threw: {thrown}"),
@@ -114,7 +125,7 @@ fn spawn(line: &Value, settings: &Settings) -> Result<(Streams, Child), InfraErr
     Ok((tokio::io::join(output, input), child))
 }
 
-/// Says how it ended, with the end of its stderr. At `give_up` it is killed, with its children.
+/// Says how it ended, with the end of its stderr. At `give_up` it is killed. Its children go with it.
 async fn wait_for(mut child: Child, give_up: impl Future<Output = ()>) -> String {
     let (mut stderr, mut said) = (child.stderr.take().expect("it is piped"), Vec::new());
     let mut listen = Box::pin(async {
@@ -123,16 +134,18 @@ async fn wait_for(mut child: Child, give_up: impl Future<Output = ()>) -> String
         }
     });
     let mut exit = std::pin::pin!(async {
-        tokio::select! {
-            status = child.wait() => return status.ok(),
-            () = give_up => {}
-        }
         #[cfg(unix)]
-        if let Some(group) = child.id().and_then(|id| rustix::process::Pid::from_raw(id as i32)) {
+        let group = child.id().and_then(|id| rustix::process::Pid::from_raw(id as i32));
+        let status = tokio::select! {
+            status = child.wait() => status.ok(),
+            () = give_up => None,
+        };
+        #[cfg(unix)]
+        if let Some(group) = group {
             let _ = rustix::process::kill_process_group(group, rustix::process::Signal::KILL);
         }
         let _ = child.kill().await;
-        None
+        status
     });
     let status = tokio::select! {
         () = &mut listen => exit.await,
@@ -148,6 +161,11 @@ async fn wait_for(mut child: Child, give_up: impl Future<Output = ()>) -> String
 }
 
 impl Process {
+    /// For the time until there is a guest that would have to clean up.
+    pub fn abandon_on_drop(&self) -> DropGuard {
+        self.abandoned.clone().drop_guard()
+    }
+
     /// Ends the command, and adds what it said to `error`.
     pub async fn explain_failed_start(self, error: InfraError) -> InfraError {
         let _ = timeout(EXIT_DELAY, self.last_words()).await;
