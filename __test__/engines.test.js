@@ -24,7 +24,7 @@ const WORKS = "evaluate('works', async (c) => expect(await say(c, 'id -un')).toB
 
 const evals = (source, sandbox = 'docker()') =>
   project({
-    'reeval.config.ts': config(`sandbox: ${sandbox}`).replace('{ docker,', '{ docker, podman,'),
+    'reeval.config.ts': config(`sandbox: ${sandbox}`),
     'evals/a.eval.ts': HEAD + source,
   })
 

@@ -105,7 +105,7 @@ const require = createRequire(import.meta.url)
 const addon = require(process.report.getReport().sharedObjects.find((it) => it.endsWith('reeval.node')))
 async function exec(sandbox, command) {
   const json = JSON.stringify({ call: 'exec', sandbox, command, options: {} })
-  return JSON.parse((await addon.attemptCall(1, { json })).json).value.result.stdout.trim()
+  return JSON.parse((await addon.attemptCall(1, { json })).json).value.stdout.trim()
 }
 const environment = defineEnvironment('e', { files: { given: '' }, setup: ['touch set-up'] })
 const harness = fakeHarness({ script: [[{ write: { made: '' } }], []] })

@@ -42,7 +42,7 @@ export function scratch() {
 export function config(options = '') {
   return `import { defineConfig, defineEnvironment, secret } from 'reeval'
 import { claudeCode, fakeHarness } from 'reeval/harness'
-import { command, docker, fakeSandbox, kubernetes, local } from 'reeval/sandbox'
+import { command, docker, fakeSandbox, kubernetes, local, podman } from 'reeval/sandbox'
 export default defineConfig({ harness: fakeHarness(), sandbox: fakeSandbox(), ...{ ${options} } })
 `
 }

@@ -91,7 +91,7 @@ function nameOf(path: string, given: string | undefined): string {
 
 async function take(attempt: Attempt, visit: Visit): Promise<{ png: Buffer; seen: Sighting }> {
   const { port, path, timeoutMs } = visit
-  if (attempt.request.fakeSandbox) {
+  if (attempt.request.simulated) {
     await attempt.call({ call: 'forwardPort', port, timeoutMs })
     const finalUrl = `http://localhost:${port}${path}`
     const seen = { status: 0, finalUrl, console: [], errors: [], failedRequests: [] }

@@ -43,9 +43,9 @@ toolNames: Array<string>,
  */
 mcpServers: Array<string>, 
 /**
- * The fake sandbox has no page worth a browser.
+ * A simulated sandbox has no page worth a browser.
  */
-fakeSandbox: boolean, };
+simulated: boolean, };
 
 /**
  * Something that went wrong in an eval's code.

@@ -164,8 +164,8 @@ pub struct BodyCall {
     pub tool_names: Vec<String>,
     /// The MCP servers that the environment declares.
     pub mcp_servers: Vec<String>,
-    /// The fake sandbox has no page worth a browser.
-    pub fake_sandbox: bool,
+    /// A simulated sandbox has no page worth a browser.
+    pub simulated: bool,
 }
 
 /// `c.attempt`.

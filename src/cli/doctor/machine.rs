@@ -24,7 +24,7 @@ pub async fn engines(
     checks: &mut Vec<Check>,
 ) -> Vec<Arc<dyn Provider>> {
     let mut answered = Vec::new();
-    let wanted = distinct_backends(wanted.iter().filter(|it| it.capabilities().has_image()));
+    let wanted = distinct_backends(wanted);
     for &sandbox in &wanted {
         let findings = sandbox.diagnose(&sandboxes.context).await;
         if findings.iter().any(|finding| matches!(finding, Finding::Good { .. })) {
@@ -32,7 +32,7 @@ pub async fn engines(
         }
         checks.extend(findings.into_iter().map(as_check));
     }
-    if wanted.is_empty() {
+    if !wanted.iter().any(|sandbox| sandbox.capabilities().has_image()) {
         checks.push(Check::skip("docker", "no eval runs in a container"));
     }
     answered

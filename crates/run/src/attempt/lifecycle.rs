@@ -132,7 +132,7 @@ async fn run_body(attempt: &RunningAttempt, info: AttemptInfo) {
         capture: cx.cell.models.capture.clone(),
         tool_names: cx.cell.harness.tool_names(),
         mcp_servers: conversation.mcp_names.clone(),
-        fake_sandbox: cx.cell.sandbox.capabilities().simulated,
+        simulated: cx.cell.sandbox.capabilities().simulated,
     }));
     let timeout = cx.cell.timeout;
     let halt = tokio::select! {
